@@ -1,0 +1,44 @@
+"""The errors that crossedge raises. Each message is one line that names the cause and the fix."""
+
+import difflib
+from collections.abc import Collection
+
+
+class CrossedgeError(Exception):
+    """Base of every error that a user can put right."""
+
+
+class InputError(CrossedgeError, ValueError):
+    """The data or an option can't be used as given."""
+
+
+class StorageError(CrossedgeError):
+    """The database file can't be opened, read or written."""
+
+
+class LimitError(CrossedgeError):
+    """The job would take more memory or time than the limits allow."""
+
+
+def find_name(name: str, names: Collection[str], kind: str) -> str:
+    """Return the member of `names` that `name` spells in any letter case, or fail with the nearest one."""
+    if name in names:
+        return name
+    folded = {known.casefold(): known for known in names}
+    if name.casefold() in folded:
+        return folded[name.casefold()]
+    if near := difflib.get_close_matches(name.casefold(), folded, n=1):
+        raise InputError(f"There is no {kind} {name!r}; did you mean {folded[near[0]]!r}?")
+    raise InputError(f"There is no {kind} {name!r}; " + (f"choose from {listed(names)}." if names else "add one first."))
+
+
+def listed(names: Collection[str], most: int = 8) -> str:
+    """Quote the first few names, for a message."""
+    shown = ", ".join(repr(name) for name in list(names)[:most])
+    return shown + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def require(condition: object, message: str) -> None:
+    """Raise an InputError unless the condition holds."""
+    if not condition:
+        raise InputError(message)

@@ -1,0 +1,141 @@
+"""Threads, notes and progress: how work is run and reported, whatever the work is."""
+
+import contextlib
+import functools
+import logging
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+from crossedge.errors import require
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+log = logging.getLogger("crossedge")
+
+#: Called with a stage's name and the share of it that is done. The CLI sets it on a terminal.
+progress: ContextVar[Callable[[str, float], None] | None] = ContextVar("progress", default=None)
+_threads: ContextVar[int | None] = ContextVar("threads", default=None)
+_abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
+
+
+def thread_count() -> int:
+    """The number of threads that the current call may use."""
+    return _threads.get() or _cores()
+
+
+@functools.cache
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextlib.contextmanager
+def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+    """Give a context variable a value for the length of a block."""
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)
+
+
+def using_threads(threads: int | None) -> contextlib.AbstractContextManager[None]:
+    """Limit a block to so many threads. None keeps the present limit."""
+    require(threads is None or threads >= 1, f"threads is {threads}; give 1 or more.")
+    return setting(_threads, threads or _threads.get())
+
+
+def report(stage: str, share: float) -> None:
+    """Tell whoever is watching how far a stage has come."""
+    if stage and (watcher := progress.get()):
+        watcher(stage, share)
+
+
+def parallel(function: Callable[[T], R], items: Sequence[T], stage: str = "") -> list[R]:
+    """Map a function that releases the GIL over items, in order.
+
+    The calling thread takes items too, so it sees Ctrl-C after one item at most, and a busy pool can't stall it.
+    Calls nested inside an item run on that item's thread.
+    """
+    if len(items) == 1:
+        return [function(items[0])]
+    results: list[Any] = [None] * len(items)
+    waiting = iter(range(len(items)))
+    abandoned = _abandoned.get() or threading.Event()
+    watcher = progress.get() if stage else None
+
+    def drain(watcher: Callable[[str, float], None] | None) -> None:
+        with setting(_threads, 1), setting(_abandoned, abandoned), setting(progress, None):
+            for index in waiting:
+                if abandoned.is_set():
+                    raise KeyboardInterrupt
+                results[index] = function(items[index])
+                if watcher:
+                    watcher(stage, (index + 1) / len(items))
+
+    helpers = [_pool().submit(drain, None) for _ in range(min(thread_count(), len(items)) - 1)]
+    try:
+        drain(watcher)
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    except BaseException:
+        abandoned.set()
+        raise
+    return results
+
+
+def in_chunks(function: Callable[[int, int], R], count: int, size: int, stage: str = "") -> list[R]:
+    """Call `function(start, stop)` on consecutive ranges that cover `count`, in parallel."""
+    if count <= size:
+        return [function(0, count)]
+    return parallel(lambda start: function(start, min(start + size, count)), range(0, count, size), stage)
+
+
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max(_cores(), 4), thread_name_prefix="crossedge")
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread while any caller is inside, since `parallel` supplies the threads."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.callers = 0
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if not self.callers:
+                self.limit = _blas().limit(limits=1)
+            self.callers += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.callers -= 1
+            if not self.callers:
+                self.limit.restore_original_limits()
+
+
+@functools.cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+serial_blas = _SerialBlas()
+
+
+def _after_fork() -> None:
+    """A child has none of its parent's threads, and must not wait for them."""
+    _pool.cache_clear()
+    serial_blas.lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,273 @@
+"""Neighbour search for high dimension: float32 matrix products rule pairs out, and exact distances decide the rest.
+
+With x and y centred and rounded to float32, and u = 2⁻²⁴, the computed |x|² + |y|² − 2x·y (one product of length
+d + 2, in any order of summation) is within 2(d + 2)u(|x|² + |y|²) of its true value, to first order. Rounding the
+coordinates and norms adds at most 5u(|x|² + |y|²). Shrinking each norm by `slack` covers both with room for the
+higher orders, so the product is a lower bound on the exact squared distance.
+"""
+
+import copy
+from typing import NamedTuple
+
+import numpy as np
+
+from crossedge.runtime import in_chunks, parallel, report, serial_blas
+from crossedge.trees.compiled import inlined, kernel
+from crossedge.trees.lanes import WIDTH, bits, load, lowest_bit, store, where
+from crossedge.trees.points import Points, square
+from crossedge.trees.search import NONE, Lists, Rules
+
+TILE = 384  # products are taken in squares that stay in the processor's cache
+BLOCK = 64  # the least distance between any two blocks of this many places is remembered
+MOST_BLOCKS = 2048
+UNDERFLOW = 2.0**-100  # more than all that a product can lose to underflow
+FAR = np.float32(1e37)  # the norm of the rows that pad the last block
+
+
+def slack(dimension: int) -> float:
+    return 2.2 * (dimension + 8) * 2.0**-24
+
+
+class Exact(NamedTuple):
+    """What turns a pair of places into a final decision."""
+
+    data: np.ndarray
+    rows: np.ndarray  # the data's row at each place
+    order: np.ndarray
+    unit: float  # a squared distance times this is in the products' units
+
+
+class BlasSearch:
+    def __init__(self, points: Points, arrange: bool) -> None:
+        count, dimension = len(points.rows), points.data.shape[1]
+        self.centre = np.median(points.data[points.rows[:: count // 64 + 1]], axis=0).astype(np.float64)
+        extent = 2 * max(float(points.data.max()), -float(points.data.min()))
+        self.scale = 2.0 ** (40 - max(np.frexp(extent)[1], -460))  # a power of two that leaves no overflow
+        self.order = np.arange(count, dtype=np.int32)
+        self.vectors = np.zeros((-(-count // BLOCK) * BLOCK, dimension + 2), np.float32)  # rows of x, |x|², 1
+        self.vectors[count:, -2:] = FAR, 1
+        self._fill(points)
+        if arrange and count > 4 * TILE:
+            self.order = self._cluster_order()
+            self._fill(points.subset(self.order))
+        self.exact = Exact(points.data, points.rows[self.order], self.order, self.scale**2)
+        self.places = np.arange(len(self.vectors), dtype=np.int32).clip(max=count - 1)
+        self.gaps: np.ndarray | None = None
+        self.block = BLOCK * -(-count // (BLOCK * MOST_BLOCKS))
+        self.width = 8
+
+    def _fill(self, points: Points) -> None:
+        shrink = 1 - slack(points.data.shape[1])
+        in_chunks(lambda a, b: _round(points, self.centre, self.scale, shrink, self.vectors, a, b), len(points.rows), 2048)
+
+    def _cluster_order(self) -> np.ndarray:
+        """Group points by their nearest pivot, and chain the pivots in Prim's order, which keeps clusters whole."""
+        count = len(self.order)
+        pivots = self.vectors[np.random.default_rng(0).choice(count, min(512, count // 64), replace=False)]
+        with serial_blas:
+            left = _left(pivots)
+            between = left @ pivots.T
+            nearest = in_chunks(lambda a, b: (self.vectors[a:b] @ left.T).argmin(axis=1), count, 2048)
+        turn, reach, latest = np.empty(len(pivots), np.int16), np.full(len(pivots), np.inf), 0
+        for step in range(len(pivots)):
+            turn[latest] = step
+            between[:, latest] = reach[latest] = np.inf
+            latest = int(np.minimum(reach, between[latest], out=reach).argmin())
+        return np.argsort(turn[np.concatenate(nearest)], kind="stable").astype(np.int32)
+
+    def among(self, places: np.ndarray) -> "BlasSearch":
+        search = copy.copy(self)
+        search.places, search.gaps = np.pad(places, (0, -len(places) % BLOCK), mode="edge"), None
+        return search
+
+    def neighbours(self, width: int) -> Lists:
+        """One pass over the upper tiles keeps each point's least lower bounds; those pairs are then measured."""
+        count, padded = len(self.order), len(self.vectors)
+        places = np.full((padded, width + 1), NONE, np.int32)
+        lower = np.full((padded, width + 1), FAR / 2, np.float32)
+        limits = lower[:, 0].copy()
+        limits[count:] = -np.inf
+        blocks = -(-padded // self.block)
+        gaps = np.full((blocks, blocks), np.inf, np.float32)
+        side = max(1, TILE // self.block) * self.block
+        tiles = -(-padded // side)
+
+        def tile(pair: tuple[int, int]) -> None:
+            top, left = pair[0] * side, pair[1] * side
+            products = _left(self.vectors[top : top + side]) @ self.vectors[left : left + side].T
+            least = np.empty(products.shape[1], np.float32)
+            _sift(products, top, left, places, lower, limits, least, gaps, self.block)
+
+        with serial_blas:
+            parallel(tile, [(a, a) for a in range(tiles)])  # near pairs first, which tightens the limits early
+            for total in range(tiles):  # tiles whose numbers have one sum share no point, so they can run together
+                parallel(tile, [(a, b) for a in range(tiles) if a < (b := (total - a) % tiles)])
+                report("Finding neighbours", (total + 1) / tiles)
+        self.gaps = np.minimum(gaps, gaps.T)
+        found = Lists.blank(count, width)
+        in_chunks(lambda start, stop: _measure(self.exact, places, limits, found, start, stop), count, 512)
+        return found
+
+    def query(self, queries: np.ndarray, bounds: np.ndarray, width: int, rules: Rules) -> Lists:
+        found = Lists(np.full((len(queries), width), NONE, np.int32), np.repeat(bounds[:, None], width, 1), bounds.copy())
+        components = rules.component[self.places]
+        by_block = components.reshape(-1, BLOCK)
+        owners = np.where((by_block == by_block[:, :1]).all(axis=1), by_block[:, 0], NONE)
+        offsets = np.arange(BLOCK)
+        everything = len(self.places) == len(self.vectors) and np.array_equal(self.places[: len(self.order)], np.arange(len(self.order)))
+        targets = self.vectors if everything else self.vectors[self.places]
+        spanned = np.arange(len(owners)) * BLOCK // self.block
+
+        def answer(start: int, stop: int) -> None:
+            mine = queries[start:stop]
+            # A block is skipped if it lies in the query's own component, or if the first pass found every one of
+            # its points to be beyond the bound from every point of the query's block.
+            wanted = owners != rules.component[mine, None]
+            if self.gaps is not None:
+                wanted &= self.gaps[mine // self.block][:, spanned] <= bounds[start:stop, None] * self.exact.unit
+            blocks = np.flatnonzero(wanted.any(axis=0))
+            left, step = _left(self.vectors[mine]), TILE * TILE // BLOCK // max(len(mine), 16)
+            for at in range(0, len(blocks), step):
+                some = blocks[at : at + step]
+                run = some[-1] - some[0] + 1 == len(some)
+                span = slice(some[0] * BLOCK, (some[-1] + 1) * BLOCK) if run else (some[:, None] * BLOCK + offsets).ravel()
+                _confirm(left @ targets[span].T, self.exact, mine, self.places[span], components[span], rules, found, start)
+
+        with serial_blas:
+            size = max(64, min(TILE * TILE // len(self.places), 2048), min(len(queries) // 2 + 1, 128 if self.gaps is not None else 256))
+            in_chunks(answer, len(queries), size, "Joining components")
+        return found
+
+
+def _left(vectors: np.ndarray) -> np.ndarray:
+    """Rows of −2x, 1, |x|², whose products with rows of y, |y|², 1 are the lower bounds."""
+    left = vectors * np.float32(-2)
+    left[:, -2], left[:, -1] = 1, vectors[:, -2]
+    return left
+
+
+@kernel
+def _round(points: Points, centre: np.ndarray, scale: float, shrink: float, out: np.ndarray, start: int, stop: int) -> None:
+    dimension = len(centre)
+    for at in range(start, stop):
+        row, norm = points.rows[at], 0.0
+        for axis in range(dimension):
+            value = (points.data[row, axis] - centre[axis]) * scale
+            out[at, axis] = value
+            norm += value * value
+        out[at, dimension], out[at, dimension + 1] = norm * shrink - UNDERFLOW, 1
+
+
+@inlined
+def _note(places: np.ndarray, lower: np.ndarray, limits: np.ndarray, place: int, other: int, bound: float) -> None:
+    """Put a lower bound among a point's least ones, if it belongs there."""
+    if bound < limits[place]:
+        slot = places.shape[1] - 1
+        while slot and lower[place, slot - 1] > bound:
+            places[place, slot], lower[place, slot] = places[place, slot - 1], lower[place, slot - 1]
+            slot -= 1
+        places[place, slot], lower[place, slot] = other, bound
+        limits[place] = lower[place, places.shape[1] - 1]
+
+
+@kernel
+def _sift(
+    products: np.ndarray,
+    top: int,
+    left: int,
+    places: np.ndarray,
+    lower: np.ndarray,
+    limits: np.ndarray,
+    least: np.ndarray,
+    gaps: np.ndarray,
+    block: int,
+) -> None:
+    """Offer a tile's lower bounds to the points of its rows and of its columns, and note its blocks' least ones."""
+    rows, columns = products.shape
+    for row in range(rows):
+        if row % BLOCK == 0:
+            for column in range(columns):
+                least[column] = np.inf
+        for first in range(row - row % BLOCK if top == left else 0, columns, BLOCK):
+            near = 0
+            for offset in range(0, BLOCK, WIDTH):
+                column = first + offset
+                bounds, held = load(products, row * columns + column), load(least, column)
+                store(least, column, where(bounds < held, bounds, held))
+                near |= bits((bounds < limits[top + row]) | (bounds < load(limits, left + column))) << offset
+            while near:
+                column = first + lowest_bit(near)
+                near &= near - 1
+                if top + row < left + column:
+                    _note(places, lower, limits, top + row, left + column, products[row, column])
+                    _note(places, lower, limits, left + column, top + row, products[row, column])
+        if row % BLOCK == BLOCK - 1:
+            for first in range(0, columns, BLOCK):
+                gap = gaps[(top + row) // block, (left + first) // block]
+                for column in range(first, first + BLOCK):
+                    gap = min(gap, least[column])
+                gaps[(top + row) // block, (left + first) // block] = gap
+
+
+@inlined
+def _insert(order: np.ndarray, found: Lists, query: int, place: int, value: float) -> None:
+    """Put a measured point into a query's list, if it belongs there."""
+    places, squares = found.places, found.squares
+    slot = width = places.shape[1]
+    while slot and value <= squares[query, slot - 1]:
+        held = places[query, slot - 1]
+        if value == squares[query, slot - 1] and held != NONE and order[held] <= order[place]:
+            break
+        slot -= 1
+    if slot < width and not (slot and places[query, slot - 1] == place):  # padding repeats a place
+        for later in range(width - 1, slot, -1):
+            places[query, later], squares[query, later] = places[query, later - 1], squares[query, later - 1]
+        places[query, slot], squares[query, slot] = place, value
+
+
+@kernel
+def _measure(exact: Exact, places: np.ndarray, limits: np.ndarray, found: Lists, start: int, stop: int) -> None:
+    """List the candidates that prove nearer than the lower bound on all the points that were passed over."""
+    width = found.places.shape[1]
+    for place in range(start, stop):
+        floor = max(0.0, limits[place] / exact.unit)
+        for slot in range(width):
+            found.places[place, slot], found.squares[place, slot] = NONE, floor
+        for slot in range(width):
+            other = places[place, slot]
+            if other != NONE:
+                value = square(exact.data, exact.rows[place], exact.rows[other])
+                if value < floor:
+                    _insert(exact.order, found, place, other, value)
+        found.floors[place] = floor
+
+
+@kernel
+def _confirm(
+    products: np.ndarray,
+    exact: Exact,
+    queries: np.ndarray,
+    targets: np.ndarray,
+    components: np.ndarray,
+    rules: Rules,
+    found: Lists,
+    start: int,
+) -> None:
+    """Measure every eligible pair of a tile whose lower bound doesn't rule it out."""
+    rows, columns = products.shape
+    for row in range(rows):
+        query, place = start + row, queries[row]
+        for first in range(0, columns, WIDTH):
+            # Rounding the limit to float32 is monotone, so it can't fall below a bound that it was above.
+            close = load(products, row * columns + first) <= found.floors[query] * exact.unit
+            near = bits(close & (load(components, first) != rules.component[place]))
+            while near:
+                other = targets[first + lowest_bit(near)]
+                near &= near - 1
+                barred = False
+                if len(rules.starts):
+                    for at in range(rules.starts[place], rules.starts[place + 1]):
+                        barred |= rules.barred[at] == other
+                if not barred:
+                    _insert(exact.order, found, query, other, square(exact.data, exact.rows[place], exact.rows[other]))
+                    found.floors[query] = found.squares[query, found.squares.shape[1] - 1]

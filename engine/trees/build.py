@@ -1,0 +1,67 @@
+"""Building the tree of distinct points, and the further edge-disjoint trees of a k-MST."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from crossedge.trees.boruvka import Edges, boruvka
+from crossedge.trees.choice import choose
+from crossedge.trees.compiled import kernel
+from crossedge.trees.points import Points
+from crossedge.trees.search import NONE, Lists, Rules
+
+
+class Surroundings(NamedTuple):
+    """What is kept of the neighbour lists for updates: every point nearer than a point's floor is in its list."""
+
+    neighbours: np.ndarray
+    floors: np.ndarray
+
+    def renumbered(self, number: np.ndarray, count: int) -> "Surroundings":
+        """Move to a new numbering of `count` points, in which NONE marks a point that is gone."""
+        source = np.full(count, NONE, np.int32)
+        kept = np.flatnonzero(number != NONE)
+        source[number[kept]] = kept
+        neighbours = np.append(number, np.int32(NONE)).take(self.neighbours.take(source, axis=0))
+        floors = self.floors.take(source)
+        neighbours[source == NONE], floors[source == NONE] = NONE, 0
+        return Surroundings(neighbours, floors)
+
+
+def build(points: Points, layers: int = 1, algorithm: str = "auto", keep: bool = False) -> tuple[list[Edges], Surroundings | None]:
+    """Return the edges of each layer: the minimum spanning forest of the pairs that no earlier layer took.
+
+    With `keep`, also return the points' surroundings.
+    """
+    count = len(points.rows)
+    if count < 2:
+        return [Edges.blank(0)] * layers, None
+    search = choose(points, algorithm)
+    lists = search.neighbours(min(count - 1, search.width + 2 * min(layers - 1, 12)))
+    kept = Surroundings(lists.places[:, : search.width], lists.floors) if keep and layers == 1 else None
+    rules = Rules.others(count)
+    forests = [boruvka(search.order, lists, rules, search.query)]
+    while len(forests) < layers:
+        barred = Rules(rules.component, np.zeros(count + 2, np.int64), np.empty(len(rules.barred) + 2 * len(forests[-1].first), np.int32))
+        _bar(Edges.joined(*forests), len(forests[-1].first), lists, barred)
+        rules = barred
+        forests.append(boruvka(search.order, lists, rules, search.query))
+    return [forest.renumbered(search.order) for forest in forests], kept and kept.renumbered(search.order, count)
+
+
+@kernel
+def _bar(edges: Edges, latest: int, lists: Lists, rules: Rules) -> None:
+    """Index the edges taken so far by both ends, and strike the latest ones from the lists."""
+    starts, count = rules.starts, len(edges.first)
+    for at in range(count):
+        starts[edges.first[at] + 2] += 1
+        starts[edges.second[at] + 2] += 1
+    for place in range(2, len(starts)):
+        starts[place] += starts[place - 1]
+    for at in range(count):
+        for place, other in ((edges.first[at], edges.second[at]), (edges.second[at], edges.first[at])):
+            rules.barred[starts[place + 1]] = other
+            starts[place + 1] += 1
+            if at >= count - latest:
+                for slot in range(lists.places.shape[1]):
+                    lists.places[place, slot] = NONE if lists.places[place, slot] == other else lists.places[place, slot]

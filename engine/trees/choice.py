@@ -1,0 +1,52 @@
+"""Choosing the cheaper search for the points at hand. Both give the same tree."""
+
+import math
+
+import numpy as np
+
+from crossedge.trees.blassearch import BlasSearch, slack
+from crossedge.trees.kdsearch import KdSearch
+from crossedge.trees.kdtree import LEAF
+from crossedge.trees.lanes import WIDTH
+from crossedge.trees.points import Points
+from crossedge.trees.search import Rules, Search
+
+PACKETS = 8  # of queries in a probe
+LOW = 6  # up to this many columns the k-d tree always wins
+
+# Seconds on one core of the machine in docs/performance.md; only their ratios affect the choice.
+LEAF_SECONDS, LEAF_COLUMN_SECONDS = 60e-9, 14e-9  # to reach and scan a leaf for a packet
+PAIR_SECONDS, PAIR_COLUMN_SECONDS = 0.2e-9, 0.018e-9  # to bound one pair's distance
+POINT_SECONDS, POINT_COLUMN_SECONDS = 1.5e-6, 10e-9  # to keep and measure one point's candidates
+
+
+def forecast(points: Points) -> dict[str, float]:
+    """Estimate each search's time, in core-seconds, from k-d tree queries on a sample of the points."""
+    count, dimension = len(points.rows), points.data.shape[1]
+    size = min(count, max(512, min(count // 8, 2**22 // dimension)))
+    sample = KdSearch(points.subset(np.arange(size) * count // size))
+    leaves = -(-size // LEAF)
+    starts = np.unique((2 * np.arange(PACKETS) + 1) * leaves // (2 * PACKETS)) * LEAF
+    queries = (starts[:, None] + np.arange(WIDTH)).ravel().astype(np.int32)
+    queries = queries[queries < size]
+    found = sample.query(queries, np.full(len(queries), np.inf), sample.width, Rules.others(size))
+    scanned = sample.leaves_scanned / len(starts)
+    # The leaves scanned grow as a power of the leaves there are: not at all if few, in proportion if all.
+    scanned *= (count / size) ** (math.log(scanned) / math.log(leaves) if leaves > 1 else 1)
+    kd = count / WIDTH * scanned * (LEAF_SECONDS + LEAF_COLUMN_SECONDS * dimension)
+    blas = count * count / 2 * (PAIR_SECONDS + PAIR_COLUMN_SECONDS * dimension)
+    blas += count * (POINT_SECONDS + POINT_COLUMN_SECONDS * dimension)
+    # Where float32's margin is as wide as the gaps between neighbours, products rule nothing out.
+    probed = sample.coordinates[queries].astype(np.float64)
+    margins = 2 * slack(dimension) * np.square(probed - np.median(probed, axis=0)).sum(axis=1)
+    blurred = np.mean(margins > 0.25 * found.floors) > 0.1
+    return {"kd": kd, "blas": math.inf if blurred else blas}
+
+
+def choose(points: Points, algorithm: str = "auto", whole: bool = True) -> Search:
+    """Prepare a search. `whole` says that every point's neighbours will be asked for."""
+    if algorithm == "auto":
+        count, dimension = len(points.rows), points.data.shape[1]
+        seconds = {"kd": 0.0} if dimension <= LOW or count * count * dimension < 3e7 else forecast(points)
+        algorithm = min(seconds, key=seconds.__getitem__)
+    return KdSearch(points) if algorithm == "kd" else BlasSearch(points, arrange=whole)

@@ -1,0 +1,187 @@
+"""Distinct points in lexicographic order, and the one distance that decides between edges.
+
+A point's number is its place in that order, so comparing numbers compares coordinates. Edges are ordered by squared
+length, then lower end, then higher end. That order is total, which makes the tree unique.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from crossedge.errors import require
+from crossedge.runtime import in_chunks
+from crossedge.trees.compiled import inlined, kernel
+
+LARGEST = 1e150  # squares of coordinates beyond this, or all below its inverse, leave float64's range
+
+
+class Points(NamedTuple):
+    """The distinct rows of a matrix, without a copy of them."""
+
+    data: np.ndarray  # the matrix, float32 or float64
+    rows: np.ndarray  # for each point, the first row that holds it
+
+    def subset(self, chosen: np.ndarray) -> "Points":
+        return Points(self.data, self.rows[chosen])
+
+
+def distinct(matrix: np.ndarray) -> tuple[Points, np.ndarray]:
+    """Return a matrix's distinct points, and the point of each row."""
+    data = frozen(np.ascontiguousarray(matrix, dtype=np.float32 if matrix.dtype == np.float32 else np.float64))
+    count = len(data)
+    keys = np.empty(count, np.int64)
+    shift = count.bit_length()
+    column = np.add(data[:, 0], 0.0, dtype=np.float64)  # adding zero makes -0.0 equal to 0.0, bit for bit
+    extent = max(in_chunks(lambda start, stop: _pack(data, column.view(np.int64), shift, keys, start, stop), count, 65536))
+    require(extent < np.inf, "The points hold a missing or infinite value; drop or correct those rows.")
+    require(
+        extent == 0 or 1 / LARGEST < extent < LARGEST,
+        f"The largest value is {extent:.3g}, whose square can't be represented; change the units.",
+    )
+    keys.sort()
+    order, rows, point = (np.empty(count, np.int32) for _ in range(3))
+    fresh = np.empty(count, np.bool_)
+
+    def refine(start: int, stop: int) -> None:
+        _refine(data, keys, shift, order, fresh, column, np.empty((64, 3), np.int64), start, stop)
+
+    in_chunks(refine, count, 65536)
+    return Points(data, rows[: _number(order, fresh, rows, point)]), point
+
+
+def frozen(array: np.ndarray) -> np.ndarray:
+    """A read-only view, so that callers' read-only and writable arrays share one compiled kernel."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+@kernel
+def _pack(data: np.ndarray, first: np.ndarray, shift: int, keys: np.ndarray, start: int, stop: int) -> float:
+    """Make integers that sort as the first column's leading bits do and end in the row; return the largest |value|."""
+    for row in range(start, stop):
+        keys[row] = (first[row] ^ ((first[row] >> 63) & 0x7FFFFFFFFFFFFFFF)) >> shift << shift | row
+    extent = 0.0
+    for row in range(start, stop):
+        for axis in range(data.shape[1]):
+            if not abs(data[row, axis]) <= extent:
+                extent = abs(data[row, axis]) if data[row, axis] == data[row, axis] else np.inf
+    return extent
+
+
+@inlined
+def partition(values: np.ndarray, items: np.ndarray, start: int, stop: int, pivot: float) -> int:
+    """Move the items whose value is below the pivot to the front, without a branch; return where they end."""
+    front = np.uint64(start)
+    for at in range(np.uint64(start), np.uint64(stop)):
+        value, item = values[at], items[at]
+        values[at], items[at] = values[front], items[front]
+        values[front], items[front] = value, item
+        front += np.uint64(value < pivot)
+    return int(np.int64(front))
+
+
+@inlined
+def pivot_of(values: np.ndarray, start: int, stop: int) -> float:
+    """The median of three values at scattered places, so that no regular pattern makes it a poor pivot."""
+    size = stop - start
+    a, b = values[start + (size * 23 >> 7)], values[start + (size * 67 >> 7)]
+    c = values[start + (size * 107 >> 7)]
+    return max(min(a, b), min(max(a, b), c))
+
+
+@kernel
+def _refine(
+    data: np.ndarray,
+    keys: np.ndarray,
+    shift: int,
+    order: np.ndarray,
+    fresh: np.ndarray,
+    values: np.ndarray,
+    stack: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    """Finish the sort for runs of equal leading bits that begin in a range, and mark where each point begins."""
+    while 0 < start < stop and keys[start] >> shift == keys[start - 1] >> shift:
+        start += 1
+    while start < stop:
+        end = start
+        while end < len(keys) and keys[end] >> shift == keys[start] >> shift:
+            order[end], fresh[end] = keys[end] & ((1 << shift) - 1), end == start
+            end += 1
+        if end - start > 1:
+            _sort_run(data, order, fresh, values, stack, start, end)
+        start = end
+
+
+@inlined
+def _sort_run(
+    data: np.ndarray, order: np.ndarray, fresh: np.ndarray, values: np.ndarray, stack: np.ndarray, low: int, high: int
+) -> None:
+    """Multikey quicksort. Rows that equal the pivot go on to the next column, after the rest of this one."""
+    top, axis, split = 0, -1, False
+    while True:
+        if not split and high - low > 1 and axis + 1 < data.shape[1]:
+            axis += 1
+            for at in range(low, high):
+                values[at] = data[order[at], axis]
+            split = True
+        if split and high - low > 1:
+            pivot = pivot_of(values, low, high)
+            middle = partition(values, order, low, high, pivot)
+            if middle == low:  # the pivot is the least value: set its copies apart
+                middle = partition(values, order, low, high, np.nextafter(pivot, np.inf))
+                split = False
+                if middle == high:
+                    continue
+            fresh[middle] = True
+            # The larger part waits, which keeps the stack logarithmic.
+            if middle - low > high - middle:
+                stack[top, 0], stack[top, 1], stack[top, 2] = low, middle, 2 * axis + split
+                low, split = middle, True
+            else:
+                stack[top, 0], stack[top, 1], stack[top, 2] = middle, high, 2 * axis + 1
+                high = middle
+            top += 1
+        elif top:
+            top -= 1
+            low, high, axis, split = stack[top, 0], stack[top, 1], stack[top, 2] >> 1, stack[top, 2] & 1 == 1
+        else:
+            return
+
+
+@kernel
+def _number(order: np.ndarray, fresh: np.ndarray, rows: np.ndarray, point: np.ndarray) -> int:
+    count = 0
+    for at in range(len(order)):
+        if fresh[at]:
+            rows[count] = order[at]
+            count += 1
+        rows[count - 1] = min(rows[count - 1], order[at])
+        point[order[at]] = count - 1
+    return count
+
+
+@inlined
+def square(data: np.ndarray, a: int, b: int) -> float:
+    """The squared distance of two rows: float64, summed in column order, with no fused or reordered operation."""
+    total = 0.0
+    for axis in range(data.shape[1]):
+        gap = np.float64(data[a, axis]) - np.float64(data[b, axis])
+        total += gap * gap
+    return total
+
+
+def squares(points: Points, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The squared distances of pairs of points."""
+    out = np.empty(len(first))
+    a, b = points.rows[first], points.rows[second]
+    in_chunks(lambda start, stop: _squares(points.data, a, b, out, start, stop), len(out), 2**20 // points.data.shape[1] + 1)
+    return out
+
+
+@kernel
+def _squares(data: np.ndarray, first: np.ndarray, second: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
+    for at in range(start, stop):
+        out[at] = square(data, first[at], second[at])
