@@ -11,8 +11,10 @@ import numpy as np
 
 from crossedge.runtime import in_chunks
 from crossedge.trees.compiled import inlined, kernel
+from crossedge.trees.lanes import lowest_bit
 from crossedge.trees.search import NONE, Lists, Rules
 
+U = np.uint32  # an unsigned index spares Numba's test for a negative one
 SCOUTS = 32  # one doubtful point in this many is searched first, to tighten the bounds for the others
 
 
@@ -41,7 +43,6 @@ class Heads(NamedTuple):
 
     places: np.ndarray  # NONE if it isn't known
     squares: np.ndarray  # its squared distance, or else a floor under it
-    cursors: np.ndarray  # the next slot of the point's list
 
 
 def boruvka(
@@ -61,8 +62,8 @@ def boruvka(
     rules = Rules(component, rules.starts, rules.barred)
     components = int(component.max()) + 1
     known = known or Edges.blank(0)
-    heads = Heads(np.arange(count, dtype=np.int32), np.zeros(count), np.zeros(count, np.int32))
-    best, forest = Edges.blank(components), Edges.blank(components - 1)
+    heads = Heads(np.arange(count, dtype=np.int32), np.zeros(count))
+    best, forest = Edges.blank(components), Edges.blank(components)
     doubtful, parents = np.empty(count, np.int32), np.empty((2, components), np.int32)
     taken, live = 0, len(known.first)
 
@@ -71,7 +72,7 @@ def boruvka(
         _accept(queries, found, order, component, heads, best)
 
     while components > 1:
-        in_chunks(lambda start, stop: _advance(lists, component, heads, start, stop), count, 32768)
+        in_chunks(lambda start, stop: _advance(lists, component, heads, doubtful, start, stop), count, 65536)
         live, doubts, waiting = _propose(order, component, components, heads, known, live, best, doubtful, parents[0])
         if doubts:
             queries = doubtful[:doubts]
@@ -88,33 +89,44 @@ def boruvka(
 
 
 @kernel
-def _advance(lists: Lists, component: np.ndarray, heads: Heads, start: int, stop: int) -> None:
-    """Move each point whose head has joined its component on to its next listed point outside it."""
-    width = lists.places.shape[1]
-    for place in range(start, stop):
-        head, own = heads.places[place], component[place]
-        if head == NONE or component[head] != own:
-            continue
-        slot = heads.cursors[place]
-        while slot < width and (lists.places[place, slot] == NONE or component[lists.places[place, slot]] == own):
-            slot += 1
-        heads.cursors[place] = slot
-        if slot < width:
-            heads.places[place], heads.squares[place] = lists.places[place, slot], lists.squares[place, slot]
+def _advance(lists: Lists, component: np.ndarray, heads: Heads, stale: np.ndarray, start: int, stop: int) -> None:
+    """Move each point whose head has joined its component on to its first listed point outside it.
+
+    Here and below, counting and selecting stand in for branches that the processor couldn't predict.
+    """
+    end = start
+    for place in range(U(start), U(stop)):
+        stale[U(end)], head = place, heads.places[place]
+        end += (head != NONE) & (component[U(max(head, 0))] == component[place])
+    for at in range(U(start), U(end)):
+        place, outside = U(stale[at]), 0
+        for slot in range(lists.places.shape[1]):
+            other = lists.places[place, slot]
+            outside |= ((other != NONE) & (component[U(max(other, 0))] != component[place])) << slot
+        if outside:
+            first = U(lowest_bit(outside))
+            heads.places[place], heads.squares[place] = lists.places[place, first], lists.squares[place, first]
         else:  # components only grow, so the last head's distance is a floor too
             heads.places[place], heads.squares[place] = NONE, max(heads.squares[place], lists.floors[place])
 
 
 @inlined
+def precedes(a: int, b: int, c: int, d: int) -> bool:
+    """Of two equally long edges, whether the one between points a and b comes before the one between c and d."""
+    return np.int64(min(a, b)) << 32 | max(a, b) < np.int64(min(c, d)) << 32 | max(c, d)  # type: ignore[return-value]
+
+
+@inlined
 def _offer(order: np.ndarray, best: Edges, own: int, inside: int, outside: int, value: float) -> None:
     """Make an edge its component's best, if it comes first in the order of edges."""
-    if value > best.squares[own]:
-        return
-    if value == best.squares[own]:
-        a, b, c, d = order[inside], order[outside], order[best.first[own]], order[best.second[own]]
-        if min(a, b) > min(c, d) or (min(a, b) == min(c, d) and max(a, b) > max(c, d)):
-            return
-    best.first[own], best.second[own], best.squares[own] = inside, outside, value
+    at = U(own)
+    held, first, second = best.squares[at], best.first[at], best.second[at]
+    wins = value < held
+    if value == held:
+        wins = precedes(order[inside], order[outside], order[first], order[second])
+    # Selections, not a branch: which way it goes can't be predicted.
+    best.first[at], best.second[at] = inside if wins else first, outside if wins else second
+    best.squares[at] = min(value, held)
 
 
 @kernel
@@ -136,21 +148,28 @@ def _propose(
     """
     for own in range(components):
         best.squares[own], tally[own] = np.inf, 0
+    # `doubtful` takes the points without a head from its front, and those with one from its back.
+    headless, headed = 0, len(order) - 1
     for place in range(len(order)):
-        if heads.places[place] != NONE:
-            _offer(order, best, component[place], np.int32(place), heads.places[place], heads.squares[place])
+        doubtful[U(headless)] = doubtful[U(headed)] = place
+        headless += heads.places[place] == NONE
+        headed -= heads.places[place] != NONE
+    for at in range(U(headless), U(len(order))):
+        point = U(doubtful[at])
+        _offer(order, best, component[point], np.int32(point), heads.places[point], heads.squares[point])
     kept = 0
     for at in range(live):
         a, b, value = known.first[at], known.second[at], known.squares[at]
-        if component[a] != component[b]:
-            _offer(order, best, component[a], a, b, value)
-            _offer(order, best, component[b], b, a, value)
+        if component[U(a)] != component[U(b)]:
+            _offer(order, best, component[U(a)], a, b, value)
+            _offer(order, best, component[U(b)], b, a, value)
             known.first[kept], known.second[kept], known.squares[kept] = a, b, value
             kept += 1
     doubts, waiting = 0, NONE
-    for place in range(len(order)):
-        doubtful[doubts], floor = place, heads.squares[place]
-        doubts += (heads.places[place] == NONE) & (floor <= best.squares[component[place]]) & (floor < np.inf)
+    for at in range(headless):
+        point = U(doubtful[at])
+        doubtful[U(doubts)], floor = point, heads.squares[point]
+        doubts += (floor <= best.squares[U(component[point])]) & (floor < np.inf)
     for at in range(doubts):
         own = component[doubtful[at]]
         tally[own] += 1
@@ -182,22 +201,20 @@ def _merge(
     """
     parent, number = scratch[0], scratch[1]
     for own in range(components):
-        parent[own] = component[best.second[own]] if own != waiting and best.squares[own] < np.inf else own
+        parent[own] = component[U(best.second[own])] if own != waiting and best.squares[own] < np.inf else own
     roots = 0
     for own in range(components):
-        if parent[parent[own]] == own:
-            parent[own], number[own] = own, roots
-            roots += 1
-        else:
-            at = taken + own - roots
-            forest.first[at], forest.second[at], forest.squares[at] = best.first[own], best.second[own], best.squares[own]
-    for own in range(components):
-        root = parent[own]
-        while parent[root] != root:
-            root = parent[root]
-        number[own], step = number[root], own
-        while parent[step] != root:
-            parent[step], step = root, parent[step]
+        is_root, at = parent[U(parent[own])] == own, U(taken + own - roots)
+        forest.first[at], forest.second[at], forest.squares[at] = best.first[own], best.second[own], best.squares[own]
+        parent[own], number[own] = own if is_root else parent[own], roots
+        roots += is_root
+    moving = True
+    while moving:  # each pass at least halves every path to a root
+        moving = False
+        for own in range(components):
+            above = parent[U(parent[U(parent[own])])]
+            moving |= above != parent[U(above)]
+            parent[own] = above
     for place in range(len(component)):
-        component[place] = number[component[place]]
+        component[place] = number[U(parent[U(component[place])])]
     return components - roots

@@ -8,7 +8,10 @@ from crossedge.trees.boruvka import Edges, boruvka
 from crossedge.trees.choice import choose
 from crossedge.trees.compiled import kernel
 from crossedge.trees.points import Points
+from crossedge.trees.prim import prim
 from crossedge.trees.search import NONE, Lists, Rules
+
+FEW = 2e7  # steps of Prim's algorithm that take as long as the fixed costs of a search
 
 
 class Surroundings(NamedTuple):
@@ -36,6 +39,8 @@ def build(points: Points, layers: int = 1, algorithm: str = "auto", keep: bool =
     count = len(points.rows)
     if count < 2:
         return [Edges.blank(0)] * layers, None
+    if algorithm == "prim" or (algorithm == "auto" and layers == 1 and count * count * (points.data.shape[1] + 3) < FEW):
+        return [prim(points)], None
     search = choose(points, algorithm)
     lists = search.neighbours(min(count - 1, search.width + 2 * min(layers - 1, 12)))
     kept = Surroundings(lists.places[:, : search.width], lists.floors) if keep and layers == 1 else None

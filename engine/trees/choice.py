@@ -15,8 +15,8 @@ PACKETS = 8  # of queries in a probe
 LOW = 6  # up to this many columns the k-d tree always wins
 
 # Seconds on one core of the machine in docs/performance.md; only their ratios affect the choice.
-LEAF_SECONDS, LEAF_COLUMN_SECONDS = 60e-9, 14e-9  # to reach and scan a leaf for a packet
-PAIR_SECONDS, PAIR_COLUMN_SECONDS = 0.2e-9, 0.018e-9  # to bound one pair's distance
+LEAF_SECONDS, LEAF_COLUMN_SECONDS = 50e-9, 11e-9  # to reach and scan a leaf for a packet
+PAIR_SECONDS, PAIR_COLUMN_SECONDS = 0.4e-9, 0.025e-9  # to bound one pair's distance
 POINT_SECONDS, POINT_COLUMN_SECONDS = 1.5e-6, 10e-9  # to keep and measure one point's candidates
 
 
@@ -37,7 +37,7 @@ def forecast(points: Points) -> dict[str, float]:
     blas = count * count / 2 * (PAIR_SECONDS + PAIR_COLUMN_SECONDS * dimension)
     blas += count * (POINT_SECONDS + POINT_COLUMN_SECONDS * dimension)
     # Where float32's margin is as wide as the gaps between neighbours, products rule nothing out.
-    probed = sample.coordinates[queries].astype(np.float64)
+    probed = points.data[sample.points.rows[sample.order[queries]]].astype(np.float64)
     margins = 2 * slack(dimension) * np.square(probed - np.median(probed, axis=0)).sum(axis=1)
     blurred = np.mean(margins > 0.25 * found.floors) > 0.1
     return {"kd": kd, "blas": math.inf if blurred else blas}

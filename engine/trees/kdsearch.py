@@ -1,7 +1,7 @@
 """Neighbour search for low intrinsic dimension: sixteen nearby queries walk a k-d tree together, one in each lane."""
 
 import copy
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from crossedge.runtime import in_chunks
 from crossedge.trees import kdtree
 from crossedge.trees.compiled import inlined, kernel
 from crossedge.trees.kdtree import AXIS, LEAF, RIGHT, START, STOP, KdTree
-from crossedge.trees.lanes import WIDTH, bits, load, lowest_bit, spread, store, where
+from crossedge.trees.lanes import WIDTH, aligned, bits, load, lowest_bit, spread, store, where
 from crossedge.trees.points import Points
 from crossedge.trees.search import NONE, Lists, Rules
 
@@ -26,21 +26,20 @@ class Packet(NamedTuple):
     names: np.ndarray  # each query's place, then its component
     squares: np.ndarray  # the nearest found so far, ascending; an unused slot holds the query's bound
     tags: np.ndarray
-    leaf: np.ndarray  # squared distances to the points of the leaf in hand
     stack: np.ndarray
 
 
 class KdSearch:
     def __init__(self, points: Points) -> None:
         self.tree, self.order = kdtree.build(points)
-        self.coordinates = self.tree.coordinates
+        self.points, self.tiles = points, self.tree.tiles
         self.tags = self.order.astype(np.int64) << 32 | np.arange(len(self.order))
-        self.width = 6
+        self.width = 8 if points.data.shape[1] <= 3 else 6
         self.leaves_scanned = 0
 
     def among(self, places: np.ndarray) -> "KdSearch":
         search = copy.copy(self)
-        search.tree, chosen = kdtree.build(Points(self.coordinates, places))
+        search.tree, chosen = kdtree.build(self.points.subset(self.order[places]))
         search.tags = self.tags[places[chosen]]
         return search
 
@@ -50,23 +49,19 @@ class KdSearch:
 
     def query(self, queries: np.ndarray, bounds: np.ndarray, width: int, rules: Rules) -> Lists:
         found = Lists.blank(len(queries), width)
-        dimension = self.coordinates.shape[1]
+        dimension = self.tiles.shape[1]
         owners = np.empty(len(self.tree.nodes), np.int32)
         _find_owners(self.tree.nodes, self.tags, rules.component, owners)
 
         def walk(start: int, stop: int) -> int:
-            packet = Packet(
-                np.empty((dimension, WIDTH)),
-                np.empty((2, WIDTH), np.int32),
-                np.empty((width, WIDTH)),
-                np.empty((width, WIDTH), np.int64),
-                np.empty((LEAF, WIDTH)),
-                np.empty(64, np.int32),
-            )
-            return _query(self.tree, self.tags, owners, self.coordinates, queries, bounds, rules, packet, found, start, stop)
+            memory = aligned((dimension + 2 * width + 3) * WIDTH).reshape(-1, WIDTH)
+            words = memory[-3:].view(np.int32).reshape(-1, WIDTH)
+            slots = memory[dimension:-3]
+            packet = Packet(memory[:dimension], words[:2], slots[:width], slots[width:].view(np.int64), words[2:].ravel())
+            return _query(self.tree, self.tags, owners, self.tiles, queries, bounds, rules, packet, found, start, stop)
 
         # A chunk stays short of a second even if nothing can be pruned, so that Ctrl-C is seen.
-        size = max(1, min(256 if dimension < 5 else 32, 2**28 // self.tree.coordinates.size, len(queries) // 128 + 32)) * WIDTH
+        size = max(1, min(256 if dimension < 5 else 32, 2**28 // self.tree.tiles.size, len(queries) // 128 + 32)) * WIDTH
         self.leaves_scanned = sum(in_chunks(walk, len(queries), size, "Finding neighbours"))
         return found
 
@@ -90,7 +85,7 @@ def _query(
     tree: KdTree,
     tags: np.ndarray,
     owners: np.ndarray,
-    coordinates: np.ndarray,
+    tiles: np.ndarray,
     queries: np.ndarray,
     bounds: np.ndarray,
     rules: Rules,
@@ -109,8 +104,8 @@ def _query(
             place = queries[start + min(lane, count - 1)]
             packet.names[0, lane], packet.names[1, lane] = place, rules.component[place]
             packet.squares[0, lane] = bounds[start + lane] if lane < count else -1.0  # a spare lane wants nothing
-            for axis in range(coordinates.shape[1]):
-                packet.coordinates[axis, lane] = coordinates[place, axis]
+            for axis in range(tiles.shape[1]):
+                packet.coordinates[axis, lane] = tiles[place // WIDTH, axis, place % WIDTH]
         for slot in range(width):
             store(packet.squares, slot * WIDTH, load(packet.squares, 0))
             store(packet.tags, slot * WIDTH, EMPTY)
@@ -157,51 +152,46 @@ def _walk(tree: KdTree, tags: np.ndarray, owners: np.ndarray, rules: Rules, pack
             top += 2
         else:
             scanned += 1
-            _scan(tree.coordinates, tags, nodes[node, START], nodes[node, STOP], rules, packet)
+            _scan(tree.tiles, tags, nodes[node, START], nodes[node, STOP], wanted, rules, packet)
     return scanned
 
 
 @inlined
-def _scan(coordinates: np.ndarray, tags: np.ndarray, start: int, stop: int, rules: Rules, packet: Packet) -> None:
-    """Offer a leaf's points to every query."""
-    last = (len(packet.squares) - 1) * WIDTH
-    worst = load(packet.squares, last)
+def _scan(
+    tiles: np.ndarray, tags: np.ndarray, start: int, stop: int, wanted: int, rules: Rules, packet: Packet
+) -> None:
+    """Offer a leaf's points to the queries that want it."""
+    dimension, last = tiles.shape[1], (len(packet.squares) - 1) * WIDTH
     near = 0
-    for offset in range(0, LEAF, 4):  # four sums at once hide each addition's latency
-        a, b = np.uint32(min(start + offset, stop - 1)), np.uint32(min(start + offset + 1, stop - 1))
-        c, d = np.uint32(min(start + offset + 2, stop - 1)), np.uint32(min(start + offset + 3, stop - 1))
-        to_a = to_b = to_c = to_d = spread(0.0)
-        for axis in range(coordinates.shape[1]):
-            value = load(packet.coordinates, axis * WIDTH)
-            gap_a, gap_b = value - coordinates[a, axis], value - coordinates[b, axis]
-            gap_c, gap_d = value - coordinates[c, axis], value - coordinates[d, axis]
-            to_a, to_b = to_a + gap_a * gap_a, to_b + gap_b * gap_b
-            to_c, to_d = to_c + gap_c * gap_c, to_d + gap_d * gap_d
-        near |= _keep(packet.leaf, offset, to_a, worst) | _keep(packet.leaf, offset + 1, to_b, worst)
-        near |= _keep(packet.leaf, offset + 2, to_c, worst) | _keep(packet.leaf, offset + 3, to_d, worst)
+    while wanted:  # few queries want any one leaf, so here the lanes hold the leaf's points
+        lane = lowest_bit(wanted)
+        wanted &= wanted - 1
+        front = back = spread(0.0)
+        for axis in range(dimension):
+            value, at = spread(packet.coordinates[axis, np.uint32(lane)]), start * dimension + axis * WIDTH
+            gap, other = value - load(tiles, at), value - load(tiles, at + dimension * WIDTH)
+            front, back = front + gap * gap, back + other * other
+        worst = packet.squares[np.uint32(last // WIDTH), np.uint32(lane)]
+        near |= bits(front <= worst) | bits(back <= worst) << WIDTH
     near &= (1 << (stop - start)) - 1
     while near:
         offset = lowest_bit(near)
         near &= near - 1
-        tag = tags[start + offset]
-        place = tag & PLACE
+        tag, at_tile = tags[np.uint32(start + offset)], np.uint32((start + offset) // WIDTH)
+        place = np.uint32(tag & PLACE)
         eligible = load(packet.names, WIDTH) != rules.component[place]
         if len(rules.starts):
             for at in range(rules.starts[place], rules.starts[place + 1]):
                 eligible = eligible & (load(packet.names, 0) != rules.barred[at])
-        # The newcomer sinks through each lane's sorted slots, carrying on with whichever of the two is farther.
-        carried, carried_tag = where(eligible, load(packet.leaf, offset * WIDTH), spread(np.inf)), spread(tag)
-        carried_tag = where(eligible, carried_tag, spread(EMPTY))
+        total = spread(0.0)
+        for axis in range(dimension):
+            gap = load(packet.coordinates, axis * WIDTH) - tiles[at_tile, axis, np.uint32(offset % WIDTH)]
+            total = total + gap * gap
+        # In each lane, a slot that the newcomer beats takes the slot before it, or the newcomer if that one stands.
+        before, before_tag, displaced = spread(0.0), spread(tag), total < 0.0
         for slot in range(0, last + 1, WIDTH):
             held, held_tag = load(packet.squares, slot), load(packet.tags, slot)
-            wins = (carried < held) | ((carried == held) & (carried_tag < held_tag))
-            store(packet.squares, slot, where(wins, carried, held))
-            store(packet.tags, slot, where(wins, carried_tag, held_tag))
-            carried, carried_tag = where(wins, held, carried), where(wins, held_tag, carried_tag)
-
-
-@inlined
-def _keep(leaf: np.ndarray, offset: int, squares: Any, worst: Any) -> int:
-    """Save one point's squared distances; return its bit if it is near enough for any query."""
-    store(leaf, offset * WIDTH, squares)
-    return (bits(squares <= worst) != 0) << offset
+            wins = eligible & ((total < held) | ((total == held) & (spread(tag) < held_tag)))
+            store(packet.squares, slot, where(wins, where(displaced, before, total), held))
+            store(packet.tags, slot, where(wins, where(displaced, before_tag, spread(tag)), held_tag))
+            before, before_tag, displaced = held, held_tag, wins

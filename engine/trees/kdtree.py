@@ -6,17 +6,18 @@ import numpy as np
 
 from crossedge.runtime import in_chunks, parallel, thread_count
 from crossedge.trees.compiled import inlined, kernel
+from crossedge.trees.lanes import WIDTH, aligned
 from crossedge.trees.points import Points, frozen, partition, pivot_of
 
-LEAF = 16
+LEAF = 2 * WIDTH
 SAMPLE = 32  # points looked at to choose a node's axis
-CACHED = 2**17  # a subtree of this many coordinates is built on its own compact copy
+CACHED = 2**17  # a subtree of this many coordinates fits the processor's cache, and is one task
 
 
 class KdTree(NamedTuple):
     """Nodes are numbered in preorder, so a node's left child is the next node."""
 
-    coordinates: np.ndarray  # the points, leaf after leaf
+    tiles: np.ndarray  # place p is at [p // WIDTH, :, p % WIDTH]; copies of the last point fill the last leaf
     nodes: np.ndarray  # per node: first point, end, right child (0 in a leaf), axis
     boxes: np.ndarray  # per node: the least coordinates, then the greatest
 
@@ -31,10 +32,10 @@ def build(points: Points) -> tuple[KdTree, np.ndarray]:
     nodes[0, :2] = 0, count
     boxes = np.empty((len(nodes), 2, dimension))
     order = np.arange(count, dtype=np.int32)
-    coordinates = np.empty((count, dimension), points.data.dtype)
-    tree = KdTree(frozen(coordinates), nodes, boxes)
+    tiles = aligned((len(nodes) + 1) // 2 * LEAF * dimension, points.data.dtype).reshape(-1, dimension, WIDTH)
+    tree = KdTree(tiles, nodes, boxes)
     values = np.empty(count)
-    ordered = np.empty_like(coordinates)
+    ordered = np.empty((count, dimension), points.data.dtype)
     in_chunks(lambda start, stop: _gather(points.data, points.rows, ordered, start, stop), count, CACHED)
     source = frozen(ordered)
 
@@ -42,8 +43,7 @@ def build(points: Points) -> tuple[KdTree, np.ndarray]:
         start, stop = nodes[node, :2]
         end = node + 2 * -(-(stop - start) // LEAF) - 1
         _split(source, order, values, nodes, node, end)
-        _gather(source, order, coordinates, start, stop)
-        _enclose(tree, node, end)
+        _enclose(source, order, tree, node, end)
 
     level, upper = [0], []
     while count // len(level) > max(2048, min(CACHED // dimension, count // thread_count())):
@@ -52,7 +52,7 @@ def build(points: Points) -> tuple[KdTree, np.ndarray]:
         level = [child for node in level for child in (node + 1, int(nodes[node, RIGHT]))]
     parallel(finish, level)
     for node in reversed(upper):
-        _enclose(tree, node, node + 1)
+        _enclose(source, order, tree, node, node + 1)
     return tree, order
 
 
@@ -89,7 +89,7 @@ def _split(data: np.ndarray, order: np.ndarray, values: np.ndarray, nodes: np.nd
             continue
         axis = _widest_axis(data, order, start, stop)
         for at in range(start, stop):
-            values[at] = data[order[at], axis]
+            values[np.uint32(at)] = data[np.uint32(order[np.uint32(at)]), np.uint32(axis)]
         leaves = (stop - start + LEAF - 1) // LEAF // 2
         middle = start + leaves * LEAF
         low, high = start, stop
@@ -109,17 +109,19 @@ def _split(data: np.ndarray, order: np.ndarray, values: np.ndarray, nodes: np.nd
 
 
 @kernel
-def _enclose(tree: KdTree, first: int, end: int) -> None:
-    """Fit boxes to a range of nodes, children before parents."""
-    coordinates, nodes, boxes = tree
+def _enclose(data: np.ndarray, order: np.ndarray, tree: KdTree, first: int, end: int) -> None:
+    """Fill the leaves of a range of nodes and fit their boxes, children before parents."""
+    tiles, nodes, boxes = tree
     for node in range(end - 1, first - 1, -1):
-        right = nodes[node, RIGHT]
-        for axis in range(coordinates.shape[1]):
+        start, right = np.int64(nodes[node, START]), nodes[node, RIGHT]
+        for axis in range(data.shape[1]):
             if right:
                 low = min(boxes[node + 1, 0, axis], boxes[right, 0, axis])
                 high = max(boxes[node + 1, 1, axis], boxes[right, 1, axis])
             else:
                 low, high = np.inf, -np.inf
-                for at in range(nodes[node, START], nodes[node, STOP]):
-                    low, high = min(low, coordinates[at, axis]), max(high, coordinates[at, axis])
+                for at in range(start, start + LEAF):
+                    value = data[np.uint32(order[min(at, len(order) - 1)]), axis]
+                    tiles[at // WIDTH, axis, at % WIDTH] = value
+                    low, high = min(low, value), max(high, value)
             boxes[node, 0, axis], boxes[node, 1, axis] = low, high

@@ -8,11 +8,19 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 WIDTH = 16
+
+
+def aligned(count: int, dtype: Any = np.float64) -> np.ndarray:
+    """An uninitialised array that starts on a cache line, so that no vector in it straddles two."""
+    raw = np.empty(count + WIDTH, dtype)
+    skip = -raw.__array_interface__["data"][0] % 64 // raw.itemsize
+    return raw[skip : skip + count]
 
 
 class Lanes(types.Type):
@@ -30,9 +38,9 @@ class _Model(models.PrimitiveModel):
 
 
 def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) -> Any:
-    """Copy a scalar into every lane; leave a vector as it is."""
+    """Copy a scalar into every lane; widen a float32 vector; leave any other vector as it is."""
     if isinstance(kind, Lanes):
-        return value
+        return value if kind == lanes else builder.fpext(value, context.get_value_type(lanes))
     blank = ir.Constant(context.get_value_type(lanes), ir.Undefined)
     first = builder.insert_element(blank, context.cast(builder, value, kind, lanes.scalar), ir.IntType(32)(0))
     return builder.shuffle_vector(first, blank, ir.Constant(ir.VectorType(ir.IntType(32), WIDTH), None))

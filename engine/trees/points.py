@@ -28,25 +28,46 @@ class Points(NamedTuple):
 def distinct(matrix: np.ndarray) -> tuple[Points, np.ndarray]:
     """Return a matrix's distinct points, and the point of each row."""
     data = frozen(np.ascontiguousarray(matrix, dtype=np.float32 if matrix.dtype == np.float32 else np.float64))
+    order, fresh = lexical_order(data)
+    rows, point = np.empty(len(data), np.int32), np.empty(len(data), np.int32)
+    return Points(data, rows[: _number(order, fresh, rows, point)]), point
+
+
+def lexical_order(data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows in lexicographic order, and for each whether it differs from the one before."""
     count = len(data)
-    keys = np.empty(count, np.int64)
     shift = count.bit_length()
-    column = np.add(data[:, 0], 0.0, dtype=np.float64)  # adding zero makes -0.0 equal to 0.0, bit for bit
-    extent = max(in_chunks(lambda start, stop: _pack(data, column.view(np.int64), shift, keys, start, stop), count, 65536))
+    keys, order, fresh = np.empty(count, np.int64), np.empty(count, np.int32), np.empty(count, np.bool_)
+    extent = max(in_chunks(lambda start, stop: _pack(data, shift, keys, start, stop), count, 65536))
     require(extent < np.inf, "The points hold a missing or infinite value; drop or correct those rows.")
     require(
         extent == 0 or 1 / LARGEST < extent < LARGEST,
         f"The largest value is {extent:.3g}, whose square can't be represented; change the units.",
     )
     keys.sort()
-    order, rows, point = (np.empty(count, np.int32) for _ in range(3))
-    fresh = np.empty(count, np.bool_)
+    values = np.empty(count)
 
     def refine(start: int, stop: int) -> None:
-        _refine(data, keys, shift, order, fresh, column, np.empty((64, 3), np.int64), start, stop)
+        _refine(data, keys, shift, order, fresh, values, np.empty((64, 3), np.int64), start, stop)
 
     in_chunks(refine, count, 65536)
-    return Points(data, rows[: _number(order, fresh, rows, point)]), point
+    return order, fresh
+
+
+def by_length(low: np.ndarray, high: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Sort edges by length and then by their ends; return them as an array of pairs, with their lengths."""
+    table = np.empty((len(low), 3))
+    table[:, 0], table[:, 1], table[:, 2] = lengths, low, high
+    order = lexical_order(frozen(table))[0]
+    pairs, ascending = np.empty((len(low), 2), np.int64), np.empty(len(low))
+    in_chunks(lambda start, stop: _unpack(table, order, pairs, ascending, start, stop), len(low), 65536)
+    return pairs, ascending
+
+
+@kernel
+def _unpack(table: np.ndarray, order: np.ndarray, pairs: np.ndarray, lengths: np.ndarray, start: int, stop: int) -> None:
+    for at in range(start, stop):
+        lengths[at], pairs[at, 0], pairs[at, 1] = table[order[at], 0], table[order[at], 1], table[order[at], 2]
 
 
 def frozen(array: np.ndarray) -> np.ndarray:
@@ -57,10 +78,11 @@ def frozen(array: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _pack(data: np.ndarray, first: np.ndarray, shift: int, keys: np.ndarray, start: int, stop: int) -> float:
+def _pack(data: np.ndarray, shift: int, keys: np.ndarray, start: int, stop: int) -> float:
     """Make integers that sort as the first column's leading bits do and end in the row; return the largest |value|."""
     for row in range(start, stop):
-        keys[row] = (first[row] ^ ((first[row] >> 63) & 0x7FFFFFFFFFFFFFFF)) >> shift << shift | row
+        word = np.float64(data[row, 0] + 0.0).view(np.int64)  # adding zero turns -0.0 into 0.0
+        keys[row] = (word ^ ((word >> 63) & 0x7FFFFFFFFFFFFFFF)) >> shift << shift | row
     extent = 0.0
     for row in range(start, stop):
         for axis in range(data.shape[1]):

@@ -53,19 +53,3 @@ class Tree:
             a, b = np.concatenate([leaders[copies], a]), np.concatenate([copies, b])
             lengths = np.concatenate([np.zeros(len(copies)), lengths])
         return np.minimum(a, b), np.maximum(a, b), lengths
-
-
-def by_length(low: np.ndarray, high: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Sort edges by length and then by their ends; return them as an array of pairs, with their lengths."""
-    order = np.argsort(lengths)
-    lengths = lengths.take(order)
-    pairs = (low.astype(np.int64) << 32 | high).take(order)
-    rises = lengths[1:] != lengths[:-1]
-    if not rises.all():
-        tied = np.flatnonzero(~(np.append(rises, True) & np.append(True, rises)))
-        by_ends = tied[np.argsort(pairs[tied])]
-        turns = np.sort(np.append(0, rises.cumsum())[by_ends] << 32 | np.arange(len(tied)))
-        pairs[tied] = pairs[by_ends[turns & 0xFFFFFFFF]]
-    edges = np.empty((len(pairs), 2), np.int64)
-    edges[:, 0], edges[:, 1] = pairs >> 32, pairs & 0xFFFFFFFF
-    return edges, lengths
