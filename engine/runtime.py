@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from crossedge.errors import require
 
@@ -19,6 +19,9 @@ log = logging.getLogger("crossedge")
 
 #: Called with a stage's name and the share of it that is done. The CLI sets it on a terminal.
 progress: ContextVar[Callable[[str, float], None] | None] = ContextVar("progress", default=None)
+cluster: "ContextVar[Executor | None]" = ContextVar("cluster", default=None)
+#: Whether a job may start although it is forecast to outrun the memory or take hours.
+forced: ContextVar[bool] = ContextVar("forced", default=False)
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
 
@@ -49,6 +52,19 @@ def using_threads(threads: int | None) -> contextlib.AbstractContextManager[None
     return setting(_threads, threads or _threads.get())
 
 
+@contextlib.contextmanager
+def running(threads: int | None = None, scheduler: str | None = None, force: bool = False) -> Iterator[None]:
+    """Apply the options that say how a job runs, and that change no result."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(using_threads(threads))
+        stack.enter_context(setting(forced, force or forced.get()))
+        if scheduler:
+            from crossedge.distributed import connect
+
+            stack.enter_context(setting(cluster, stack.enter_context(connect(scheduler))))
+        yield
+
+
 def report(stage: str, share: float) -> None:
     """Tell whoever is watching how far a stage has come."""
     if stage and (watcher := progress.get()):
@@ -61,15 +77,15 @@ def parallel(function: Callable[[T], R], items: Sequence[T], stage: str = "") ->
     The calling thread takes items too, so it sees Ctrl-C after one item at most, and a busy pool can't stall it.
     Calls nested inside an item run on that item's thread.
     """
-    if len(items) == 1:
-        return [function(items[0])]
+    if len(items) <= 1:
+        return [function(item) for item in items]
     results: list[Any] = [None] * len(items)
     waiting = iter(range(len(items)))
     abandoned = _abandoned.get() or threading.Event()
     watcher = progress.get() if stage else None
 
     def drain(watcher: Callable[[str, float], None] | None) -> None:
-        with setting(_threads, 1), setting(_abandoned, abandoned), setting(progress, None):
+        with setting(_threads, 1), setting(_abandoned, abandoned), setting(progress, None), setting(cluster, None):
             for index in waiting:
                 if abandoned.is_set():
                     raise KeyboardInterrupt
@@ -139,3 +155,28 @@ def _after_fork() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
+
+
+class Executor(Protocol):
+    """Where independent pieces of work run: on this machine's threads, or on a cluster."""
+
+    workers: int
+    remote: bool
+
+    def map(self, function: Callable[[T], R], items: Sequence[T], stage: str = "") -> list[R]: ...
+
+
+class Threads:
+    remote = False
+
+    @property
+    def workers(self) -> int:
+        return thread_count()
+
+    def map(self, function: Callable[[T], R], items: Sequence[T], stage: str = "") -> list[R]:
+        return parallel(function, items, stage)
+
+
+def executor() -> Executor:
+    """The executor of the current call. Work that it hands out stays on the thread or worker that took it."""
+    return cluster.get() or Threads()

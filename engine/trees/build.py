@@ -31,27 +31,32 @@ class Surroundings(NamedTuple):
         return Surroundings(neighbours, floors)
 
 
-def build(points: Points, layers: int = 1, algorithm: str = "auto", keep: bool = False) -> tuple[list[Edges], Surroundings | None]:
+def build(
+    points: Points, layers: int = 1, algorithm: str = "auto", keep: bool = False
+) -> tuple[list[Edges], Surroundings | None]:
     """Return the edges of each layer: the minimum spanning forest of the pairs that no earlier layer took.
 
     With `keep`, also return the points' surroundings.
     """
-    count = len(points.rows)
+    count, dimension = len(points.rows), points.data.shape[1]
     if count < 2:
         return [Edges.blank(0)] * layers, None
-    if algorithm == "prim" or (algorithm == "auto" and layers == 1 and count * count * (points.data.shape[1] + 3) < FEW):
+    if algorithm == "prim" or (algorithm == "auto" and layers == 1 and not keep and count**2 * (dimension + 3) < FEW):
         return [prim(points)], None
     search = choose(points, algorithm)
-    lists = search.neighbours(min(count - 1, search.width + 2 * min(layers - 1, 12)))
-    kept = Surroundings(lists.places[:, : search.width], lists.floors) if keep and layers == 1 else None
+    lists = search.neighbours(search.width + 2 * min(layers - 1, 12))
+    kept = None
+    if keep:
+        floors = lists.floors if layers == 1 else lists.squares[:, search.width]
+        kept = Surroundings(lists.places[:, : search.width], floors).renumbered(search.order, count)
     rules = Rules.others(count)
     forests = [boruvka(search.order, lists, rules, search.query)]
     while len(forests) < layers:
-        barred = Rules(rules.component, np.zeros(count + 2, np.int64), np.empty(len(rules.barred) + 2 * len(forests[-1].first), np.int32))
-        _bar(Edges.joined(*forests), len(forests[-1].first), lists, barred)
-        rules = barred
+        taken = Edges.joined(*forests)
+        rules = Rules(rules.component, np.zeros(count + 2, np.int64), np.empty(2 * len(taken.first), np.int32))
+        _bar(taken, len(forests[-1].first), lists, rules)
         forests.append(boruvka(search.order, lists, rules, search.query))
-    return [forest.renumbered(search.order) for forest in forests], kept and kept.renumbered(search.order, count)
+    return [forest.renumbered(search.order) for forest in forests], kept
 
 
 @kernel

@@ -54,10 +54,11 @@ def lexical_order(data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return order, fresh
 
 
-def by_length(low: np.ndarray, high: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def by_length(low: np.ndarray, high: np.ndarray, squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Sort edges by length and then by their ends; return them as an array of pairs, with their lengths."""
     table = np.empty((len(low), 3))
-    table[:, 0], table[:, 1], table[:, 2] = lengths, low, high
+    np.sqrt(squares, out=table[:, 0])
+    table[:, 1], table[:, 2] = low, high
     order = lexical_order(frozen(table))[0]
     pairs, ascending = np.empty((len(low), 2), np.int64), np.empty(len(low))
     in_chunks(lambda start, stop: _unpack(table, order, pairs, ascending, start, stop), len(low), 65536)

@@ -9,7 +9,10 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Tree:
-    """The tree, or the layers of the k-MST, of the distinct points, which are numbered in lexicographic order."""
+    """The tree, or the layers of the k-MST, of the distinct points.
+
+    A tree that was built or updated numbers its points in lexicographic order.
+    """
 
     point: np.ndarray  # of each row
     first: np.ndarray  # the edges' ends, layer after layer
@@ -31,6 +34,13 @@ class Tree:
         """How many rows hold each point."""
         return np.bincount(self.point) if self.points < len(self.point) else np.ones(self.points, np.int64)
 
+    @cached_property
+    def leaders(self) -> np.ndarray:
+        """The first row that holds each point."""
+        leader = np.empty(self.points, np.int32)
+        leader[self.point[::-1]] = np.arange(len(self.point) - 1, -1, -1, dtype=np.int32)
+        return leader
+
     def layers(self, count: int) -> "Tree":
         """The first few layers."""
         if count == len(self.sizes):
@@ -39,17 +49,37 @@ class Tree:
         return Tree(self.point, self.first[:end], self.second[:end], self.squares[:end], self.sizes[:count])
 
     def row_edges(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The edges between rows, lower row first, and their lengths.
+        """The edges between rows, lower row first, and their squared lengths.
 
         A point stands at its first row. Edges of length 0 from there to its copies come before all the others.
         """
         rows = np.arange(len(self.point), dtype=np.int32)
-        leader = np.empty(self.points, np.int32)
-        leader[self.point[::-1]] = rows[::-1]
-        a, b, lengths = leader.take(self.first), leader.take(self.second), np.sqrt(self.squares)
+        leader = self.leaders
+        a, b, squares = leader.take(self.first), leader.take(self.second), self.squares
         if self.points < len(rows):
             leaders = leader.take(self.point)
             copies = rows[leaders != rows]
             a, b = np.concatenate([leaders[copies], a]), np.concatenate([copies, b])
-            lengths = np.concatenate([np.zeros(len(copies)), lengths])
-        return np.minimum(a, b), np.maximum(a, b), lengths
+            squares = np.concatenate([np.zeros(len(copies)), squares])
+        return np.minimum(a, b), np.maximum(a, b), squares
+
+    def row_layers(self) -> np.ndarray:
+        """The layer of each of `row_edges`: 0 for an edge to a copy."""
+        return np.repeat(np.arange(len(self.sizes) + 1, dtype=np.int8), [len(self.point) - self.points, *self.sizes])
+
+    @classmethod
+    def from_rows(cls, rows: int, low: np.ndarray, high: np.ndarray, squares: np.ndarray, layer: np.ndarray, layers: int) -> "Tree":
+        """The inverse of `row_edges`, where layer 0 marks the edges to copies. Points are numbered in row order."""
+        sizes = np.bincount(layer, minlength=layers + 1)
+        point = np.arange(rows, dtype=np.int32)
+        if sizes[0]:
+            copies = layer == 0
+            leads = np.ones(rows, np.bool_)
+            leads[high[copies]] = False
+            point = leads.cumsum(dtype=np.int32) - 1
+            point[high[copies]] = point[low[copies]]
+            low, high = point.take(low), point.take(high)
+        if sizes[1] < len(layer):
+            order = np.argsort(layer, kind="stable")[sizes[0] :]
+            low, high, squares = low[order], high[order], squares[order]
+        return cls(point, low, high, squares, tuple(sizes[1:].tolist()))

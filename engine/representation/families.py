@@ -1,0 +1,138 @@
+"""The four families of representations. Each gives, for every cost, its member with the most information."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from crossedge.representation import gaussian, maps, rules, subset
+from crossedge.statistics import divergence
+from crossedge.statistics.edgetests import edge_test
+from crossedge.trees.grow import tree_of
+
+SELECTION_ROWS = 2500
+
+
+class Member(NamedTuple):
+    cost: int
+    information: float  # in nats
+    fitted: maps.Map
+
+
+class Problem(NamedTuple):
+    """Training rows, in random order."""
+
+    matrix: np.ndarray
+    labels: np.ndarray
+    classes: int
+    most: int | None = None  # the largest cost
+    domain: np.ndarray | None = None  # rows of another domain, that a subset should not tell from these
+
+
+def costs(most: int) -> list[int]:
+    """Every cost up to 12, then steps of about a quarter."""
+    return sorted({*range(1, min(most, 12) + 1), *(round(12 * 1.25**step) for step in range(40) if 12 * 1.25**step < most), most})
+
+
+def lda(problem: Problem) -> list[Member]:
+    model = gaussian.Model(problem.matrix, problem.labels)
+    directions, gains = model.discriminants()
+    columns = model.columns_of(directions)
+    sizes = costs(min(len(gains), problem.most or len(gains)))
+    return [Member(k, float(gains[:k].sum()), maps.linear_map(model.centre, columns[:k])) for k in sizes]
+
+
+def linear(problem: Problem) -> list[Member]:
+    model = gaussian.Model(problem.matrix, problem.labels)
+    found = model.projections(costs(min(problem.most or 30, model.means.shape[1])))
+    return [Member(len(rows), value, maps.linear_map(model.centre, model.columns_of(rows))) for rows, value in found]
+
+
+def columns(problem: Problem) -> list[Member]:
+    """The information is the tree's estimate of the order-2 Rényi form, log((1 − R/N)/Σ P(y)²)."""
+    matrix, labels, domain = problem.matrix, problem.labels, problem.domain
+    penalty = None
+    if domain is not None:
+        size = min(len(matrix), len(domain), SELECTION_ROWS // 2)
+        pooled, side = np.vstack([matrix[:size], domain[:size]]), np.repeat([0, 1], size)
+
+        def penalty(chosen: list[int]) -> float:
+            """The total-variation term of the shift bound, less what chance alone would give."""
+            outcome = edge_test(tree_of(pooled[:, chosen]), side)
+            return divergence.total_variation(divergence.estimate(outcome.cross_edges + 2 * outcome.variance**0.5, outcome.expected), 0.5)
+
+    chance = np.sum((np.bincount(labels) / len(labels)) ** 2)
+    path = subset.forward(matrix, labels, problem.most or 15, SELECTION_ROWS, 48, penalty)
+    return [
+        Member(len(chosen), float(np.log(max(1 - rate, chance) / chance)), {"kind": "subset", "columns": chosen, "shift": penalty(chosen) if penalty else 0.0})
+        for chosen, rate in path
+    ]
+
+
+def quantizer(problem: Problem) -> list[Member]:
+    """Grow a tree on entropy, and follow its cost-complexity pruning."""
+    from sklearn.tree import DecisionTreeClassifier
+
+    most = problem.most or 256
+    if most < 2:
+        return [Member(1, 0.0, {"kind": "quantizer", "axis": [], "threshold": [], "children": []})]
+    grower = DecisionTreeClassifier(criterion="entropy", max_leaf_nodes=most, random_state=0)
+    tree = grower.fit(problem.matrix, problem.labels).tree_
+    alphas = np.unique(grower.cost_complexity_pruning_path(problem.matrix, problem.labels).ccp_alphas)
+    risk = tree.impurity * tree.weighted_n_node_samples / len(problem.labels)
+    left, right = tree.children_left, tree.children_right
+    members = {}
+    for alpha in alphas + 1e-12:
+        best, splits = risk + alpha, np.zeros(tree.node_count, bool)
+        for node in np.flatnonzero(left >= 0)[::-1]:
+            splits[node] = best[left[node]] + best[right[node]] < best[node]
+            best[node] = min(best[node], best[left[node]] + best[right[node]])
+        reached = [0]
+        for node in reached:
+            reached += [left[node], right[node]] if splits[node] else []
+        inner, leaves = [node for node in reached if splits[node]], [node for node in reached if not splits[node]]
+        name = {node: at for at, node in enumerate(inner)} | {node: -1 - at for at, node in enumerate(leaves)}
+        fitted = {
+            "kind": "quantizer",
+            "axis": tree.feature[inner].tolist(),
+            "threshold": tree.threshold[inner].tolist(),
+            "children": [[name[left[node]], name[right[node]]] for node in inner],
+        }
+        members[len(leaves)] = Member(len(leaves), float(risk[0] - risk[leaves].sum()) * np.log(2), fitted)
+    reachable = {max(cost for cost in members if cost <= wanted) for wanted in costs(most)}
+    return [members[cost] for cost in sorted(reachable)]
+
+
+FAMILIES: dict[str, Callable[[Problem], list[Member]]] = {"lda": lda, "linear": linear, "subset": columns, "quantizer": quantizer}
+
+
+def _cell_counts(member: Member, problem: Problem) -> np.ndarray:
+    slots = maps.cells(member.fitted, problem.matrix) * problem.classes + problem.labels
+    return np.bincount(slots, minlength=member.cost * problem.classes).reshape(member.cost, -1)
+
+
+def predict(family: str, member: Member, problem: Problem, test: np.ndarray) -> np.ndarray:
+    """The plug-in Bayes rule in a representation: normal laws, cell frequencies, or nearest rows for a subset."""
+    if family == "quantizer":
+        return _cell_counts(member, problem).argmax(axis=1)[maps.cells(member.fitted, test)]
+    train, test = maps.apply(member.fitted, problem.matrix), maps.apply(member.fitted, test)
+    if family == "subset":
+        count = int(np.clip(np.sqrt(len(train) / problem.classes) / 2, 1, 25)) | 1
+        return rules.nearest(train, problem.labels, test, problem.classes, [count])[0].argmax(axis=1)
+    return gaussian.plug_in(train, problem.labels, test, problem.classes, shared=family == "lda").argmax(axis=1)
+
+
+def estimation_error(family: str, member: Member, problem: Problem, seed: int) -> float:
+    """Theorem 1's bound on the error that estimating the class laws adds: Σ P(y) √(2 KL(P̂_y ‖ P_y))."""
+    rng, sizes = np.random.default_rng(seed), np.bincount(problem.labels)
+    if family != "quantizer":
+        return gaussian.estimation_error(sizes[sizes > 0], member.cost, family == "lda", rng)
+    from scipy.special import rel_entr
+
+    total = 0.0
+    for counts in _cell_counts(member, problem).T:
+        if size := counts.sum():
+            law = (counts + 0.5) / (counts + 0.5).sum()
+            divergences = rel_entr(rng.multinomial(size, law, 200) / size, law).sum(axis=1)
+            total += size / sizes.sum() * np.sqrt(2 * divergences.clip(min=0)).mean()
+    return min(1.0, float(total))

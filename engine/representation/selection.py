@@ -1,0 +1,77 @@
+"""Choosing a family's member: by the cross-validated error of its plug-in rule, or by −I + λ·cost."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from crossedge.representation.families import FAMILIES, Member, Problem, estimation_error, predict
+from crossedge.runtime import executor, serial_blas
+
+FOLDS = 5
+MOST_ROWS = 50_000
+
+
+def folds(labels: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Training and test rows of each fold, stratified where the classes allow. The rows are already shuffled."""
+    from sklearn.model_selection import KFold, StratifiedKFold
+
+    count = min(FOLDS, len(labels))
+    splitter = StratifiedKFold(count) if np.bincount(labels).max() >= count else KFold(count)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # a class with fewer rows than folds is fine
+        return list(splitter.split(labels, labels))
+
+
+def curve(family: str, problem: Problem, seed: int) -> tuple[list[Member], list[dict[str, Any]]]:
+    """A family's members fitted on all the rows, and each one's information, error and estimation-error term."""
+    problem = problem._replace(matrix=problem.matrix[:MOST_ROWS], labels=problem.labels[:MOST_ROWS])
+    with serial_blas:
+        members = FAMILIES[family](problem)
+
+    def mistakes(fold: tuple[np.ndarray, np.ndarray]) -> list[int]:
+        part = problem._replace(matrix=problem.matrix[fold[0]], labels=problem.labels[fold[0]])
+        with serial_blas:
+            own = FAMILIES[family](part)
+            nearest = [[member for member in own if member.cost <= wanted.cost][-1] for wanted in members]
+            return [np.count_nonzero(predict(family, member, part, problem.matrix[fold[1]]) != problem.labels[fold[1]]) for member in nearest]
+
+    errors = np.sum(executor().map(mistakes, folds(problem.labels), "Cross-validating"), axis=0) / len(problem.labels)
+    return members, [
+        {
+            "family": family,
+            "dimension": member.cost,
+            "information": float(member.information),
+            "cv_error": float(error),
+            "estimation_error": estimation_error(family, member, problem, seed),
+        }
+        | ({} if problem.domain is None else {"shift": member.fitted["shift"]})
+        for member, error in zip(members, errors, strict=True)
+    ]
+
+
+def select(
+    family: str, problem: Problem, penalty: float | None, dimension: int | None, seed: int
+) -> tuple[Member, dict[str, Any], list[dict[str, Any]]]:
+    """Return the chosen member, its point of the curve, and the whole curve.
+
+    Cross-validation takes the least cost whose error is within half a standard error of the best.
+    """
+    members, points = [], []
+    for name in FAMILIES if family == "all" else [family]:
+        found = curve(name, problem._replace(most=problem.most or dimension), seed)
+        members, points = members + found[0], points + found[1]
+    cost = np.array([member.cost for member in members])
+    errors = np.array([point["cv_error"] + point.get("shift", 0) for point in points])
+    if dimension:
+        eligible = cost == cost[cost <= dimension].max()
+    elif penalty is not None:  # information is comparable only within a family, so their winners meet on error
+        merit = np.array([member.information for member in members]) - penalty * cost
+        names = np.array([point["family"] for point in points])
+        eligible = np.isin(np.arange(len(cost)), [np.where(names == name, merit, -np.inf).argmax() for name in set(names)])
+    else:
+        least = min(errors.min(), 1.0)
+        close = errors <= errors.min() + 0.5 * np.sqrt(least * (1 - least) / min(len(problem.labels), MOST_ROWS))
+        eligible = close & (cost == cost[close].min())
+    best = int(np.where(eligible, errors, np.inf).argmin())
+    return members[best], points[best], points

@@ -1,0 +1,22 @@
+"""Large-sample bounds on the Bayes error from the cross rate r = R/N of one tree."""
+
+import math
+
+import numpy as np
+
+
+def lower_bound(rate: float, classes: int) -> float:
+    """(K − 1)/K · (1 − √(1 − Kr/(K − 1))). For two classes this is ½ − ½√u, with u = 1 − 2r."""
+    chance = (classes - 1) / classes
+    return chance * (1 - math.sqrt(1 - min(1.0, max(0.0, rate / chance))))
+
+
+def upper_bound(rate: float, classes: int) -> float:
+    return min(rate, (classes - 1) / classes)
+
+
+def overlap(matrix: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """For each two classes, their cross edges over the 2mn/(m + n) of two equal laws alone: 0 apart, 1 mixed."""
+    shares = (matrix * np.add.outer(sizes, sizes) / (2.0 * np.outer(sizes, sizes))).clip(max=1)
+    np.fill_diagonal(shares, 1)
+    return shares

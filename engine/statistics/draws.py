@@ -1,0 +1,21 @@
+"""Random draws made from the seed and the rows' content, so that row order changes nothing."""
+
+import numpy as np
+
+from crossedge.trees.digests import row_digests, salted
+
+
+def row_keys(matrix: np.ndarray, seed: int, labels: np.ndarray | None = None) -> np.ndarray:
+    """A random key for each row. Copies get different keys, and no row's key changes when other rows come or go."""
+    digests = row_digests(matrix) if labels is None else salted(row_digests(matrix), labels)
+    order = np.argsort(digests, kind="stable")
+    positions = np.arange(len(order))
+    starts = np.append(True, np.diff(digests[order]) != 0)
+    copy = np.empty_like(order)
+    copy[order] = positions - np.maximum.accumulate(positions * starts)
+    return salted(salted(digests, copy), seed)
+
+
+def shuffled(matrix: np.ndarray, seed: int, labels: np.ndarray | None = None) -> np.ndarray:
+    """The rows in a random order."""
+    return np.argsort(row_keys(matrix, seed, labels))

@@ -1,0 +1,79 @@
+"""HP mutual information by split and permute: I_p = D_p(joint law, product of the margins)."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from crossedge.statistics import divergence
+from crossedge.statistics.edgetests import edge_test
+from crossedge.trees.tree import Tree
+
+
+class Estimate(NamedTuple):
+    estimate: float
+    unclipped: float
+    interval: list[float]
+    pvalue: float
+
+
+NOTHING = Estimate(0.0, 0.0, [0.0, 0.0], 1.0)  # what a constant tells
+
+
+def kept_rows(rows: int, proportion: float) -> int:
+    return min(rows - 2, max(2, round(rows * proportion)))
+
+
+def split_and_permute(matrix: np.ndarray, width: int, keys: np.ndarray, kept: int, replicate: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return one replicate's points, and the row that lends each row its Y, the columns from `width` on.
+
+    Rows are shuffled by their keys. The first `kept` keep their own Y, and each of the others takes the next one's.
+    A new row therefore changes few of the pairs.
+    """
+    from crossedge.trees.digests import salted
+
+    rest = np.argsort(salted(keys, replicate))[kept:]
+    partner = np.arange(len(matrix))
+    partner[rest] = np.roll(rest, -1)
+    points = matrix.take(partner, axis=0)
+    points[:, :width] = matrix[:, :width]
+    return points, partner
+
+
+def measure(tree: Tree, partner: np.ndarray) -> list[float]:
+    """A replicate's cross count between kept and permuted rows, its null mean and variance, and its points."""
+    outcome = edge_test(tree, (partner != np.arange(len(partner))).astype(np.int8))
+    return [outcome.cross_edges, outcome.expected, outcome.variance, tree.points]
+
+
+def combine(replicates: np.ndarray, proportion: float) -> Estimate:
+    """Average the replicates' measures, allowing for the rows that they share.
+
+    Under independence, two replicates' contrasts of kept with permuted rows correlate by pq, and their counts, which
+    are quadratic in those contrasts, by about (pq)². The p-value allows pq. It takes the tail of a χ² with a degree for
+    every four points, since few points make the count skewed. Under dependence the kept rows carry a linear term,
+    which replicates share by p; the interval allows max(p, ½).
+    """
+    from scipy.special import chdtrc
+
+    cross, expected, variance, points = replicates.mean(axis=0).tolist()
+    unclipped = divergence.estimate(cross, expected)
+    if variance < 1e-12:
+        return NOTHING
+
+    def share(correlation: float) -> float:
+        return correlation + (1 - correlation) / len(replicates)
+
+    z = (expected - cross - 0.5 / len(replicates) * (points > expected)) / math.sqrt(variance * share(proportion * (1 - proportion)))
+    degrees = max(1.0, (points - 1) / 4)
+    pvalue = float(chdtrc(degrees, max(0.0, degrees + z * math.sqrt(2 * degrees))))
+    interval = divergence.interval(unclipped, expected, variance, share(max(proportion, 0.5)))
+    return Estimate(divergence.clip(unclipped), unclipped, interval, pvalue)
+
+
+def false_discovery(pvalues: np.ndarray) -> np.ndarray:
+    """Benjamini and Hochberg's adjusted p-values. (SciPy's would cost a second to import.)"""
+    order = np.argsort(pvalues, kind="stable")[::-1]
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.minimum.accumulate(pvalues[order] * len(order) / np.arange(len(order), 0, -1))
+    return adjusted

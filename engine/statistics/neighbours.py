@@ -1,0 +1,46 @@
+"""What a row's neighbours in the tree say of its label."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from crossedge.statistics.counts import class_counts
+from crossedge.trees.tree import Tree
+
+
+def votes(tree: Tree, labels: np.ndarray, classes: int, nearness: float = 1.0) -> np.ndarray:
+    """For each row, the share of each class among its copies and neighbours. Its own label has no vote.
+
+    A copy has one vote. The neighbouring points share one more, in proportion to length to the power −2·nearness.
+    """
+    counts = class_counts(tree, labels, classes).astype(np.float32)
+    ends = np.concatenate([tree.first, tree.second]), np.concatenate([tree.second, tree.first])
+    squares = np.tile(tree.squares, 2).clip(min=1e-300)
+    shortest = np.full(tree.points, np.inf)
+    np.minimum.at(shortest, ends[0], squares)
+    graph = csr_array((((shortest[ends[0]] / squares) ** nearness).astype(np.float32), ends), shape=(tree.points,) * 2)
+    around = graph @ (counts / counts.sum(axis=1, keepdims=True))
+    tally = (counts + around / around.sum(axis=1, keepdims=True).clip(min=1e-30))[tree.point]
+    tally[np.arange(len(labels)), labels] -= 1
+    return tally.clip(min=0) / tally.sum(axis=1, keepdims=True).clip(min=1e-30)
+
+
+def dominated_regions(tree: Tree, labels: np.ndarray, rounds: int) -> tuple[np.ndarray, np.ndarray]:
+    """Split the tree into connected regions where one of two samples is at least twice as dense as the other.
+
+    Densities are smoothed by so many lazy steps along the edges. Returns each point's region and its side: the sample
+    that dominates, or -1.
+    """
+    import igraph
+
+    counts = class_counts(tree, labels, 2).astype(np.float64)
+    ends = np.concatenate([tree.first, tree.second]), np.concatenate([tree.second, tree.first])
+    graph = csr_array((np.ones(len(ends[0])), ends), shape=(tree.points,) * 2)
+    # A point with many copies is evidence enough by itself, so it takes less from its neighbours.
+    own = (1 - 0.5 / np.sqrt(tree.copies))[:, None]
+    density, degrees = counts / counts.sum(axis=0), graph.sum(axis=1).clip(min=1)[:, None]
+    for _ in range(rounds):
+        density = own * density + (1 - own) * (graph @ density) / degrees
+    side = np.select([density[:, 0] > 2 * density[:, 1], density[:, 1] > 2 * density[:, 0]], [0, 1], -1)
+    inside = side[tree.first] == side[tree.second]
+    pieces = igraph.Graph(tree.points, np.column_stack([tree.first[inside], tree.second[inside]]))
+    return np.array(pieces.connected_components().membership), side

@@ -1,0 +1,75 @@
+"""64-bit digests of content: how points are recognised from one version of a dataset to the next."""
+
+import numpy as np
+
+from crossedge.runtime import in_chunks
+from crossedge.trees.compiled import inlined, kernel
+from crossedge.trees.points import frozen
+
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+@inlined
+def mix(word: np.uint64) -> np.uint64:
+    """The SplitMix64 finaliser: a bijection in which every bit affects every other."""
+    word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return word ^ (word >> np.uint64(31))
+
+
+def row_digests(matrix: np.ndarray) -> np.ndarray:
+    """A digest of each row's values."""
+    data, out = frozen(np.ascontiguousarray(matrix)), np.empty(len(matrix), np.int64)
+    in_chunks(lambda start, stop: _digest(data, out, start, stop), len(data), 2**19 // data.shape[1] + 1)
+    return out
+
+
+@kernel
+def _digest(data: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
+    for row in range(start, stop):
+        total = np.uint64(0)
+        for axis in range(data.shape[1]):
+            total += mix(np.float64(data[row, axis] + 0.0).view(np.uint64) + GOLDEN * np.uint64(axis + 1))
+        out[row] = mix(total)
+
+
+def salted(digests: np.ndarray, salt: np.ndarray | int) -> np.ndarray:
+    """Digests of pairs: each of `digests` with its integer salt, or all with the same one."""
+    words = np.multiply(np.asarray(salt, np.int64), GOLDEN.view(np.int64)) + digests
+    _mix_all(words.view(np.uint64))
+    return words
+
+
+@kernel
+def _mix_all(words: np.ndarray) -> None:
+    for at in range(len(words)):
+        words[at] = mix(words[at])
+
+
+def match(wanted: np.ndarray, digests: np.ndarray) -> np.ndarray:
+    """The position in `digests` of each wanted digest, or -1."""
+    slots = np.full(1 << (2 * len(digests)).bit_length(), -1, np.int32)
+    out, digests, wanted = np.empty(len(wanted), np.int32), frozen(digests), frozen(wanted)
+    _enter(digests, slots)
+    in_chunks(lambda start, stop: _look_up(digests, slots, wanted, out, start, stop), len(wanted), 65536)
+    return out
+
+
+@inlined
+def _slot_of(digests: np.ndarray, slots: np.ndarray, digest: int) -> int:
+    slot = digest & (len(slots) - 1)
+    while slots[slot] >= 0 and digests[slots[slot]] != digest:
+        slot = (slot + 1) & (len(slots) - 1)
+    return slot
+
+
+@kernel
+def _enter(digests: np.ndarray, slots: np.ndarray) -> None:
+    for at in range(len(digests)):
+        slots[_slot_of(digests, slots, digests[at])] = at
+
+
+@kernel
+def _look_up(digests: np.ndarray, slots: np.ndarray, wanted: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
+    for at in range(start, stop):
+        out[at] = slots[_slot_of(digests, slots, wanted[at])]

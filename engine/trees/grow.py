@@ -1,0 +1,73 @@
+"""From a matrix to its tree by the cheapest exact way: reuse, update or build."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from crossedge.runtime import executor
+from crossedge.trees.boruvka import Edges
+from crossedge.trees.build import Surroundings, build
+from crossedge.trees.choice import LOW, forecast
+from crossedge.trees.digests import match, row_digests
+from crossedge.trees.limits import check_memory, check_time
+from crossedge.trees.merge import build_in_groups
+from crossedge.trees.points import Points, distinct
+from crossedge.trees.search import NONE
+from crossedge.trees.tree import Tree
+from crossedge.trees.update import update
+
+CHEAP_SEARCH = 4  # up to this many columns, searching again costs less than storing surroundings
+MOST_CHANGE = 0.25  # an update pays while the points added and removed are at most this share of the earlier ones
+MOST_REMOVED = 0.7  # or while none is added, surroundings are at hand, and at most this share is removed
+
+
+class Grown(NamedTuple):
+    """A tree with what a later update needs."""
+
+    tree: Tree
+    digests: np.ndarray  # of each point
+    around: Surroundings | None
+    work: str = "reused"
+
+
+def tree_of(matrix: np.ndarray, layers: int = 1, algorithm: str = "auto") -> Tree:
+    """Build the tree of a matrix's rows."""
+    check_memory(*matrix.shape, copies=2)
+    points, point = distinct(matrix)
+    return Tree.of(point, _build(points, layers, algorithm, keep=False)[0])
+
+
+def grow(matrix: np.ndarray, base: Grown | None, layers: int = 1) -> Grown:
+    """The same tree as `tree_of` gives, starting from the tree of other rows in the same space where that pays."""
+    points, point = distinct(matrix)
+    digests = row_digests(points.data)[points.rows]
+    if base:
+        number = match(base.digests, digests)
+        removed = np.count_nonzero(number == NONE)
+        added = len(digests) - len(number) + removed
+        earlier = Edges(base.tree.first, base.tree.second, base.tree.squares)
+        if not added and not removed and len(base.tree.sizes) >= layers:
+            tree = Tree(point, *earlier.renumbered(number), base.tree.sizes)
+            around = base.around and base.around.renumbered(number, len(digests))
+            return Grown(tree, digests, around, "reused" if len(point) == len(base.tree.point) else "updated")
+        few = added + removed <= MOST_CHANGE * len(number)
+        if layers == 1 and (few or (base.around and not added and removed <= MOST_REMOVED * len(number))):
+            edges, around = update(points, earlier.subset(slice(base.tree.sizes[0])), base.around, number)
+            return Grown(Tree.of(point, [edges]), digests, around, "updated")
+    forests, around = _build(points, layers, "auto", keep=matrix.shape[1] > CHEAP_SEARCH)
+    return Grown(Tree.of(point, forests), digests, around, "built")
+
+
+def cost(points: Points) -> float:
+    """A forecast of a build's core-seconds."""
+    count, dimension = len(points.rows), points.data.shape[1]
+    return count * 1e-6 * dimension if dimension <= LOW or count < 1000 else min(forecast(points).values())
+
+
+def _build(points: Points, layers: int, algorithm: str, keep: bool) -> tuple[list[Edges], Surroundings | None]:
+    count, dimension = len(points.rows), points.data.shape[1]
+    if count * count * (dimension + 16) > 1e13:  # anything less takes minutes at worst
+        check_time(cost(points), f"A tree of {count:,} points × {dimension:,} columns")
+    if layers == 1 and count >= 1000 and executor().remote:
+        return [build_in_groups(points, executor())], None
+    return build(points, layers, algorithm, keep)

@@ -1,0 +1,36 @@
+"""Refusing at once the jobs that can't fit in memory or would run for hours."""
+
+import sys
+
+from crossedge.errors import LimitError
+from crossedge.runtime import executor, forced
+
+MOST_SECONDS = 3600
+_WAYS = "use --sample ROWS or fewer --features, or go on with --force."
+
+
+def free_memory() -> float:
+    """Bytes that this process can still take, under the machine's memory and any address-space limit."""
+    import psutil
+
+    free = psutil.virtual_memory().available
+    if sys.platform == "linux":
+        process = psutil.Process()
+        if (limit := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
+            free = min(free, limit - process.memory_info().vms)
+    return float(free)
+
+
+def check_memory(rows: int, columns: int, copies: int) -> None:
+    """Fail if a tree, and so many float64 copies of its data, won't fit."""
+    needed = rows * (8 * columns * copies + 220)
+    if needed > 2**27 and not forced.get() and needed > (free := free_memory()):
+        raise LimitError(
+            f"{rows:,} rows × {columns:,} columns need about {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB is free; {_WAYS}"
+        )
+
+
+def check_time(core_seconds: float, what: str) -> None:
+    seconds = core_seconds / executor().workers
+    if seconds > MOST_SECONDS and not forced.get():
+        raise LimitError(f"{what} would take about {seconds / 3600:.1f} hours; {_WAYS}")
