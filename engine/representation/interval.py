@@ -35,9 +35,11 @@ class Findings(NamedTuple):
         return float(self.risks[name].mean())
 
 
+def most_rows(classes: int) -> int:
+    return min(MOST_ROWS, MOST_SCORES // classes)
+
+
 def search(rows: Rows) -> Findings:
-    count = min(MOST_ROWS, MOST_SCORES // rows.classes)
-    rows = rows.first(count)._replace(share=1.0)
     trials, makers = {}, {}
     with serial_blas:
         for procedure in PROCEDURES:

@@ -41,6 +41,10 @@ class Tree:
         leader[self.point[::-1]] = np.arange(len(self.point) - 1, -1, -1, dtype=np.int32)
         return leader
 
+    def total_length(self) -> float:
+        """Summed in ascending order, so that the order of the edges changes no bit."""
+        return float(np.sqrt(np.sort(self.squares)).sum())
+
     def layers(self, count: int) -> "Tree":
         """The first few layers."""
         if count == len(self.sizes):
@@ -83,3 +87,15 @@ class Tree:
             order = np.argsort(layer, kind="stable")[sizes[0] :]
             low, high, squares = low[order], high[order], squares[order]
         return cls(point, low, high, squares, tuple(sizes[1:].tolist()))
+
+
+def positions(ids: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Where each wanted id stands among distinct `ids`, or -1."""
+    low, high = int(ids.min(initial=0)), int(ids.max(initial=0))
+    if high - low < 16 * len(ids) + 2**20:  # ids are dense unless most rows are gone
+        table = np.full(high - low + 3, -1, np.int32)
+        table[ids - (low - 1)] = np.arange(len(ids), dtype=np.int32)
+        return table.take(wanted - (low - 1), mode="clip")
+    order = np.argsort(ids).astype(np.int32)
+    found = order.take(ids[order].searchsorted(wanted), mode="clip")
+    return np.where(ids[found] == wanted, found, np.int32(-1))

@@ -1,0 +1,71 @@
+"""A column in memory: an array of numbers with NaN for missing, or `Levels` for text."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+MISSING = -1
+
+
+class Levels(NamedTuple):
+    codes: np.ndarray  # positions in `names`, or MISSING
+    names: list[str]
+
+    def texts(self) -> np.ndarray:
+        return np.array([*self.names, None], object)[self.codes]
+
+    def sizes(self) -> dict[str, int]:
+        return dict(zip(self.names, np.bincount(self.codes).tolist(), strict=True))
+
+
+Column: TypeAlias = np.ndarray | Levels
+
+
+def from_arrow(column: Any) -> Column:
+    import pyarrow as pa
+
+    kind = column.type
+    if pa.types.is_decimal(kind) or pa.types.is_float16(kind):
+        return column.cast(pa.float64()).to_numpy()
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind):
+        return column.to_numpy()
+    encoded = column.cast(pa.large_string()).combine_chunks().dictionary_encode()
+    return _sorted_levels(encoded.indices.fill_null(MISSING).to_numpy(), encoded.dictionary.to_pylist())
+
+
+def _sorted_levels(codes: np.ndarray, names: Sequence[str]) -> Levels:
+    """Levels in alphabetical order and without surrounding spaces, so that neither row order nor padding matters."""
+    ordered = sorted({name.strip() for name in names} - {""})
+    position = {name: at for at, name in enumerate(ordered)}
+    return Levels(np.array([*(position.get(name.strip(), MISSING) for name in names), MISSING], np.int32).take(codes), ordered)
+
+
+def missing(column: Column) -> np.ndarray:
+    return column.codes == MISSING if isinstance(column, Levels) else np.isnan(column)
+
+
+def take(column: Column, rows: np.ndarray) -> Column:
+    return Levels(column.codes[rows], column.names) if isinstance(column, Levels) else column[rows]
+
+
+def as_levels(column: Column) -> Levels:
+    """The levels that occur. Numbers are in numeric order."""
+    if isinstance(column, Levels):
+        used = np.bincount(column.codes + 1, minlength=len(column.names) + 1)[1:] > 0
+        if used.all():
+            return column
+        codes = np.append(used.cumsum() - 1, MISSING).astype(np.int32)[column.codes]
+        return Levels(codes, [name for name, occurs in zip(column.names, used, strict=True) if occurs])
+    absent = np.isnan(column)
+    values = np.unique(column[~absent])
+    codes = np.where(absent, MISSING, values.searchsorted(column)).astype(np.int32)
+    return Levels(codes, [str(value + 0).removesuffix(".0") for value in values])
+
+
+def joined(first: Column, second: Column) -> Column:
+    if not isinstance(first, Levels) and not isinstance(second, Levels):
+        return np.concatenate([first, second])
+    a, b = as_levels(first), as_levels(second)
+    codes = np.concatenate([a.codes, np.where(b.codes == MISSING, MISSING, b.codes + len(a.names))])
+    return _sorted_levels(codes, a.names + b.names)
