@@ -1,0 +1,39 @@
+"""The `crossedge` command: a thin skin over the stored API. It imports nothing heavy until a command runs."""
+
+import click
+
+from crossedge import __version__
+from crossedge.cli import analyses, data
+
+
+@click.group(
+    commands=[*data.COMMANDS, *analyses.COMMANDS],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(__version__, prog_name="crossedge")
+def crossedge() -> None:
+    """Do these samples differ, how low can a classifier's error go, and which columns matter?
+
+    SOURCE is a stored dataset's name, or a file, which is imported on first use and again when it changes.
+
+    \b
+      crossedge compare wdbc.csv --by diagnosis
+      crossedge bayes wdbc.csv --label diagnosis --target 0.05
+    """
+
+
+def main() -> None:
+    """Run the command. Every mistake in its use is told in one line."""
+    try:
+        status = crossedge.main(prog_name="crossedge", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        status = error.exit_code
+    except click.ClickException as error:
+        hint = f" See `{error.ctx.command_path} --help`." if isinstance(error, click.UsageError) and error.ctx else ""
+        click.echo(f"Error: {' '.join(error.format_message().split())}{hint}", err=True)
+        status = error.exit_code
+    except click.Abort:
+        click.echo("Interrupted. The database is intact, and a job of many trees resumes where it stopped.", err=True)
+        status = 130
+    raise SystemExit(status)

@@ -29,7 +29,9 @@ def find_name(name: str, names: Collection[str], kind: str) -> str:
         return folded[name.casefold()]
     if near := difflib.get_close_matches(name.casefold(), folded, n=1):
         raise InputError(f"There is no {kind} {name!r}; did you mean {folded[near[0]]!r}?")
-    raise InputError(f"There is no {kind} {name!r}; " + (f"choose from {listed(names)}." if names else "add one first."))
+    raise InputError(
+        f"There is no {kind} {name!r}; " + (f"choose from {listed(names)}." if names else "add one first.")
+    )
 
 
 def listed(names: Collection[str], most: int = 8) -> str:

@@ -79,7 +79,9 @@ class SpanningTree(Result):
         self.graph.export(path)
 
     def summary(self) -> str:
-        return f"{self.edge_count:,} edges join the {self.rows:,} rows, with a total length of {self.total_length:,.4f}."
+        return (
+            f"{self.edge_count:,} edges join the {self.rows:,} rows, with a total length of {self.total_length:,.4f}."
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,7 +131,9 @@ class BayesError(Result):
     curve: Records  #: the leading rule's risk and error, and the tree's cross rate, on nested subsamples
 
     def summary(self) -> str:
-        span = f"{self.lower:.1%} and {self.upper:.1%}" if self.upper > 0.01 else f"{self.lower:.3%} and {self.upper:.3%}"
+        span = (
+            f"{self.lower:.1%} and {self.upper:.1%}" if self.upper > 0.01 else f"{self.lower:.3%} and {self.upper:.3%}"
+        )
         if self.quick:
             text = f"The large-sample bounds put the least possible error between {span}; at real sizes both run high."
         else:
@@ -250,7 +254,9 @@ class Fisher(Result):
     def summary(self) -> str:
         if self.cramer_rao is None:
             return "Some combination of the parameters leaves no trace in these samples, so it can't be estimated."
-        floors = ", ".join(f"{self.cramer_rao[at][at] ** 0.5:.3g}/√n for {name}" for at, name in enumerate(self.parameters))
+        floors = ", ".join(
+            f"{self.cramer_rao[at][at] ** 0.5:.3g}/√n for {name}" for at, name in enumerate(self.parameters)
+        )
         return f"From n rows, no unbiased estimate has a standard error below {floors}."
 
 
@@ -263,7 +269,11 @@ class Suspects(Result):
     regions: Records  #: for two groups, connected regions where one dominates
 
     def summary(self) -> str:
-        regions = f" One group dominates in {len(self.regions)} region{'s' * (len(self.regions) > 1)}." if self.regions else ""
+        regions = (
+            f" One group dominates in {len(self.regions)} region{'s' * (len(self.regions) > 1)}."
+            if self.regions
+            else ""
+        )
         return f"{self.count:,} of {self.rows:,} rows lie among neighbours that favour another label.{regions}"
 
 

@@ -25,8 +25,12 @@ def bayes(table: Table, *, label: str, quick: bool = False, target: float | None
     quick: give only the large-sample plug-in bounds from one tree, without the search for held-out evidence.
     target: an error rate, to be judged `reachable`, `unlikely` or `undecided`.
     """
-    require(target is None or 0 <= target <= 1, f"The target is {target}; give an error rate from 0 to 1, such as 0.05.")
-    require(target is None or not quick, "The quick bounds can't judge a target, since they run high; leave out --quick.")
+    require(
+        target is None or 0 <= target <= 1, f"The target is {target}; give an error rate from 0 to 1, such as 0.05."
+    )
+    require(
+        target is None or not quick, "The quick bounds can't judge a target, since they run high; leave out --quick."
+    )
     sample = Sample(table, options, [label], layers=1, least=4 if quick else 10)
     classes = sample.classes()
     sizes = np.bincount(classes.codes)
@@ -65,7 +69,9 @@ def shuffled_rows(sample: Sample, labels: np.ndarray, classes: int, among: np.nd
     from crossedge.statistics.draws import shuffled
 
     pool = slice(None) if among is None else among
-    order = np.arange(len(labels))[pool][shuffled(sample.points[pool], sample.options.seed, labels[pool])[: most_rows(classes)]]
+    order = np.arange(len(labels))[pool][
+        shuffled(sample.points[pool], sample.options.seed, labels[pool])[: most_rows(classes)]
+    ]
     scaled = sample.points[order].astype(np.float64)
     raw = sample.space.unscaled({name: take(one, order) for name, one in sample.columns.items()}).astype(np.float64)
     if sample.space.map or sample.space.metric == "cosine":  # the question is about the space, which forgets something
@@ -89,9 +95,15 @@ def _search(sample: Sample, classes: Levels, rate: float) -> dict[str, Any]:
     for point in curve:
         size = point["rows"]
         whole = size == len(classes.codes)
-        point["cross_rate"] = rate if whole else cross_edges(tree_of(rows.scaled[:size]), rows.labels[:size], count) / size
+        point["cross_rate"] = (
+            rate if whole else cross_edges(tree_of(rows.scaled[:size]), rows.labels[:size], count) / size
+        )
     with serial_blas:
-        classical = gaussian.classical_bounds(gaussian.Model(leading_components(rows.scaled, 100), rows.labels)) if count <= MOST_GAUSSIAN else {}
+        classical = (
+            gaussian.classical_bounds(gaussian.Model(leading_components(rows.scaled, 100), rows.labels))
+            if count <= MOST_GAUSSIAN
+            else {}
+        )
     return {
         "lower": min(lower.value, upper.value),
         "upper": upper.value,

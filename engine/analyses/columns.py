@@ -38,7 +38,9 @@ def _sorted_levels(codes: np.ndarray, names: Sequence[str]) -> Levels:
     """Levels in alphabetical order and without surrounding spaces, so that neither row order nor padding matters."""
     ordered = sorted({name.strip() for name in names} - {""})
     position = {name: at for at, name in enumerate(ordered)}
-    return Levels(np.array([*(position.get(name.strip(), MISSING) for name in names), MISSING], np.int32).take(codes), ordered)
+    return Levels(
+        np.array([*(position.get(name.strip(), MISSING) for name in names), MISSING], np.int32).take(codes), ordered
+    )
 
 
 def missing(column: Column) -> np.ndarray:

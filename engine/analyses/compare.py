@@ -43,13 +43,15 @@ def compare(
     permutations: relabellings for the p-value; 0 for none. By default 999 where the normal law is poor.
     """
     test = find_name(test, TESTS, "test")
-    require(by != SIDE or SIDE in table.kinds, "Say what to compare: a column with --by, or a second table.")
+    require((by == SIDE) == (SIDE in table.kinds), "Say what to compare: either a column with --by, or a second table.")
     require(permutations is None or permutations >= 0, f"permutations is {permutations}; give 0 or more.")
     sample = Sample(table, options, [by], layers=check_layers(k))
     groups = sample.classes()
     groups = groups._replace(names=list(sides)) if sides else groups
     sizes = np.bincount(groups.codes)
-    require(test != "max" or len(sizes) == 2, f"The max test takes two groups, not {len(sizes)}; use --test generalized.")
+    require(
+        test != "max" or len(sizes) == 2, f"The max test takes two groups, not {len(sizes)}; use --test generalized."
+    )
     require(2 * k < len(groups.codes), f"{len(groups.codes)} rows are too few for {k} trees; lower --k.")
     count = default_permutations(sizes, sample.tree().points) if permutations is None else permutations
     tree = sample.tree(ordered=count > 0 or 2 < len(sizes) <= MOST_PAIRED)
@@ -84,7 +86,13 @@ def _pairs(sample: Sample, groups: Levels, test: str, permutations: int | None) 
     from crossedge.trees.grow import tree_of
 
     pairs = list(itertools.combinations(range(len(groups.names)), 2))
-    points, codes, layers, seed, subtree = sample.points, groups.codes, sample.layers, sample.options.seed, sample.table.subtree()
+    points, codes, layers, seed, subtree = (
+        sample.points,
+        groups.codes,
+        sample.layers,
+        sample.options.seed,
+        sample.table.subtree(),
+    )
     names = ["cross_edges", "statistic", "divergence", "pvalue"]
 
     def step(number: int) -> list[float]:

@@ -15,7 +15,13 @@ from crossedge.statistics import information
 
 
 def dependence(
-    table: Table, *, target: str | None = None, proportion: float = 0.5, permutations: int = 10, alpha: float = 0.05, **options: Any
+    table: Table,
+    *,
+    target: str | None = None,
+    proportion: float = 0.5,
+    permutations: int = 10,
+    alpha: float = 0.05,
+    **options: Any,
 ) -> Dependence:
     """Estimate the HP mutual information of every pair of features, with their Chow-Liu tree and groups.
 
@@ -29,7 +35,9 @@ def dependence(
     check(proportion, permutations, options)
     require(0 < alpha < 1, f"alpha is {alpha}; give a rate between 0 and 1.")
     targets = [find_name(target, table.kinds, "column")] if target else []
-    names, left_out = features.choose(table, options.get("features"), options.get("exclude"), targets, features.numeric_texts(table))
+    names, left_out = features.choose(
+        table, options.get("features"), options.get("exclude"), targets, features.numeric_texts(table)
+    )
     sample = Sample(table, options | {"features": names + targets, "exclude": None}, least=LEAST_ROWS)
     sample.left_out = left_out
     pairs = list(itertools.product(names, targets) if targets else itertools.combinations(names, 2))
@@ -46,19 +54,25 @@ def dependence(
             matrix = np.hstack([x, y])
             keys = row_keys(matrix, seed)
             draws = (information.split_and_permute(matrix, x.shape[1], keys, kept, at) for at in range(permutations))
-            found = information.combine(np.array([information.measure(tree_of(points), partner) for points, partner in draws]), proportion)
+            found = information.combine(
+                np.array([information.measure(tree_of(points), partner) for points, partner in draws]), proportion
+            )
         return [found.estimate, found.unclipped, found.pvalue]
 
     key = ["dependence", sample.digest(), owners.tolist(), bool(targets), proportion, permutations, seed]
     values = table.steps(key, len(pairs), step, "Pairs of columns")
     records = [
         {"x": x, "y": y, "estimate": row[0], "unclipped": row[1], "pvalue": row[2], "adjusted_pvalue": adjusted}
-        for (x, y), row, adjusted in zip(pairs, values.tolist(), information.false_discovery(values[:, 2]).tolist(), strict=True)
+        for (x, y), row, adjusted in zip(
+            pairs, values.tolist(), information.false_discovery(values[:, 2]).tolist(), strict=True
+        )
     ]
     records.sort(key=lambda record: -record["unclipped"])
     graph = pair_graph(sample.features, records)
     spanning = graph.spanning_tree(weights=[2 - record["unclipped"] for record in records], return_tree=False)
-    linked = graph.subgraph_edges(graph.es.select(adjusted_pvalue_le=alpha), delete_vertices=False).connected_components()
+    linked = graph.subgraph_edges(
+        graph.es.select(adjusted_pvalue_le=alpha), delete_vertices=False
+    ).connected_components()
     return Dependence(
         **sample.common(),
         pairs=records,

@@ -32,8 +32,12 @@ def as_numbers(name: str, column: Levels, ids: np.ndarray) -> np.ndarray:
     words = [at for at, level in enumerate(column.names) if not _NUMBER.fullmatch(level)]
     if words and len(rows := np.flatnonzero(np.isin(column.codes, words))):
         word, row = column.names[column.codes[rows[0]]], ids[rows[0]]
-        raise InputError(f"Column {name!r} is numeric, but {row_name(row)} holds {word!r}; correct it, or --exclude the column.")
-    return np.array([*(float(level) if _NUMBER.fullmatch(level) else np.nan for level in column.names), np.nan])[column.codes]
+        raise InputError(
+            f"Column {name!r} is numeric, but {row_name(row)} holds {word!r}; correct it, or --exclude the column."
+        )
+    return np.array([*(float(level) if _NUMBER.fullmatch(level) else np.nan for level in column.names), np.nan])[
+        column.codes
+    ]
 
 
 def row_name(row: int) -> str:
@@ -43,21 +47,29 @@ def row_name(row: int) -> str:
 def resolve(patterns: Names, table: Table, usual: Sequence[str]) -> list[str]:
     """The columns that names and globs stand for. A glob chooses among the `usual` ones."""
     if isinstance(patterns, str):
-        patterns = [patterns] if patterns in table.kinds else [part.strip() for part in patterns.split(",") if part.strip()]
+        patterns = (
+            [patterns] if patterns in table.kinds else [part.strip() for part in patterns.split(",") if part.strip()]
+        )
     names, found = [name for name in table.kinds if name != SIDE], []
     for pattern in map(str, patterns if patterns is not None else []):
         if pattern not in table.kinds and set(pattern) & set("*?["):
             matches = [name for name in usual if fnmatch.fnmatchcase(name.casefold(), pattern.casefold())]
-            require(matches, f"No numeric column matches {pattern!r}; check the pattern, and name text columns in full.")
+            require(
+                matches, f"No numeric column matches {pattern!r}; check the pattern, and name text columns in full."
+            )
             found += matches
         else:
             found.append(pattern if pattern in table.kinds else find_name(pattern, names, "column"))
     return list(dict.fromkeys(found))
 
 
-def choose(table: Table, features: Names, exclude: Names, labels: Sequence[str], numeric: set[str]) -> tuple[list[str], dict[str, str]]:
+def choose(
+    table: Table, features: Names, exclude: Names, labels: Sequence[str], numeric: set[str]
+) -> tuple[list[str], dict[str, str]]:
     """Return the features, and the columns that the default leaves out, each with its reason."""
-    reasons = {name: kind for name, kind in table.kinds.items() if kind != "number" and name not in numeric} | table.aside
+    reasons = {
+        name: kind for name, kind in table.kinds.items() if kind != "number" and name not in numeric
+    } | table.aside
     others = [name for name in table.kinds if name not in labels and name != SIDE]
     usual = [name for name in others if name not in reasons]
     excluded = set(resolve(exclude, table, list(table.kinds)))
@@ -65,4 +77,6 @@ def choose(table: Table, features: Names, exclude: Names, labels: Sequence[str],
     for name in chosen:
         require(name not in labels, f"Column {name!r} is the label, so it can't be a feature too; leave it out.")
     require(chosen, "No column is left to use; name some with --features (text columns are then one-hot encoded).")
-    return chosen, {name: reasons[name] for name in others if name in reasons and name not in excluded} if features is None else {}
+    return chosen, {
+        name: reasons[name] for name in others if name in reasons and name not in excluded
+    } if features is None else {}

@@ -33,15 +33,27 @@ def fisher(table: Table, *, parameters: Names, **options: Any) -> Fisher:
     require(names, "Name the columns of parameter values with --parameters.")
     sample = Sample(table, options, names)
     columns = [sample.column(at) for at in range(len(names))]
-    values = [features.as_numbers(name, one, sample.ids) if isinstance(one, Levels) else one for name, one in zip(names, columns, strict=True)]
-    settings, setting, sizes = np.unique(np.column_stack(values).astype(np.float64), axis=0, return_inverse=True, return_counts=True)
-    require(sizes.min() >= LEAST_ROWS, f"A parameter setting has {sizes.min()} rows; draw at least {LEAST_ROWS} at each.")
+    values = [
+        features.as_numbers(name, one, sample.ids) if isinstance(one, Levels) else one
+        for name, one in zip(names, columns, strict=True)
+    ]
+    settings, setting, sizes = np.unique(
+        np.column_stack(values).astype(np.float64), axis=0, return_inverse=True, return_counts=True
+    )
+    require(
+        sizes.min() >= LEAST_ROWS, f"A parameter setting has {sizes.min()} rows; draw at least {LEAST_ROWS} at each."
+    )
     pairs = np.column_stack(np.triu_indices(len(settings), 1))
-    pairs = pairs[np.random.default_rng(sample.options.seed).permutation(len(pairs))[: max(MOST_PAIRS, 4 * len(names) ** 2)]]
+    pairs = pairs[
+        np.random.default_rng(sample.options.seed).permutation(len(pairs))[: max(MOST_PAIRS, 4 * len(names) ** 2)]
+    ]
     steps = settings[pairs[:, 0]] - settings[pairs[:, 1]]
     spans = np.ptp(settings, axis=0)
     enough = spans.all() and np.linalg.matrix_rank(method.design(steps / spans)) == len(names) * (len(names) + 1) // 2
-    require(enough, "The settings don't vary in enough directions; draw at a centre and one step along each parameter, at least.")
+    require(
+        enough,
+        "The settings don't vary in enough directions; draw at a centre and one step along each parameter, at least.",
+    )
     points = sample.points
 
     def step(number: int) -> list[float]:
@@ -53,7 +65,9 @@ def fisher(table: Table, *, parameters: Names, **options: Any) -> Fisher:
 
     key = ["fisher", int(salted(row_digests(points), setting).sum()), len(names), sample.options.seed]
     found, squared, errors = table.steps(key, len(pairs), step, "Pairs of settings").T
-    require(found.min() < 0.9, "The samples barely overlap, so they say nothing of small steps; draw at closer settings.")
+    require(
+        found.min() < 0.9, "The samples barely overlap, so they say nothing of small steps; draw at closer settings."
+    )
     matrix = method.fit(steps, squared, errors)
     regular = np.linalg.cond(matrix * np.outer(spans, spans)) < 1e6
     fitted = method.design(steps) @ matrix.ravel()
@@ -63,7 +77,10 @@ def fisher(table: Table, *, parameters: Names, **options: Any) -> Fisher:
         information=matrix.tolist(),
         cramer_rao=np.linalg.inv(matrix).tolist() if regular else None,
         settings=len(settings),
-        pairs=[dict(zip(("divergence", "measured", "fitted"), row, strict=True)) for row in np.column_stack([found, squared, fitted]).tolist()],
+        pairs=[
+            dict(zip(("divergence", "measured", "fitted"), row, strict=True))
+            for row in np.column_stack([found, squared, fitted]).tolist()
+        ],
     )
 
 
@@ -81,7 +98,9 @@ def simulate(sampler: Callable[..., Any], theta: Any, rows: int, seed: int) -> t
                 break
             axis *= np.clip(np.sqrt(0.13 / max(found, 1e-3)), 0.25, 2)
         else:
-            raise InputError(f"No step in parameter {at} changes the samples moderately; check that the sampler uses it.")
+            raise InputError(
+                f"No step in parameter {at} changes the samples moderately; check that the sampler uses it."
+            )
     diagonals = [(a + sign * b) / np.sqrt(2) for a, b in itertools.combinations(axes, 2) for sign in (-1, 1)]
     settings = [centre + sign * step for step in [*axes, *diagonals] for sign in (-1, 1)] * (1 if len(axes) > 1 else 4)
     draws = [np.asarray(sampler(setting, rows, rng)) for setting in settings]

@@ -30,7 +30,12 @@ def _spanning(sample: Sample) -> SpanningTree:
     found = sample.tree()
     rows = RowTree(found, sample.ids, sample.table.attributes())
     return SpanningTree(
-        **sample.common(), total_length=rows.total_length, points=found.points, edge_count=total_edges(found), k=sample.layers, graph=rows
+        **sample.common(),
+        total_length=rows.total_length,
+        points=found.points,
+        edge_count=total_edges(found),
+        k=sample.layers,
+        graph=rows,
     )
 
 
@@ -56,7 +61,10 @@ def graph(
     k: inspect the k-MST.
     """
     require(cut is None or components is None, "Give --cut or --components, not both.")
-    require(components is None or (components >= 1 and k == 1), "--components takes a number from 1, and one tree; check it and --k.")
+    require(
+        components is None or (components >= 1 and k == 1),
+        "--components takes a number from 1, and one tree; check it and --k.",
+    )
     require(steps >= 0, f"steps is {steps}; give 0 or more.")
     sample = Sample(table, options, [label] if label else [], layers=check_layers(k), least=2)
     classes = sample.classes() if label else None
@@ -82,24 +90,41 @@ def graph(
 
     degrees = np.array(network.degree())
     hubs = np.argsort(-degrees, kind="stable")[:LISTED].tolist()
-    fields: dict[str, Any] = {"path": [], "neighbourhood": [], "component_count": None, "components": [], "class_edges": []}
+    fields: dict[str, Any] = {
+        "path": [],
+        "neighbourhood": [],
+        "component_count": None,
+        "components": [],
+        "class_edges": [],
+    }
     if path:
-        fields["path"] = reach(vertex(path[0]), network.get_shortest_paths(vertex(path[0]), vertex(path[1]), weights="length")[0])
+        fields["path"] = reach(
+            vertex(path[0]), network.get_shortest_paths(vertex(path[0]), vertex(path[1]), weights="length")[0]
+        )
     if around is not None:
         fields["neighbourhood"] = reach(vertex(around), network.neighborhood(vertex(around), steps))
     if cut is not None or components:
-        kept = max(0, len(whole.lengths) + 1 - components) if components else int(np.count_nonzero(whole.lengths <= cut))
+        kept = (
+            max(0, len(whole.lengths) + 1 - components) if components else int(np.count_nonzero(whole.lengths <= cut))
+        )
         pieces = network.subgraph_edges(range(kept), delete_vertices=False).connected_components()
         largest = sorted(pieces, key=len, reverse=True)[: max(LISTED, components or 0)]
-        fields |= {"component_count": len(pieces), "components": describe([min(one) for one in largest], rows=[len(one) for one in largest])}
+        fields |= {
+            "component_count": len(pieces),
+            "components": describe([min(one) for one in largest], rows=[len(one) for one in largest]),
+        }
     if classes:
         matrix = np.triu(mixing(sample.tree(), classes.codes, len(classes.names)), 1)
         touching = sorted(zip(*np.nonzero(matrix), strict=True), key=lambda pair: -matrix[pair])
-        fields["class_edges"] = [{"a": classes.names[a], "b": classes.names[b], "edges": float(matrix[a, b])} for a, b in touching]
+        fields["class_edges"] = [
+            {"a": classes.names[a], "b": classes.names[b], "edges": float(matrix[a, b])} for a, b in touching
+        ]
     return Graph(
         **{one.name: getattr(whole, one.name) for one in dataclasses.fields(whole)},
         **fields,
-        degrees=[{"degree": degree, "rows": count} for degree, count in enumerate(np.bincount(degrees).tolist()) if count],
+        degrees=[
+            {"degree": degree, "rows": count} for degree, count in enumerate(np.bincount(degrees).tolist()) if count
+        ],
         hubs=describe(hubs, degree=degrees[hubs].tolist()),
     )
 
@@ -114,7 +139,13 @@ def sketch(table: Table, *, label: str, **options: Any) -> Sketch:
     rows = shuffled(sample.points, sample.options.seed, classes.codes)[:SKETCH_ROWS]
     drawn = RowTree(tree_of(sample.points[rows]))
     table.did("built")
-    return Sketch(**sample.common(), classes=classes.names, positions=layout(drawn).round(3).tolist(), labels=classes.codes[rows].tolist(), edges=drawn.edges.tolist())
+    return Sketch(
+        **sample.common(),
+        classes=classes.names,
+        positions=layout(drawn).round(3).tolist(),
+        labels=classes.codes[rows].tolist(),
+        edges=drawn.edges.tolist(),
+    )
 
 
 def layout(drawn: RowTree) -> np.ndarray:

@@ -21,7 +21,10 @@ def check(proportion: float, permutations: int, options: dict[str, Any]) -> None
     require(0.01 <= proportion <= 0.99, f"The proportion is {proportion}; give one from 0.01 to 0.99.")
     require(permutations >= 1, f"permutations is {permutations}; give 1 or more.")
     mixes = options.get("metric", "euclidean").lower() == "cosine" or options.get("representation")
-    require(not mixes, "The cosine metric and representations mix the columns, which makes them dependent; leave that option out.")
+    require(
+        not mixes,
+        "The cosine metric and representations mix the columns, which makes them dependent; leave that option out.",
+    )
 
 
 def check_trees(points: np.ndarray, trees: float) -> None:
@@ -33,7 +36,9 @@ def check_trees(points: np.ndarray, trees: float) -> None:
         check_time(trees * cost(distinct(points)[0]), f"{trees:,.0f} trees of {len(points):,} rows")
 
 
-def mi(table: Table, *, x: Names, y: Names, proportion: float = 0.5, permutations: int = 20, **options: Any) -> Information:
+def mi(
+    table: Table, *, x: Names, y: Names, proportion: float = 0.5, permutations: int = 20, **options: Any
+) -> Information:
     """Estimate the HP mutual information of two groups of columns, by split and permute.
 
     x, y: the two groups; text columns are one-hot encoded.
@@ -58,11 +63,18 @@ def mi(table: Table, *, x: Names, y: Names, proportion: float = 0.5, permutation
         values = table.replicates(sample, ["mi", width, proportion, seed], permutations, draw, information.measure)
         estimate, each = information.combine(values, proportion), (1 - values[:, 0] / values[:, 1]).tolist()
     return Information(
-        **sample.common(), **estimate._asdict(), proportion=proportion, permutations=permutations, computed=table.computed, replicates=each
+        **sample.common(),
+        **estimate._asdict(),
+        proportion=proportion,
+        permutations=permutations,
+        computed=table.computed,
+        replicates=each,
     )
 
 
-def copula(table: Table, *, proportion: float = 0.5, permutations: int = 5, simulations: int | None = None, **options: Any) -> CopulaDependence:
+def copula(
+    table: Table, *, proportion: float = 0.5, permutations: int = 5, simulations: int | None = None, **options: Any
+) -> CopulaDependence:
     """Estimate the total dependence of the features, from their ranks against uniform points.
 
     proportion: the rows' share p among the rows and the uniform points.
@@ -82,9 +94,20 @@ def copula(table: Table, *, proportion: float = 0.5, permutations: int = 5, simu
     if points.shape[1] > 1:
         ranks, shape = method.random_ranks(points, seed), (len(points), points.shape[1])
         check_trees(ranks, permutations * (count + 1) / proportion)
-        raw = table.steps(["copula", sample.digest(), others, seed], permutations, lambda at: [method.raw_estimate(ranks, others, seed, at)], "Replicates")
+        raw = table.steps(
+            ["copula", sample.digest(), others, seed],
+            permutations,
+            lambda at: [method.raw_estimate(ranks, others, seed, at)],
+            "Replicates",
+        )
         key = ["copula null", shape, others, seed, permutations]
-        null = table.steps(key, count, lambda at: [method.null_estimate(shape, others, seed, permutations, at)], "Simulating the null", shared=True)
+        null = table.steps(
+            key,
+            count,
+            lambda at: [method.null_estimate(shape, others, seed, permutations, at)],
+            "Simulating the null",
+            shared=True,
+        )
         estimate, bias = method.calibrate(raw[:, 0], null[:, 0], len(points), others), float(null.mean())
         each = ((raw[:, 0] - bias) / (1 - bias)).tolist()
     phi_squared, renyi = method.implied_bounds(estimate.estimate, proportion)

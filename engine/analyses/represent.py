@@ -38,12 +38,19 @@ def represent(
     from crossedge.statistics.draws import shuffled
 
     family, transfers = find_name(family, [*FAMILIES, "all"], "family"), SIDE in table.kinds
-    require(not transfers or family == "subset", "Only columns can be chosen to transfer to a domain; add --family subset.")
-    require(all(cost is None or cost >= 1 for cost in (dimension, max_dimension)), "A dimension is below 1; give 1 or more.")
+    require(
+        not transfers or family == "subset", "Only columns can be chosen to transfer to a domain; add --family subset."
+    )
+    require(
+        all(cost is None or cost >= 1 for cost in (dimension, max_dimension)), "A dimension is below 1; give 1 or more."
+    )
     require(penalty is None or penalty >= 0, f"The penalty is {penalty}; give 0 or more.")
     require(not options.get("representation"), "A representation can't be built on another; leave that option out.")
     sample = Sample(table, options, [SIDE], carry=[label]) if transfers else Sample(table, options, [label])
-    require(sample.space.scale != "rank", "Ranks belong to the rows at hand, so they can't apply to new data; use --scale robust.")
+    require(
+        sample.space.scale != "rank",
+        "Ranks belong to the rows at hand, so they can't apply to new data; use --scale robust.",
+    )
     classes, seed = sample.classes(int(transfers)), sample.options.seed
     inside, points, domain = classes.codes != MISSING, sample.points.astype(np.float64, copy=False), None
     if transfers:
@@ -74,7 +81,10 @@ def transform(space: dict[str, Any], data: Any) -> np.ndarray:
     table = MemoryTable.of(data)
     if as_matrix(data) is not None:
         count = len(space["features"])
-        require(len(table.columns) == count, f"The array has {len(table.columns)} columns; give the {count} that were fitted.")
+        require(
+            len(table.columns) == count,
+            f"The array has {len(table.columns)} columns; give the {count} that were fitted.",
+        )
         table = MemoryTable(dict(zip(space["features"], table.columns.values(), strict=True)), {})
     return transform_table(space, table)[1]
 

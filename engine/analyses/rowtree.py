@@ -53,7 +53,9 @@ class RowTree:
         """A graph with a vertex for each row, which carries its `row_id` and its columns; edges carry `length`."""
         import igraph
 
-        graph = igraph.Graph(len(self.ids), positions(self.ids, self.edges), edge_attrs={"length": self.lengths.tolist()})
+        graph = igraph.Graph(
+            len(self.ids), positions(self.ids, self.edges), edge_attrs={"length": self.lengths.tolist()}
+        )
         if columns and self._attributes:
             ids, found = self._attributes()
             rows = positions(ids, self.ids)
@@ -75,4 +77,6 @@ class RowTree:
             with replacing(path) as temporary:
                 graph.write_graphml(str(temporary))
         else:
-            write_table(path, {"source": self.edges[:, 0], "target": self.edges[:, 1], "length": self.lengths}, also=".graphml")
+            write_table(
+                path, {"source": self.edges[:, 0], "target": self.edges[:, 1], "length": self.lengths}, also=".graphml"
+            )

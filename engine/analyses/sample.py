@@ -50,7 +50,14 @@ class Sample:
     """Reading is as late as can be: with a stored tree, the features may never be read at all."""
 
     def __init__(
-        self, table: Table, given: dict[str, Any], labels: Sequence[str] = (), *, layers: int = 0, least: int = 4, carry: Sequence[str] = ()
+        self,
+        table: Table,
+        given: dict[str, Any],
+        labels: Sequence[str] = (),
+        *,
+        layers: int = 0,
+        least: int = 4,
+        carry: Sequence[str] = (),
     ) -> None:
         """`labels` must be present in a row and `carry` need not; `layers` says how much of a tree will be asked for."""
         self.table, self.options, self.layers, self.least = table, Options.of(given), layers, least
@@ -58,13 +65,20 @@ class Sample:
         options, self.label_names = self.options, [find_name(name, table.kinds, "column") for name in [*labels, *carry]]
         self._numeric = feature_rules.numeric_texts(table)
         fixed = options.representation
-        require(not fixed or options.features is options.exclude is options.scale is None, "A representation fixes the features and scale; leave those options out.")
+        require(
+            not fixed or options.features is options.exclude is options.scale is None,
+            "A representation fixes the features and scale; leave those options out.",
+        )
         named = fixed["features"] if fixed else options.features
-        self.features, self.left_out = feature_rules.choose(table, named, options.exclude, self.label_names, self._numeric)
+        self.features, self.left_out = feature_rules.choose(
+            table, named, options.exclude, self.label_names, self._numeric
+        )
         metric = find_name(options.metric, METRICS, "metric")
         scale = find_name(options.scale or ("none" if metric == "cosine" else "standard"), SCALES, "scale")
         self._all_ids, self._labels = table.read(self.label_names)
-        self._absent = {name: gaps for name in self.label_names[: len(labels)] if (gaps := missing(self._labels[name])).any()}
+        self._absent = {
+            name: gaps for name in self.label_names[: len(labels)] if (gaps := missing(self._labels[name])).any()
+        }
         self.request = Request(self.features, scale, metric, fixed, list(self._absent))
         self._tree: Tree | None = None
         self._loaded = False
@@ -85,7 +99,10 @@ class Sample:
     def _load(self) -> None:
         check_memory(len(self._all_ids), len(self.features), copies=3)
         ids, columns = self.table.read(self.features)
-        require(np.array_equal(ids, self._all_ids), "The filter picks other rows each time; use --sample for a random subset.")
+        require(
+            np.array_equal(ids, self._all_ids),
+            "The filter picks other rows each time; use --sample for a random subset.",
+        )
         absent, levels = dict(self._absent), (self.options.representation or {}).get("levels")
         for name, column in columns.items():
             if isinstance(column, Levels) and (name in self._numeric if levels is None else name not in levels):
@@ -93,17 +110,26 @@ class Sample:
             if isinstance(column, Levels) or (column.dtype.kind == "f" and not np.isfinite(column).all()):
                 absent[name] = missing(column)
                 if isinstance(column, np.ndarray) and len(rows := np.flatnonzero(np.isinf(column))):
-                    raise InputError(f"Column {name!r} is infinite in {feature_rules.row_name(ids[rows[0]])}; correct it or filter it out.")
+                    raise InputError(
+                        f"Column {name!r} is infinite in {feature_rules.row_name(ids[rows[0]])}; correct it or filter it out."
+                    )
         complete = ~np.logical_or.reduce([np.zeros(len(ids), bool), *absent.values()])
         self._keep(complete)
         if len(self.ids) < self.least:
             worst = max(absent, key=lambda name: absent[name].sum()) if self.dropped else None
-            why = f"; column {worst!r} is missing in {absent[worst].sum():,} rows, so --exclude it" if worst else "; give more rows"
+            why = (
+                f"; column {worst!r} is missing in {absent[worst].sum():,} rows, so --exclude it"
+                if worst
+                else "; give more rows"
+            )
             raise InputError(f"There are {len(self.ids)} usable rows, and this needs at least {self.least}{why}.")
         if self.options.sample and not self.table.sampled and len(self.ids) > self.options.sample:
             from crossedge.statistics.draws import shuffled
 
-            content = [np.nan_to_num(one.codes if isinstance(one, Levels) else one) for one in map(self._kept, (columns | self._labels).values())]
+            content = [
+                np.nan_to_num(one.codes if isinstance(one, Levels) else one)
+                for one in map(self._kept, (columns | self._labels).values())
+            ]
             order = shuffled(np.column_stack(content).astype(np.float64), self.options.seed)
             self._rows = np.sort(np.flatnonzero(complete)[order[: self.options.sample]])
             self.ids = ids[self._rows]
@@ -113,7 +139,10 @@ class Sample:
         }
         for name, column in self._columns.items():
             if isinstance(column, Levels):
-                require(len(column.names) <= MOST_LEVELS, f"Column {name!r} has {len(column.names):,} levels, above the limit of {MOST_LEVELS:,}; leave it out.")
+                require(
+                    len(column.names) <= MOST_LEVELS,
+                    f"Column {name!r} has {len(column.names):,} levels, above the limit of {MOST_LEVELS:,}; leave it out.",
+                )
                 check_memory(len(self.ids), len(column.names), copies=2)
         self._space = self.table.space(self.request, self._columns, self.options.refit, self.layers)
         self._loaded = True
@@ -152,15 +181,29 @@ class Sample:
         if name == SIDE:
             require(count == 2, "One of the two tables has no usable row; check their columns and the filter.")
             return levels
-        require(count > 1, f"Column {name!r} holds one class, {listed(levels.names)}; choose a column or rows with two or more.")
-        require(count <= max(2, rows / 2), f"Column {name!r} has {count:,} distinct values in {rows:,} rows, so it is no class label; choose another, or bin it with `relabel`.")
-        require(count <= MOST_CLASSES, f"Column {name!r} has {count:,} classes, above the limit of {MOST_CLASSES:,}; merge some with `relabel`.")
+        require(
+            count > 1,
+            f"Column {name!r} holds one class, {listed(levels.names)}; choose a column or rows with two or more.",
+        )
+        require(
+            count <= max(2, rows / 2),
+            f"Column {name!r} has {count:,} distinct values in {rows:,} rows, so it is no class label; choose another, or bin it with `relabel`.",
+        )
+        require(
+            count <= MOST_CLASSES,
+            f"Column {name!r} has {count:,} classes, above the limit of {MOST_CLASSES:,}; merge some with `relabel`.",
+        )
         spellings: dict[str, str] = {}
         for level in levels.names:
             twin = spellings.setdefault(level.casefold(), level)
-            require(twin == level, f"Column {name!r} holds both {twin!r} and {level!r}, which differ only in letter case; use `relabel` to merge them or to tell them apart.")
+            require(
+                twin == level,
+                f"Column {name!r} holds both {twin!r} and {level!r}, which differ only in letter case; use `relabel` to merge them or to tell them apart.",
+            )
         if (fitted := self.options.representation) and fitted["label"] == name:
-            self.notes.append(f"The representation was fitted to {name!r}. On the rows that it was fitted on, the classes look farther apart than they are.")
+            self.notes.append(
+                f"The representation was fitted to {name!r}. On the rows that it was fitted on, the classes look farther apart than they are."
+            )
         return levels
 
     def common(self) -> dict[str, Any]:

@@ -32,7 +32,10 @@ def shift(table: Table, *, label: str, source_error: float | None = None, **opti
     sample = Sample(table, options, [SIDE], carry=[label], layers=1)
     side, classes = sample.classes(0).codes, sample.classes(1)
     labelled = [np.flatnonzero((side == domain) & (classes.codes != MISSING)) for domain in (0, 1)]
-    require(min(len(labelled[0]), side.sum()) >= LEAST_ROWS, f"This needs {LEAST_ROWS} labelled source rows and {LEAST_ROWS} target rows; give more.")
+    require(
+        min(len(labelled[0]), side.sum()) >= LEAST_ROWS,
+        f"This needs {LEAST_ROWS} labelled source rows and {LEAST_ROWS} target rows; give more.",
+    )
     whole = edge_test(sample.tree(ordered=True), side, permutations=None, seed=sample.options.seed)
     if source_error is None:
         findings = interval.search(shuffled_rows(sample, classes.codes, len(classes.names), labelled[0]))
@@ -47,12 +50,18 @@ def shift(table: Table, *, label: str, source_error: float | None = None, **opti
     highest = divergence.interval(max(held_out, by_tree), balanced.expected, balanced.variance, z=interval.Z)[1]
     variation = divergence.total_variation(highest, share)
 
-    owners = np.array(sample.space.owners() if not sample.space.map else [f"z{at}" for at in range(rows.scaled.shape[1])])
+    owners = np.array(
+        sample.space.owners() if not sample.space.map else [f"z{at}" for at in range(rows.scaled.shape[1])]
+    )
     names = list(dict.fromkeys(owners.tolist()))
     alone = [edge_test(tree_of(rows.scaled[:, owners == name]), rows.labels) for name in names]
     adjusted = false_discovery(np.array([outcome.pvalue for outcome in alone])).tolist()
     columns = [
-        {"column": name, "divergence": divergence.clip(divergence.estimate(outcome.cross_edges, outcome.expected)), "adjusted_pvalue": pvalue}
+        {
+            "column": name,
+            "divergence": divergence.clip(divergence.estimate(outcome.cross_edges, outcome.expected)),
+            "adjusted_pvalue": pvalue,
+        }
         for name, outcome, pvalue in zip(names, alone, adjusted, strict=True)
     ]
     carriers = []
@@ -60,7 +69,9 @@ def shift(table: Table, *, label: str, source_error: float | None = None, **opti
         path = subset.forward(rows.scaled, rows.labels, most=8, rows=4000, shortlist=16, patience=2)
         noise = 0.5 / min(len(rows.labels), 4000) ** 0.5  # a further column must gain a standard error
         carriers = list(dict.fromkeys(owners[min(path, key=lambda step: step[1] + noise * len(step[0]))[0]].tolist()))
-    disagreement = _disagreement(sample, classes.codes, len(classes.names), labelled) if len(labelled[1]) >= LEAST_ROWS else None
+    disagreement = (
+        _disagreement(sample, classes.codes, len(classes.names), labelled) if len(labelled[1]) >= LEAST_ROWS else None
+    )
     if disagreement is None:
         sample.notes.append("The target has no labels, so the bound assumes that the labelling rule is unchanged.")
     return Shift(
@@ -94,7 +105,9 @@ def _disagreement(sample: Sample, labels: np.ndarray, classes: int, labelled: li
     points, seed, shares = sample.points, sample.options.seed, []
     orders = [rows[shuffled(points[rows], seed, labels[rows])[:10_000]] for rows in labelled]
     for order in orders:
-        forest = ExtraTreesClassifier(60, min_samples_leaf=max(1, round(len(order) ** 0.5 / 8)), max_features=0.5, random_state=seed % 2**32)
+        forest = ExtraTreesClassifier(
+            60, min_samples_leaf=max(1, round(len(order) ** 0.5 / 8)), max_features=0.5, random_state=seed % 2**32
+        )
         scores = np.zeros((len(orders[1]), classes))
         scores[:, np.unique(labels[order])] = forest.fit(points[order], labels[order]).predict_proba(points[orders[1]])
         shares.append(scores)

@@ -31,7 +31,11 @@ class Request(NamedTuple):
         levels = {name: column.names for name, column in columns.items() if isinstance(column, Levels)}
         numeric = {name: column for name, column in columns.items() if isinstance(column, np.ndarray)}
         # Sorting first makes the sums, to their last bit, independent of row order.
-        fitted = parallel(lambda name: _location(np.sort(numeric[name]), self.scale), list(numeric)) if self.scale in SCALES[:2] else []
+        fitted = (
+            parallel(lambda name: _location(np.sort(numeric[name]), self.scale), list(numeric))
+            if self.scale in SCALES[:2]
+            else []
+        )
         return Space(self.features, self.scale, self.metric, levels, dict(zip(numeric, fitted, strict=False)))
 
 
@@ -44,7 +48,9 @@ def _location(values: np.ndarray, scale: str) -> list[float]:
         first, median, third = np.quantile(values.astype(np.float64), [0.25, 0.5, 0.75]).tolist()
         if third > first:
             return [median, (third - first) / 1.3489795003921634]  # the standard deviation, if the column is normal
-    unit = 2.0 ** math.frexp(max(high, -low))[1] / 2 if not 1e-100 < max(high, -low) < 1e100 else 1.0  # keeps squares in range
+    unit = (
+        2.0 ** math.frexp(max(high, -low))[1] / 2 if not 1e-100 < max(high, -low) < 1e100 else 1.0
+    )  # keeps squares in range
     values = values / unit if unit != 1 else values
     return [float(values.mean(dtype=np.float64)) * unit, float(values.std(dtype=np.float64)) * unit]
 
@@ -93,7 +99,10 @@ class Space:
 
     def points(self, columns: dict[str, Column]) -> np.ndarray:
         width = len(self.owners())
-        require(width <= MOST_WIDTH, f"The features make {width:,} coordinates, above the limit of {MOST_WIDTH:,}; name fewer.")
+        require(
+            width <= MOST_WIDTH,
+            f"The features make {width:,} coordinates, above the limit of {MOST_WIDTH:,}; name fewer.",
+        )
         axes: list[np.ndarray] = []
         for name in self.features:
             column = columns[name]
@@ -116,7 +125,9 @@ class Space:
             rows[:] = block.T
             if self.metric == "cosine":
                 lengths = np.linalg.norm(rows, axis=1, keepdims=True)
-                require(lengths.all(), "A row is all zeros, so it has no direction for the cosine metric; filter it out.")
+                require(
+                    lengths.all(), "A row is all zeros, so it has no direction for the cosine metric; filter it out."
+                )
                 rows /= lengths
 
         in_chunks(fill, len(matrix), max(1000, 2**17 // width))

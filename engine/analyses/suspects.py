@@ -17,7 +17,9 @@ from crossedge.storage.names import SIDE
 MOST_REGIONS = 10
 
 
-def suspects(table: Table, *, label: str = SIDE, top: int = 100, k: int = 5, sides: Sequence[str] = (), **options: Any) -> Suspects:
+def suspects(
+    table: Table, *, label: str = SIDE, top: int = 100, k: int = 5, sides: Sequence[str] = (), **options: Any
+) -> Suspects:
     """Rank the rows whose tree neighbours disagree with their label; for two groups, find where each dominates.
 
     label: the column of classes; not needed for two tables.
@@ -26,7 +28,9 @@ def suspects(table: Table, *, label: str = SIDE, top: int = 100, k: int = 5, sid
     """
     from crossedge.statistics.neighbours import votes
 
-    require(label != SIDE or SIDE in table.kinds, "Say what to check: a column with --label, or a second table.")
+    require(
+        (label == SIDE) == (SIDE in table.kinds), "Say what to check: either a column with --label, or a second table."
+    )
     require(top >= 1, f"top is {top}; give 1 or more.")
     sample = Sample(table, options, [label], layers=check_layers(k))
     classes = sample.classes()
@@ -41,7 +45,12 @@ def suspects(table: Table, *, label: str = SIDE, top: int = 100, k: int = 5, sid
         **sample.common(),
         count=len(doubted),
         suspects=[
-            {"row_id": int(sample.ids[row]), "label": classes.names[classes.codes[row]], "likelier": classes.names[likelier[row]], "score": float(scores[row])}
+            {
+                "row_id": int(sample.ids[row]),
+                "label": classes.names[classes.codes[row]],
+                "likelier": classes.names[likelier[row]],
+                "score": float(scores[row]),
+            }
             for row in ranked
         ],
         regions=_regions(sample, classes) if len(classes.names) == 2 else [],
@@ -65,7 +74,10 @@ def _regions(sample: Sample, groups: Levels) -> Records:
         if excess[one] < 1 + np.sqrt(2 * np.log(len(codes))):
             break
         inside = np.flatnonzero(region == one)
-        ranges = {name: np.quantile(column[inside], [0.05, 0.95], method="nearest").tolist() for name, column in numeric.items()}
+        ranges = {
+            name: np.quantile(column[inside], [0.05, 0.95], method="nearest").tolist()
+            for name, column in numeric.items()
+        }
         held = {name: np.mean((numeric[name] >= low) & (numeric[name] <= high)) for name, (low, high) in ranges.items()}
         records.append(
             {

@@ -62,7 +62,9 @@ class Table:
 
         return tree_of
 
-    def steps(self, key: Any, count: int, compute: Callable[[int], Values], stage: str, shared: bool = False) -> np.ndarray:
+    def steps(
+        self, key: Any, count: int, compute: Callable[[int], Values], stage: str, shared: bool = False
+    ) -> np.ndarray:
         """Run the numbered steps of a job of many trees. `key` is all that their values depend on.
 
         `shared` steps belong to no dataset.
@@ -71,7 +73,9 @@ class Table:
         self.computed += count * (not shared)
         return np.array(executor().map(compute, range(count), stage))
 
-    def replicates(self, sample: "Sample", key: list[Any], count: int, draw: Replicate, measure: Callable[..., Values]) -> np.ndarray:
+    def replicates(
+        self, sample: "Sample", key: list[Any], count: int, draw: Replicate, measure: Callable[..., Values]
+    ) -> np.ndarray:
         """Steps that each measure one tree, which is worth keeping. `key` is what the draws depend on besides the rows."""
         from crossedge.trees.grow import tree_of
 
@@ -88,9 +92,14 @@ class Table:
 
 class MemoryTable(Table):
     def __init__(self, columns: dict[str, Column], aside: dict[str, str]) -> None:
-        super().__init__({name: "text" if isinstance(one, Levels) else "number" for name, one in columns.items()}, aside)
+        super().__init__(
+            {name: "text" if isinstance(one, Levels) else "number" for name, one in columns.items()}, aside
+        )
         lengths = {len(one.codes if isinstance(one, Levels) else one) for one in columns.values()}
-        require(len(lengths) == 1, f"The inputs have {' and '.join(map(str, sorted(lengths))) or 'no'} rows; give the same rows of each.")
+        require(
+            len(lengths) == 1,
+            f"The inputs have {' and '.join(map(str, sorted(lengths))) or 'no'} rows; give the same rows of each.",
+        )
         self.columns, self.ids = columns, np.arange(lengths.pop())
 
     @classmethod
@@ -132,7 +141,9 @@ class MemoryTable(Table):
         spelling = {name.casefold(): name for name in self.columns}
         below = {spelling.get(name.casefold(), name): one for name, one in other.columns.items()}
         blank = np.full(len(self.ids), np.nan), np.full(len(other.ids), np.nan)
-        columns = {name: joined(self.columns.get(name, blank[0]), below.get(name, blank[1])) for name in self.columns | below}
+        columns = {
+            name: joined(self.columns.get(name, blank[0]), below.get(name, blank[1])) for name in self.columns | below
+        }
         columns[SIDE] = Levels(np.repeat(np.array([0, 1], np.int32), [len(self.ids), len(other.ids)]), ["0", "1"])
         pooled = MemoryTable(columns, other.aside | self.aside | one_sided(self.columns, below, sides))
         pooled.ids = np.concatenate([self.ids, -1 - other.ids])
@@ -144,5 +155,7 @@ class MemoryTable(Table):
     def peek(self, names: Sequence[str]) -> dict[str, list[str]]:
         some = {name: self.columns[name] for name in names}
         return {
-            name: [one.names[code] for code in one.codes[one.codes >= 0][:1000]] for name, one in some.items() if isinstance(one, Levels)
+            name: [one.names[code] for code in one.codes[one.codes >= 0][:1000]]
+            for name, one in some.items()
+            if isinstance(one, Levels)
         }

@@ -1,0 +1,1 @@
+"""What is stored, what is stale, and what to compute."""

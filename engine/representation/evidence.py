@@ -30,7 +30,14 @@ class Rows(NamedTuple):
     share: float = 1.0  # of the rows that the full search has
 
     def first(self, count: int) -> "Rows":
-        return Rows(self.scaled[:count], self.raw[:count], self.labels[:count], self.classes, self.seed, count / len(self.labels))
+        return Rows(
+            self.scaled[:count],
+            self.raw[:count],
+            self.labels[:count],
+            self.classes,
+            self.seed,
+            count / len(self.labels),
+        )
 
 
 class Trial(NamedTuple):
@@ -47,7 +54,9 @@ Procedure = Callable[[Rows], dict[str, Trial]]
 def _cross_fit(rows: Rows, matrix: np.ndarray, fit: Callable[..., dict[str, Trial]]) -> dict[str, Trial]:
     """Join the folds' trials, for the rules that every fold produced."""
     splits, labels = folds(rows.labels), rows.labels
-    found = executor().map(lambda fold: fit(matrix[fold[0]], labels[fold[0]], matrix[fold[1]], labels[fold[1]]), splits, "Fitting rules")
+    found = executor().map(
+        lambda fold: fit(matrix[fold[0]], labels[fold[0]], matrix[fold[1]], labels[fold[1]]), splits, "Fitting rules"
+    )
     back = np.argsort(np.concatenate([test for _, test in splits]))
     joined = {}
     for name in (name for name in found[0] if all(name in fold for fold in found)):
@@ -58,7 +67,9 @@ def _cross_fit(rows: Rows, matrix: np.ndarray, fit: Callable[..., dict[str, Tria
     return joined
 
 
-def _local(name: str, train: np.ndarray, labels: np.ndarray, test: np.ndarray, truth: np.ndarray, classes: int) -> dict[str, Trial]:
+def _local(
+    name: str, train: np.ndarray, labels: np.ndarray, test: np.ndarray, truth: np.ndarray, classes: int
+) -> dict[str, Trial]:
     """Nearest-row rules in a representation, with the cross rate of the held-out rows' tree there."""
     rate = cross_edges(tree_of(test), truth, classes) / max(1, len(test) - 1)
     counts = [3, 11, 41]
@@ -84,12 +95,16 @@ def projections(rows: Rows) -> dict[str, Trial]:
         model = gaussian.Model(train, labels, shrink=len(train) < 30 * train.shape[1])
         fisher = model.columns_of(model.discriminants()[0]).T
         trials = {
-            "Fisher's linear rule": Trial(gaussian.plug_in(train @ fisher, labels, test @ fisher, classes, shared=True), 0),
+            "Fisher's linear rule": Trial(
+                gaussian.plug_in(train @ fisher, labels, test @ fisher, classes, shared=True), 0
+            ),
             "logistic regression": Trial(rules.logistic(train, labels, test, classes), 0),
         }
         for projection, _ in model.projections([1, 2, 3, 5, 8, 12, 20], steps=12):
             columns, name = model.columns_of(projection).T, f"a {len(projection)}-d linear representation"
-            trials[f"the Gaussian rule in {name}"] = Trial(gaussian.plug_in(train @ columns, labels, test @ columns, classes), 0)
+            trials[f"the Gaussian rule in {name}"] = Trial(
+                gaussian.plug_in(train @ columns, labels, test @ columns, classes), 0
+            )
             if len(projection) <= 3:
                 trials |= _local(name, train @ columns, labels, test @ columns, truth, classes)
         return trials
@@ -117,14 +132,20 @@ def kernels(rows: Rows) -> dict[str, Trial]:
         "a sharp kernel rule": (rows.scaled, 2.0, 0.03),
         "a kernel rule on the unscaled columns": (rows.raw, 1.0, 0.03),
     }
-    scores = parallel(lambda one: rules.kernel_ridge(one[0], rows.labels, rows.classes, anchors, *one[1:]), list(settings.values()))
+    scores = parallel(
+        lambda one: rules.kernel_ridge(one[0], rows.labels, rows.classes, anchors, *one[1:]), list(settings.values())
+    )
     return {name: Trial(found, rows.raw.shape[1]) for name, found in zip(settings, scores, strict=True)}
 
 
 def forest(rows: Rows) -> dict[str, Trial]:
     effort = len(rows.labels) / rows.share * (np.sqrt(rows.raw.shape[1]) + 2)
     trees = int(np.clip(1.6e7 / effort, 48, 200))
-    return {"extra trees": Trial(rules.extra_trees(rows.scaled, rows.labels, rows.classes, trees, rows.seed), rows.raw.shape[1])}
+    return {
+        "extra trees": Trial(
+            rules.extra_trees(rows.scaled, rows.labels, rows.classes, trees, rows.seed), rows.raw.shape[1]
+        )
+    }
 
 
 PROCEDURES: list[Procedure] = [projections, subsets, kernels, forest]

@@ -31,7 +31,9 @@ class Problem(NamedTuple):
 
 def costs(most: int) -> list[int]:
     """Every cost up to 12, then steps of about a quarter."""
-    return sorted({*range(1, min(most, 12) + 1), *(round(12 * 1.25**step) for step in range(40) if 12 * 1.25**step < most), most})
+    return sorted(
+        {*range(1, min(most, 12) + 1), *(round(12 * 1.25**step) for step in range(40) if 12 * 1.25**step < most), most}
+    )
 
 
 def lda(problem: Problem) -> list[Member]:
@@ -59,12 +61,18 @@ def columns(problem: Problem) -> list[Member]:
         def penalty(chosen: list[int]) -> float:
             """The total-variation term of the shift bound, less what chance alone would give."""
             outcome = edge_test(tree_of(pooled[:, chosen]), side)
-            return divergence.total_variation(divergence.estimate(outcome.cross_edges + 2 * outcome.variance**0.5, outcome.expected), 0.5)
+            return divergence.total_variation(
+                divergence.estimate(outcome.cross_edges + 2 * outcome.variance**0.5, outcome.expected), 0.5
+            )
 
     chance = np.sum((np.bincount(labels) / len(labels)) ** 2)
     path = subset.forward(matrix, labels, problem.most or 15, SELECTION_ROWS, 48, penalty)
     return [
-        Member(len(chosen), float(np.log(max(1 - rate, chance) / chance)), {"kind": "subset", "columns": chosen, "shift": penalty(chosen) if penalty else 0.0})
+        Member(
+            len(chosen),
+            float(np.log(max(1 - rate, chance) / chance)),
+            {"kind": "subset", "columns": chosen, "shift": penalty(chosen) if penalty else 0.0},
+        )
         for chosen, rate in path
     ]
 
@@ -103,7 +111,12 @@ def quantizer(problem: Problem) -> list[Member]:
     return [members[cost] for cost in sorted(reachable)]
 
 
-FAMILIES: dict[str, Callable[[Problem], list[Member]]] = {"lda": lda, "linear": linear, "subset": columns, "quantizer": quantizer}
+FAMILIES: dict[str, Callable[[Problem], list[Member]]] = {
+    "lda": lda,
+    "linear": linear,
+    "subset": columns,
+    "quantizer": quantizer,
+}
 
 
 def _cell_counts(member: Member, problem: Problem) -> np.ndarray:

@@ -113,11 +113,15 @@ def plug_in(train: np.ndarray, labels: np.ndarray, test: np.ndarray, classes: in
         lean = 1 + size / 4  # rows' worth of the pooled covariance, which keeps every class's regular
         factor = np.linalg.cholesky(pooled if shared else (scatter + lean * pooled) / (len(group) - 1 + lean))
         standard = (test - group.mean(axis=0)) @ np.linalg.inv(factor).T
-        scores[:, label] = np.log(len(group)) - np.log(factor.diagonal()).sum() - 0.5 * np.einsum("ij,ij->i", standard, standard)
+        scores[:, label] = (
+            np.log(len(group)) - np.log(factor.diagonal()).sum() - 0.5 * np.einsum("ij,ij->i", standard, standard)
+        )
     return softmax(scores, axis=1)
 
 
-def estimation_error(sizes: np.ndarray, dimension: int, shared: bool, rng: np.random.Generator, draws: int = 200) -> float:
+def estimation_error(
+    sizes: np.ndarray, dimension: int, shared: bool, rng: np.random.Generator, draws: int = 200
+) -> float:
     """Σ P(y) √(2 KL(P̂_y ‖ P_y)) by parametric bootstrap, and at most 1.
 
     KL is affine invariant, so the truth can be N(0, I); Bartlett's decomposition then draws the sample covariance.

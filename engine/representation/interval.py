@@ -65,7 +65,9 @@ def best_rule(findings: Findings) -> tuple[str, float, float]:
     errors = wrong.mean(axis=1, dtype=np.float64)
     spread = np.atleast_2d(np.cov(wrong)) / len(rows.labels)
     values, vectors = np.linalg.eigh(spread)
-    noise = np.random.default_rng(rows.seed).normal(size=(2000, len(errors))) @ (vectors * np.sqrt(values.clip(min=0)) @ vectors.T)
+    noise = np.random.default_rng(rows.seed).normal(size=(2000, len(errors))) @ (
+        vectors * np.sqrt(values.clip(min=0)) @ vectors.T
+    )
     optimism = -noise[np.arange(len(noise)), (errors + noise).argmin(axis=1)].mean()
     best = int(errors.argmin())
     return list(findings.trials)[best], float(errors[best]), min(1.0, float(errors[best] + max(0.0, optimism)))
@@ -79,7 +81,9 @@ def upper_end(findings: Findings, tree: Tree, labels: np.ndarray) -> tuple[Bound
     # These use all the rows. They stand outside the bootstrap, so they are held to 97.5%.
     others = {"always naming the largest class": 1 - np.bincount(labels).max() / len(labels)}
     if len(labels) * classes <= 10**8:
-        others["the vote of tree neighbours"] = np.mean(votes(tree, labels, classes, nearness=2).argmax(axis=1) != labels)
+        others["the vote of tree neighbours"] = np.mean(
+            votes(tree, labels, classes, nearness=2).argmax(axis=1) != labels
+        )
     for name, error in others.items():
         evidence = f"{name} errs on {error:.2%} of {len(labels):,} rows"
         bounds.append((Bound(min(wilson(float(error), len(labels), 1.96), 1 - 1 / classes), evidence), float(error)))
@@ -96,9 +100,14 @@ def lower_end(findings: Findings, tree_rate: float, least_error: float) -> tuple
     rows, classes, count = findings.rows, findings.rows.classes, len(findings.rows.labels)
     leader = min(findings.trials, key=findings.risk)
     contenders = [name for name in findings.trials if findings.risk(name) <= CONTENDERS * findings.risk(leader)]
-    leaders = {(findings.makers[name], findings.trials[name].dimension > 0): name for name in sorted(contenders, key=findings.risk, reverse=True)}
+    leaders = {
+        (findings.makers[name], findings.trials[name].dimension > 0): name
+        for name in sorted(contenders, key=findings.risk, reverse=True)
+    }
     with serial_blas:
-        quarter = {maker: maker(rows.first(count // 4)) for maker in {maker for maker, _ in leaders}} if count >= 80 else {}
+        quarter = (
+            {maker: maker(rows.first(count // 4)) for maker in {maker for maker, _ in leaders}} if count >= 80 else {}
+        )
         sixteenth = findings.makers[leader](rows.first(count // 16)) if count >= 320 else {}
     curve = [
         {"rows": len(trial.scores), "rule": leader, "risk": float(risks(trial.scores, rows.labels[: len(trial.scores)]).mean()),
@@ -115,16 +124,22 @@ def lower_end(findings: Findings, tree_rate: float, least_error: float) -> tuple
 
     limits = {}
     for (maker, _), name in leaders.items():
-        early = quarter[maker].get(name) or min(quarter[maker].values(), key=lambda trial: risks(trial.scores, rows.labels[: count // 4]).mean())
+        early = quarter[maker].get(name) or min(
+            quarter[maker].values(), key=lambda trial: risks(trial.scores, rows.labels[: count // 4]).mean()
+        )
         falls = risks(early.scores, rows.labels[: count // 4]) - findings.risks[name][: count // 4]
         fall = max(0.0, float(falls.mean())) + float(falls.std()) / math.sqrt(len(falls))
         dimension = findings.trials[name].dimension
-        limits[name] = findings.risk(name) - fall * (1.5 / (4 ** (1 / min(max(dimension, 2), 8)) - 1) if dimension else 1)
+        limits[name] = findings.risk(name) - fall * (
+            1.5 / (4 ** (1 / min(max(dimension, 2), 8)) - 1) if dimension else 1
+        )
     name = min(limits, key=limits.__getitem__)
     rates = [trial.tree_rate for trial in findings.trials.values() if trial.tree_rate is not None]
     of_error = 2 * least_error - least_error**2 * classes / (classes - 1)
     limit = min(limits[name], tree_rate, of_error, *rates) - spread - findings.risk(leader) * FEW_ROWS / count
     if limit <= 0:
         return Bound(0.0, f"the risk of {name} is too small, or still falling too fast, to rule out 0"), curve
-    evidence = f"the HP bound at risk {limit:.4f}: that of {name}, {findings.risk(name):.4f}, less what more rows may remove"
+    evidence = (
+        f"the HP bound at risk {limit:.4f}: that of {name}, {findings.risk(name):.4f}, less what more rows may remove"
+    )
     return Bound(lower_bound(limit, classes), evidence), curve

@@ -9,15 +9,23 @@ from scipy.spatial import KDTree
 from crossedge.runtime import in_chunks, parallel
 
 
-def nearest(train: np.ndarray, labels: np.ndarray, test: np.ndarray, classes: int, counts: list[int]) -> list[np.ndarray]:
+def nearest(
+    train: np.ndarray, labels: np.ndarray, test: np.ndarray, classes: int, counts: list[int]
+) -> list[np.ndarray]:
     """The class shares among each test row's nearest training rows, for each number of them."""
-    found = KDTree(train).query(test, k=np.arange(1, min(max(counts), len(train)) + 1), eps=0.5 * (train.shape[1] > 3))[1]
+    found = KDTree(train).query(test, k=np.arange(1, min(max(counts), len(train)) + 1), eps=0.5 * (train.shape[1] > 3))[
+        1
+    ]
     slots = labels[found] + classes * np.arange(len(test))[:, None]
-    tallies = [np.bincount(slots[:, :count].ravel(), minlength=classes * len(test)).reshape(-1, classes) for count in counts]
+    tallies = [
+        np.bincount(slots[:, :count].ravel(), minlength=classes * len(test)).reshape(-1, classes) for count in counts
+    ]
     return [tally / tally.sum(axis=1, keepdims=True) for tally in tallies]
 
 
-def kernel_ridge(matrix: np.ndarray, labels: np.ndarray, classes: int, anchors: int, sharpness: float, ridge: float) -> np.ndarray:
+def kernel_ridge(
+    matrix: np.ndarray, labels: np.ndarray, classes: int, anchors: int, sharpness: float, ridge: float
+) -> np.ndarray:
     """Gaussian-kernel ridge regression on the class indicators of the first rows.
 
     Those rows get their leave-one-out scores, in closed form; the others were never fitted.
@@ -41,7 +49,9 @@ def kernel_ridge(matrix: np.ndarray, labels: np.ndarray, classes: int, anchors: 
     inverse = lapack.strtri(factor, lower=True, overwrite_c=True)[0]
     weights = inverse.T @ (inverse @ targets)
     left_out = targets - weights / np.einsum("ij,ij->j", inverse, inverse)[:, None]
-    others = in_chunks(lambda start, stop: similarity(anchors + start, anchors + stop) @ weights, len(points) - anchors, 512)
+    others = in_chunks(
+        lambda start, stop: similarity(anchors + start, anchors + stop) @ weights, len(points) - anchors, 512
+    )
     return np.vstack([left_out, *others]) + 1 / classes
 
 
@@ -55,7 +65,9 @@ def extra_trees(matrix: np.ndarray, labels: np.ndarray, classes: int, trees: int
 
     def vote(number: int) -> tuple[np.ndarray, np.ndarray]:
         held = np.random.default_rng([seed, number // 4]).permutation(len(points)) % 4 == number % 4
-        tree = ExtraTreeClassifier(random_state=(seed + number) % 2**32, max_features=max(2, round(np.sqrt(points.shape[1]))))
+        tree = ExtraTreeClassifier(
+            random_state=(seed + number) % 2**32, max_features=max(2, round(np.sqrt(points.shape[1])))
+        )
         tree.fit(columns, labels, sample_weight=(~held).astype(np.float64), check_input=False)
         return np.flatnonzero(held), tree.predict_proba(points[held], check_input=False).astype(np.float32)
 

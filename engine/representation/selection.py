@@ -34,7 +34,10 @@ def curve(family: str, problem: Problem, seed: int) -> tuple[list[Member], list[
         with serial_blas:
             own = FAMILIES[family](part)
             nearest = [[member for member in own if member.cost <= wanted.cost][-1] for wanted in members]
-            return [np.count_nonzero(predict(family, member, part, problem.matrix[fold[1]]) != problem.labels[fold[1]]) for member in nearest]
+            return [
+                np.count_nonzero(predict(family, member, part, problem.matrix[fold[1]]) != problem.labels[fold[1]])
+                for member in nearest
+            ]
 
     errors = np.sum(executor().map(mistakes, folds(problem.labels), "Cross-validating"), axis=0) / len(problem.labels)
     return members, [
@@ -68,7 +71,9 @@ def select(
     elif penalty is not None:  # information is comparable only within a family, so their winners meet on error
         merit = np.array([member.information for member in members]) - penalty * cost
         names = np.array([point["family"] for point in points])
-        eligible = np.isin(np.arange(len(cost)), [np.where(names == name, merit, -np.inf).argmax() for name in set(names)])
+        eligible = np.isin(
+            np.arange(len(cost)), [np.where(names == name, merit, -np.inf).argmax() for name in set(names)]
+        )
     else:
         least = min(errors.min(), 1.0)
         close = errors <= errors.min() + 0.5 * np.sqrt(least * (1 - least) / min(len(problem.labels), MOST_ROWS))

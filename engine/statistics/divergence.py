@@ -23,7 +23,9 @@ def variance(divergence: float, expected: float, null_variance: float) -> float:
     return (1 - divergence) * (null_variance + 2 * expected * divergence) / expected**2
 
 
-def interval(unclipped: float, expected: float, null_variance: float, share: float = 1.0, z: float = Z95) -> list[float]:
+def interval(
+    unclipped: float, expected: float, null_variance: float, share: float = 1.0, z: float = Z95
+) -> list[float]:
     """The values of D within z standard errors of the estimate, each at its own variance, as in Wilson's interval.
 
     `share` scales the variance, for an estimate that averages several trees.

@@ -46,7 +46,9 @@ def default_permutations(sizes: np.ndarray, points: int | None = None) -> int:
     return PERMUTATIONS if least < 30 or unequal or discrete else 0
 
 
-def edge_test(tree: Tree, labels: np.ndarray, test: str = "original", permutations: int | None = 0, seed: int = 0) -> Outcome:
+def edge_test(
+    tree: Tree, labels: np.ndarray, test: str = "original", permutations: int | None = 0, seed: int = 0
+) -> Outcome:
     """Test on a tree or k-MST. With `permutations` None, relabel only where the normal law is poor."""
     sizes = np.bincount(labels)
     matrix = mixing(tree, labels, len(sizes))

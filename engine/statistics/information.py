@@ -24,7 +24,9 @@ def kept_rows(rows: int, proportion: float) -> int:
     return min(rows - 2, max(2, round(rows * proportion)))
 
 
-def split_and_permute(matrix: np.ndarray, width: int, keys: np.ndarray, kept: int, replicate: int) -> tuple[np.ndarray, np.ndarray]:
+def split_and_permute(
+    matrix: np.ndarray, width: int, keys: np.ndarray, kept: int, replicate: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Return one replicate's points, and the row that lends each row its Y, the columns from `width` on.
 
     Rows are shuffled by their keys. The first `kept` keep their own Y, and each of the others takes the next one's.
@@ -64,7 +66,9 @@ def combine(replicates: np.ndarray, proportion: float) -> Estimate:
     def share(correlation: float) -> float:
         return correlation + (1 - correlation) / len(replicates)
 
-    z = (expected - cross - 0.5 / len(replicates) * (points > expected)) / math.sqrt(variance * share(proportion * (1 - proportion)))
+    z = (expected - cross - 0.5 / len(replicates) * (points > expected)) / math.sqrt(
+        variance * share(proportion * (1 - proportion))
+    )
     degrees = max(1.0, (points - 1) / 4)
     pvalue = float(chdtrc(degrees, max(0.0, degrees + z * math.sqrt(2 * degrees))))
     interval = divergence.interval(unclipped, expected, variance, share(max(proportion, 0.5)))

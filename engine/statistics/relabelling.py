@@ -24,7 +24,11 @@ def within_counts(tree: Tree, sizes: np.ndarray, permutations: int, seed: int) -
         ordered = dataclasses.replace(tree, point=np.repeat(np.arange(tree.points), copies))
         labels = np.repeat(np.arange(len(sizes)), sizes)
         draws = rng.spawn(permutations)
-        return np.array(parallel(lambda draw: mixing(ordered, draw.permutation(labels), len(sizes)).diagonal(), draws, "Relabelling"))
+        return np.array(
+            parallel(
+                lambda draw: mixing(ordered, draw.permutation(labels), len(sizes)).diagonal(), draws, "Relabelling"
+            )
+        )
     # Single rows come first, one word each; a point with copies gets a row of shares instead.
     repeated = copies > 1
     singles = tree.points - int(repeated.sum())
@@ -111,7 +115,10 @@ def _count(
             _add_bits(words[u] & words[v], within, 0)
             _add_bits(~(words[u] | words[v]), within, 1)
             continue
-        u, v = _share_row(words, singles, u, shares, len(copies)), _share_row(words, singles, v, shares, len(copies) + 1)
+        u, v = (
+            _share_row(words, singles, u, shares, len(copies)),
+            _share_row(words, singles, v, shares, len(copies) + 1),
+        )
         for bit in range(64):
             within[0, bit] += shares[u, bit] * shares[v, bit]
             within[1, bit] += (1 - shares[u, bit]) * (1 - shares[v, bit])

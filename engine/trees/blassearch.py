@@ -58,7 +58,9 @@ class BlasSearch:
 
     def _fill(self, points: Points) -> None:
         shrink = 1 - slack(points.data.shape[1])
-        in_chunks(lambda a, b: _round(points, self.centre, self.scale, shrink, self.vectors, a, b), len(points.rows), 2048)
+        in_chunks(
+            lambda a, b: _round(points, self.centre, self.scale, shrink, self.vectors, a, b), len(points.rows), 2048
+        )
 
     def _cluster_order(self) -> np.ndarray:
         """Group points by their nearest pivot, and chain the pivots in Prim's order, which keeps clusters whole."""
@@ -109,12 +111,16 @@ class BlasSearch:
         return found
 
     def query(self, queries: np.ndarray, bounds: np.ndarray, width: int, rules: Rules) -> Lists:
-        found = Lists(np.full((len(queries), width), NONE, np.int32), np.repeat(bounds[:, None], width, 1), bounds.copy())
+        found = Lists(
+            np.full((len(queries), width), NONE, np.int32), np.repeat(bounds[:, None], width, 1), bounds.copy()
+        )
         components = rules.component[self.places]
         by_block = components.reshape(-1, BLOCK)
         owners = np.where((by_block == by_block[:, :1]).all(axis=1), by_block[:, 0], NONE)
         offsets = np.arange(BLOCK)
-        everything = len(self.places) == len(self.vectors) and np.array_equal(self.places[: len(self.order)], np.arange(len(self.order)))
+        everything = len(self.places) == len(self.vectors) and np.array_equal(
+            self.places[: len(self.order)], np.arange(len(self.order))
+        )
         targets = self.vectors if everything else self.vectors[self.places]
         spanned = np.arange(len(owners)) * BLOCK // self.block
 
@@ -130,11 +136,19 @@ class BlasSearch:
             for at in range(0, len(blocks), step):
                 some = blocks[at : at + step]
                 run = some[-1] - some[0] + 1 == len(some)
-                span = slice(some[0] * BLOCK, (some[-1] + 1) * BLOCK) if run else (some[:, None] * BLOCK + offsets).ravel()
-                _confirm(left @ targets[span].T, self.exact, mine, self.places[span], components[span], rules, found, start)
+                span = (
+                    slice(some[0] * BLOCK, (some[-1] + 1) * BLOCK) if run else (some[:, None] * BLOCK + offsets).ravel()
+                )
+                _confirm(
+                    left @ targets[span].T, self.exact, mine, self.places[span], components[span], rules, found, start
+                )
 
         with serial_blas:
-            size = max(64, min(TILE * TILE // len(self.places), 2048), min(len(queries) // 2 + 1, 128 if self.gaps is not None else 256))
+            size = max(
+                64,
+                min(TILE * TILE // len(self.places), 2048),
+                min(len(queries) // 2 + 1, 128 if self.gaps is not None else 256),
+            )
             in_chunks(answer, len(queries), size, "Joining components")
         return found
 
@@ -147,7 +161,9 @@ def _left(vectors: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _round(points: Points, centre: np.ndarray, scale: float, shrink: float, out: np.ndarray, start: int, stop: int) -> None:
+def _round(
+    points: Points, centre: np.ndarray, scale: float, shrink: float, out: np.ndarray, start: int, stop: int
+) -> None:
     dimension = len(centre)
     for at in range(start, stop):
         row, norm = points.rows[at], 0.0

@@ -183,7 +183,9 @@ def _propose(
 
 
 @kernel
-def _accept(queries: np.ndarray, found: Lists, order: np.ndarray, component: np.ndarray, heads: Heads, best: Edges) -> None:
+def _accept(
+    queries: np.ndarray, found: Lists, order: np.ndarray, component: np.ndarray, heads: Heads, best: Edges
+) -> None:
     for at in range(len(queries)):
         place = queries[at]
         heads.places[place], heads.squares[place] = found.places[at, 0], found.floors[at]

@@ -74,4 +74,6 @@ def _bar(edges: Edges, latest: int, lists: Lists, rules: Rules) -> None:
             starts[place + 1] += 1
             if at >= count - latest:
                 for slot in range(lists.places.shape[1]):
-                    lists.places[place, slot] = NONE if lists.places[place, slot] == other else lists.places[place, slot]
+                    lists.places[place, slot] = (
+                        NONE if lists.places[place, slot] == other else lists.places[place, slot]
+                    )

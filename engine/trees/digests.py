@@ -70,6 +70,8 @@ def _enter(digests: np.ndarray, slots: np.ndarray) -> None:
 
 
 @kernel
-def _look_up(digests: np.ndarray, slots: np.ndarray, wanted: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
+def _look_up(
+    digests: np.ndarray, slots: np.ndarray, wanted: np.ndarray, out: np.ndarray, start: int, stop: int
+) -> None:
     for at in range(start, stop):
         out[at] = slots[_slot_of(digests, slots, wanted[at])]

@@ -37,8 +37,11 @@ def tree_of(matrix: np.ndarray, layers: int = 1, algorithm: str = "auto") -> Tre
     return Tree.of(point, _build(points, layers, algorithm, keep=False)[0])
 
 
-def grow(matrix: np.ndarray, base: Grown | None, layers: int = 1) -> Grown:
-    """The same tree as `tree_of` gives, starting from the tree of other rows in the same space where that pays."""
+def grow(matrix: np.ndarray, base: Grown | None, layers: int = 1, keep: bool = True) -> Grown:
+    """The same tree as `tree_of` gives, starting from the tree of other rows in the same space where that pays.
+
+    Without `keep`, a tree that is built comes without surroundings.
+    """
     points, point = distinct(matrix)
     digests = row_digests(points.data)[points.rows]
     if base:
@@ -54,7 +57,7 @@ def grow(matrix: np.ndarray, base: Grown | None, layers: int = 1) -> Grown:
         if layers == 1 and (few or (base.around and not added and removed <= MOST_REMOVED * len(number))):
             edges, around = update(points, earlier.subset(slice(base.tree.sizes[0])), base.around, number)
             return Grown(Tree.of(point, [edges]), digests, around, "updated")
-    forests, around = _build(points, layers, "auto", keep=matrix.shape[1] > CHEAP_SEARCH)
+    forests, around = _build(points, layers, "auto", keep and matrix.shape[1] > CHEAP_SEARCH)
     return Grown(Tree.of(point, forests), digests, around, "built")
 
 

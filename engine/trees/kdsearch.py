@@ -57,11 +57,15 @@ class KdSearch:
             memory = aligned((dimension + 2 * width + 3) * WIDTH).reshape(-1, WIDTH)
             words = memory[-3:].view(np.int32).reshape(-1, WIDTH)
             slots = memory[dimension:-3]
-            packet = Packet(memory[:dimension], words[:2], slots[:width], slots[width:].view(np.int64), words[2:].ravel())
+            packet = Packet(
+                memory[:dimension], words[:2], slots[:width], slots[width:].view(np.int64), words[2:].ravel()
+            )
             return _query(self.tree, self.tags, owners, self.tiles, queries, bounds, rules, packet, found, start, stop)
 
         # A chunk stays short of a second even if nothing can be pruned, so that Ctrl-C is seen.
-        size = max(1, min(256 if dimension < 5 else 32, 2**28 // self.tree.tiles.size, len(queries) // 128 + 32)) * WIDTH
+        size = (
+            max(1, min(256 if dimension < 5 else 32, 2**28 // self.tree.tiles.size, len(queries) // 128 + 32)) * WIDTH
+        )
         self.leaves_scanned = sum(in_chunks(walk, len(queries), size, "Finding neighbours"))
         return found
 

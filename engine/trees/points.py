@@ -66,7 +66,9 @@ def by_length(low: np.ndarray, high: np.ndarray, squares: np.ndarray) -> tuple[n
 
 
 @kernel
-def _unpack(table: np.ndarray, order: np.ndarray, pairs: np.ndarray, lengths: np.ndarray, start: int, stop: int) -> None:
+def _unpack(
+    table: np.ndarray, order: np.ndarray, pairs: np.ndarray, lengths: np.ndarray, start: int, stop: int
+) -> None:
     for at in range(start, stop):
         lengths[at], pairs[at, 0], pairs[at, 1] = table[order[at], 0], table[order[at], 1], table[order[at], 2]
 
@@ -200,7 +202,9 @@ def squares(points: Points, first: np.ndarray, second: np.ndarray) -> np.ndarray
     """The squared distances of pairs of points."""
     out = np.empty(len(first))
     a, b = points.rows[first], points.rows[second]
-    in_chunks(lambda start, stop: _squares(points.data, a, b, out, start, stop), len(out), 2**20 // points.data.shape[1] + 1)
+    in_chunks(
+        lambda start, stop: _squares(points.data, a, b, out, start, stop), len(out), 2**20 // points.data.shape[1] + 1
+    )
     return out
 
 

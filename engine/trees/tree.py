@@ -72,7 +72,9 @@ class Tree:
         return np.repeat(np.arange(len(self.sizes) + 1, dtype=np.int8), [len(self.point) - self.points, *self.sizes])
 
     @classmethod
-    def from_rows(cls, rows: int, low: np.ndarray, high: np.ndarray, squares: np.ndarray, layer: np.ndarray, layers: int) -> "Tree":
+    def from_rows(
+        cls, rows: int, low: np.ndarray, high: np.ndarray, squares: np.ndarray, layer: np.ndarray, layers: int
+    ) -> "Tree":
         """The inverse of `row_edges`, where layer 0 marks the edges to copies. Points are numbered in row order."""
         sizes = np.bincount(layer, minlength=layers + 1)
         point = np.arange(rows, dtype=np.int32)

@@ -92,7 +92,9 @@ def _admit(points: Points, around: Surroundings, olds: np.ndarray, found: Lists)
     places, width = olds[touched], around.neighbours.shape[1]
     held = around.neighbours[places]
     pool = np.hstack([held, found.places[touched]])
-    values = np.hstack([squares(points, np.repeat(places, width), held.ravel()).reshape(held.shape), found.squares[touched]])
+    values = np.hstack(
+        [squares(points, np.repeat(places, width), held.ravel()).reshape(held.shape), found.squares[touched]]
+    )
     values[pool == NONE] = np.inf
     nearest = np.argsort(values, axis=1)
     around.neighbours[places] = np.take_along_axis(pool, nearest[:, :width], axis=1)

@@ -1,0 +1,3 @@
+from crossedge.cli import main
+
+main()

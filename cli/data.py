@@ -1,0 +1,148 @@
+"""Commands that manage datasets and the database."""
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from crossedge.cli.common import READING, RUNNING, Output, argument, command, option
+
+if TYPE_CHECKING:
+    from crossedge import Database
+
+COMMANDS: list[click.Command] = []
+
+
+@command(COMMANDS, "import")
+@argument("files", nargs=-1, required=True)
+@option("--name", help="The dataset's name. [default: the first file's]")
+@option("--replace", is_flag=True, help="Replace a dataset of that name.")
+@READING
+def import_(db: "Database", files: tuple[str, ...], name: str | None = None, **options: Any) -> Output:
+    """Import files as one dataset.
+
+    Takes CSV and other delimited text (gzipped too), .xlsx, Parquet, JSON Lines and .npy; - is standard input.
+    """
+    found = db.add(name, list(files), **options).imported or {}
+    return Output(
+        found, f"Imported {found['rows']:,} rows and {len(found['columns']):,} columns as {found['name']!r}.", most=40
+    )
+
+
+@command(COMMANDS)
+@argument("name")
+@argument("files", nargs=-1, required=True)
+@READING
+def append(db: "Database", name: str, files: tuple[str, ...], **options: Any) -> Output:
+    """Add rows to a dataset, matching columns by name."""
+    found = db[name].append(list(files), **options)
+    return Output(found, f"Added {found['added']:,} rows; the next question updates the trees.")
+
+
+@command(COMMANDS)
+@argument("name")
+@option("--where", metavar="SQL", required=True, help="Remove the rows for which this holds.")
+def delete(db: "Database", name: str, where: str) -> Output:
+    """Remove rows from a dataset."""
+    found = db[name].delete(where)
+    return Output(found, f"Deleted {found['deleted']:,} rows.")
+
+
+@command(COMMANDS)
+@argument("name")
+@argument("column")
+@option("--sql", "expression", metavar="SQL", help="An expression for each row's label.")
+@option("--file", "data", metavar="FILE", help="A file with the key and COLUMN. Other rows keep their label.")
+@option("--key", metavar="COL", help="The column to join the file on. [default: row_id]")
+@READING
+def relabel(db: "Database", name: str, column: str, **options: Any) -> Output:
+    """Add or correct a label column, with no tree work.
+
+    \b
+      crossedge relabel wines good --sql "quality >= 7"
+    """
+    found = db[name].relabel(column, **options)
+    return Output(found, f"Set {column!r} in {found['labelled']:,} rows.")
+
+
+@command(COMMANDS, "list")
+def list_(db: "Database") -> Output:
+    """List the datasets."""
+    found = db.datasets()
+    return Output(found, "" if found else "There is no dataset yet; `import` a file.")
+
+
+@command(COMMANDS)
+@argument("name")
+def show(db: "Database", name: str) -> Output:
+    """Show a dataset's size and columns."""
+    return Output(db[name].describe(), most=None)
+
+
+@command(COMMANDS)
+@argument("name")
+def drop(db: "Database", name: str) -> Output:
+    """Remove a dataset, with its trees and results."""
+    found = db.drop(name)
+    return Output(found, f"Dropped {found['name']!r}; `compact` gives the space back.")
+
+
+@command(COMMANDS)
+@argument("query")
+@option("--format", "form", type=click.Choice(["table", "csv", "json"]), default="table", help="[default: table]")
+def sql(db: "Database", query: str, form: str) -> Output:
+    """Run one SELECT statement on the datasets and views.
+
+    \b
+      crossedge sql "select count(*) from edges"
+    """
+    from crossedge.cli import terminal
+    from crossedge.storage.export import write_csv
+    from crossedge.views.tables import Grid
+
+    if form == "json" or click.get_current_context().params["as_json"]:
+        terminal.show(Output(db.sql(query)), as_json=True)
+    elif form == "csv":
+        write_csv(sys.stdout, *db.query(query))
+    else:
+        names, rows = db.query(query)
+        terminal.print_grid(Grid("", names, [["" if value is None else str(value) for value in row] for row in rows]))
+    return Output(None)
+
+
+@command(COMMANDS)
+def jobs(db: "Database") -> Output:
+    """List the jobs that have run, with their parameters and times."""
+    found = db.jobs()
+    return Output(found, "" if found else "No job has run yet.")
+
+
+@command(COMMANDS)
+@argument("name")
+@RUNNING
+def refresh(db: "Database", name: str, **options: Any) -> Output:
+    """Bring a dataset's stored results up to date."""
+    found = db[name].refresh(**options)
+    failed = sum(one["error"] is not None for one in found)
+    return Output(found, f"{len(found) - failed} of {len(found)} results are up to date.", failed=failed > 0)
+
+
+@command(COMMANDS)
+@option("--repair", is_flag=True, help="Drop the bad trees, with their results.")
+def check(db: "Database", repair: bool) -> Output:
+    """Verify the stored trees against their data."""
+    found = db.check(repair)
+    return Output(
+        found,
+        "The database is sound." if found["ok"] else "The database needs the repairs above.",
+        failed=not found["ok"],
+    )
+
+
+@command(COMMANDS)
+def compact(db: "Database") -> Output:
+    """Drop superseded trees, and shrink the file."""
+    found = db.compact()
+    return Output(
+        found, f"The file went from {found['bytes_before'] / 1e6:.1f} MB to {found['bytes_after'] / 1e6:.1f} MB."
+    )

@@ -1,0 +1,54 @@
+"""Users' SQL may read this database, and do nothing else.
+
+Sessions that run it have no access to other files. That leaves the statement itself to be checked here.
+"""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import duckdb
+
+from crossedge.errors import InputError, require
+from crossedge.storage.names import literal
+from crossedge.storage.session import Session
+from crossedge.storage.store import first_line
+
+# Other table functions read files, change settings, or run SQL given as text.
+_TABLE_FUNCTIONS = {"range", "generate_series", "unnest", "repeat", "json_each", "json_tree", "query_table", "summary"}
+_MACROS = {"neighbours", "class_mixing", "cross_edges"}
+
+
+def query(session: Session, text: str) -> str:
+    """Return the text if it is one SELECT statement."""
+    parsed = json.loads(session.value(f"SELECT json_serialize_sql({literal(text)})"))
+    require(
+        parsed.get("error_type") != "parser", f"The SQL can't be parsed: {parsed.get('error_message')}; correct it."
+    )
+    require(
+        not parsed["error"] and len(parsed["statements"]) == 1,
+        "Only one SELECT statement can be run; use `append`, `delete` or `relabel` to change data.",
+    )
+    for name in _table_functions(parsed):
+        allowed = name in _TABLE_FUNCTIONS | _MACROS or name.startswith(("duckdb_", "pragma_"))
+        require(
+            allowed,
+            f"The table function {name} is not allowed, since SQL here reads only this database; `import` files first.",
+        )
+    return text
+
+
+def expression(session: Session, text: str) -> str:
+    """One expression, written out again by the parser, so that nothing in the text can reach beyond it."""
+    query(session, f"SELECT ({text}\n)")
+    try:
+        return f"({duckdb.SQLExpression(text)})"
+    except duckdb.Error as error:
+        raise InputError(f"{text!r} is not one SQL expression: {first_line(error)}; correct it.") from error
+
+
+def _table_functions(node: Any) -> Iterator[str]:
+    if isinstance(node, dict) and node.get("type") == "TABLE_FUNCTION":
+        yield node["function"].get("function_name", "").lower()
+    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+        yield from _table_functions(child)

@@ -1,0 +1,55 @@
+"""Names of columns and tables, and users' text inside SQL."""
+
+import re
+from collections.abc import Callable, Collection, Iterable
+
+ROW_ID = "row_id"
+SIDE = "(table)"  # where two tables are pooled, the column that says which one a row came from
+MOST_COLUMNS = 20_000
+
+_INDEX = re.compile(r"unnamed(: \d+|_\d+)?|__index_level_\d+__", re.IGNORECASE)
+_IDENTIFIER = re.compile(
+    r"(.*[ _.])?(id|index|idx|row|rowid|number|no\.?|nr|#)(_\d+)?|(?-i:.*[a-z](Id|ID))", re.IGNORECASE
+)
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(text: object) -> str:
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+def unused(name: str, taken: Collection[str]) -> str:
+    """The name, or else the first of name_2, name_3, … that isn't among `taken`, which is in folded case."""
+    candidate, number = name, 1
+    while candidate.casefold() in taken:
+        number += 1
+        candidate = f"{name}_{number}"
+    return candidate
+
+
+def column_names(given: Iterable[object]) -> list[str]:
+    """Names that are present, distinct in any letter case, and none of crossedge's or DuckDB's own."""
+    taken, names = {ROW_ID, "rowid", SIDE}, []
+    for at, name in enumerate(given):
+        names.append(unused(str(name).replace("\0", "").strip() or (f"column{at + 1}" if at else "unnamed"), taken))
+        taken.add(names[-1].casefold())
+    return names
+
+
+def is_counter(name: str, rows: int, span: int, distinct: Callable[[], int]) -> bool:
+    """Whether an integer column numbers the rows: an unnamed index, or all distinct and dense or named like an id."""
+    if _INDEX.fullmatch(name):
+        return True
+    return (
+        rows >= 4 and rows - 1 <= span and bool(span < 1.2 * rows or _IDENTIFIER.fullmatch(name)) and distinct() == rows
+    )
+
+
+def one_sided(first: Collection[str], second: Collection[str], sides: tuple[str, str]) -> dict[str, str]:
+    """The columns that only one of two tables has, with the reason to leave each out."""
+    return {name: f"only in {sides[0]}" for name in first if name not in second} | {
+        name: f"only in {sides[1]}" for name in second if name not in first
+    }

@@ -1,0 +1,198 @@
+"""Whatever a user gives as data, as one SQL query."""
+
+import contextlib
+import gzip
+import os
+import shutil
+import sys
+import tempfile
+import zlib
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import duckdb
+
+from crossedge.errors import InputError, listed, require
+from crossedge.storage import celltypes, frames
+from crossedge.storage.datasets import kind_of
+from crossedge.storage.names import column_names, quoted
+from crossedge.storage.session import Session
+from crossedge.storage.store import Store, first_line, settings
+from crossedge.storage.text import Reading, TextFile, path_literal
+
+T = TypeVar("T")
+
+PARQUET, JSON = (".parquet", ".pq"), (".jsonl", ".ndjson", ".json")
+
+
+def paths_of(data: Any) -> list[Path] | None:
+    """The files that `data` names, if it is a path or a list of them."""
+    given = data if isinstance(data, list | tuple) and data else [data]
+    return (
+        [Path(one).expanduser() for one in given] if all(isinstance(one, str | os.PathLike) for one in given) else None
+    )
+
+
+def _ending(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def load(
+    store: Store, data: Any, options: Reading, texts: Collection[str], use: Callable[[Session, str], T]
+) -> tuple[T, dict[str, Any]]:
+    """Call `use` with a write transaction and a query for the data; return its result, and what was understood.
+
+    `texts` names, in folded case, the columns that must be read as text.
+    """
+    require(options.decimal in (None, ".", ","), f"The decimal mark is {options.decimal!r}; give '.' or ','.")
+    require((options.skip or 0) >= 0, f"skip is {options.skip}; give 0 or more rows.")
+    paths = paths_of(data)
+    if paths is None:
+        return _from_arrow(store, frames.to_arrow(data), use), {}
+    for path in paths:
+        require(str(path) == "-" or (path.exists() and not path.is_dir()), f"There is no file {path}; check the path.")
+    kinds = {next((kind for kind in (PARQUET, JSON, (".npy",)) if _ending(path) in kind), None) for path in paths}
+    require(len(kinds) == 1, "The files are of different formats; import one kind, and `append` the others.")
+    name, kind = listed([str(path) for path in paths]).replace("'", ""), kinds.pop()
+    with _explained(name), contextlib.closing(duckdb.connect(config=settings(True))) as scratch:  # type: ignore[arg-type]
+        scratch.execute("SET enable_progress_bar = false")
+        if kind is None:
+            return _from_text(store, scratch, paths, options, texts, use)
+        if kind == (".npy",):
+            import numpy as np
+
+            return _from_arrow(
+                store, frames.to_arrow(np.concatenate([np.load(path, allow_pickle=False) for path in paths])), use
+            ), {}
+        reader = (
+            "read_parquet({}, hive_partitioning = false)"
+            if kind == PARQUET
+            else "read_json({}, hive_partitioning = false, sample_size = -1)"
+        )
+        parts = [_flattened(scratch, reader.format(path_literal(path))) for path in paths]
+        _require_alike([names for _, names in parts], paths)
+        return _write(store, " UNION ALL BY NAME ".join(select for select, _ in parts), use), {}
+
+
+class _Unreadable(Exception):
+    """DuckDB failed on the data, and not on the database."""
+
+
+def _write(store: Store, select: str, use: Callable[[Session, str], T]) -> T:
+    with store.write(files=True) as session:
+        try:
+            return use(session, select)
+        except (duckdb.ConversionException, duckdb.InvalidInputException) as error:
+            raise _Unreadable(str(error)) from error
+
+
+@contextlib.contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (
+        _Unreadable,
+        duckdb.Error,
+        OSError,
+        EOFError,
+        zlib.error,
+        gzip.BadGzipFile,
+        ValueError,
+        LookupError,
+    ) as error:
+        raise InputError(f"{name} can't be read: {first_line(error)}; check the file and its ending.") from error
+
+
+def _from_arrow(store: Store, table: Any, use: Callable[[Session, str], T]) -> T:
+    with store.write() as session, session.holding(table, "_ce_frame") as name:
+        return use(session, f"FROM {name}")
+
+
+def _require_alike(layouts: list[list[str]], paths: list[Path]) -> None:
+    for names, path in zip(layouts, paths, strict=True):
+        odd = {name.casefold() for name in names} ^ {name.casefold() for name in layouts[0]}
+        require(
+            not odd,
+            f"{path} and {paths[0]} differ in the columns {listed(sorted(odd))}; give files with the same columns.",
+        )
+
+
+def _flattened(scratch: Any, relation: str) -> tuple[str, list[str]]:
+    """A query in which each list of numbers is spread over columns, and its columns' names."""
+    values = []
+    for name, kind, *_ in scratch.execute(f"FROM {relation} LIMIT 0").description:
+        inner, is_list, _ = str(kind).rpartition("[")
+        if is_list and kind_of(inner) == "number":
+            least, most = scratch.execute(
+                f"SELECT min(len({quoted(name)})), max(len({quoted(name)})) FROM {relation}"
+            ).fetchone()
+            require(least == most, frames.uneven_lists(name))
+            values += [(f"{quoted(name)}[{at + 1}]", f"{name}_{at}") for at in range(most or 0)]
+        elif str(kind) == "JSON":  # words among numbers
+            values.append((f"nullif({quoted(name)} ->> '$', '')", name))
+        else:
+            values.append((quoted(name), name))
+    names = column_names(name for _, name in values)
+    return (
+        f"SELECT {', '.join(f'{value} AS {quoted(name)}' for (value, _), name in zip(values, names, strict=True))} FROM {relation}",
+        names,
+    )
+
+
+def _from_text(
+    store: Store,
+    scratch: Any,
+    paths: list[Path],
+    options: Reading,
+    texts: Collection[str],
+    use: Callable[[Session, str], T],
+) -> tuple[T, dict[str, Any]]:
+    """Large files are read once on the strength of their first rows. Only a surprise costs another pass."""
+    with tempfile.TemporaryDirectory(prefix="crossedge-") as folder:
+        files = [
+            TextFile(
+                _seekable(path, Path(folder)), "the input" if str(path) == "-" else str(path), options, Path(folder)
+            )
+            for path in paths
+        ]
+        _require_alike([file.names for file in files], paths)
+        names, whole = files[0].names, all(file.small for file in files)
+
+        def cells(doubles: frozenset[str] = frozenset()) -> str:
+            folded = {name.casefold() for name in doubles}
+            parts = (
+                f"FROM {file.relation(frozenset(name for name in file.names if name.casefold() in folded))}"
+                for file in files
+            )
+            return f"({' UNION ALL BY NAME '.join(parts)})"
+
+        while True:
+            try:
+                found = celltypes.typed(scratch, cells(), names, whole, options.decimal, texts)
+                present = " OR ".join(f"{quoted(name)} IS NOT NULL" for name in names)
+                select = f"SELECT {found.values} FROM {cells(found.doubles)} WHERE {present}"
+                return _write(store, select, use), files[0].understood | {"decimal": found.decimal}
+            except (_Unreadable, duckdb.InvalidInputException) as error:
+                mistyped = celltypes.SURPRISE in str(error) or "Conversion Error" in str(error)
+                if mistyped and not whole:
+                    whole = True
+                elif irregular := [file for file in files if not file.tidied]:
+                    for file in irregular:
+                        file.tidy()
+                else:
+                    raise
+
+
+def _seekable(path: Path, folder: Path) -> Path:
+    """Standard input and pipes can be read only once, so they are copied."""
+    if str(path) != "-" and path.is_file():
+        return path
+    with (
+        tempfile.NamedTemporaryFile(dir=folder, delete=False) as copy,
+        contextlib.nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as stream,
+    ):
+        shutil.copyfileobj(stream, copy)
+    return Path(copy.name)

@@ -1,0 +1,63 @@
+"""Stored results, steps and representations."""
+
+import json
+from typing import Any
+
+import sqlalchemy as sa
+
+from crossedge.errors import find_name
+from crossedge.storage import schema
+from crossedge.storage.session import Session
+
+
+def result(session: Session, key: str) -> dict[str, Any] | None:
+    table = schema.results
+    text = session.value(sa.select(table.c.result).where(table.c.key == key).order_by(table.c.job_id.desc()).limit(1))
+    return json.loads(text) if text else None
+
+
+def steps(session: Session, key: str) -> dict[int, list[float]]:
+    return {step.step: json.loads(step.result) for step in session.find(schema.steps, key=key)}
+
+
+def add_steps(session: Session, key: str, dataset_id: int | None, done: dict[int, list[float]]) -> None:
+    if fresh := sorted(done.keys() - steps(session, key).keys()):  # another process may have been doing the same job
+        columns = {"key": [key] * len(fresh), "step": fresh, "value": [float(done[at][0]) for at in fresh]}
+        session.insert_many(
+            schema.steps, columns | {"result": [json.dumps(done[at]) for at in fresh]}, dataset_id=dataset_id
+        )
+
+
+def drop_loose_steps(session: Session) -> None:
+    """Remove datasets' steps, except replicates' counts and those that an unfinished job would resume from."""
+    session.run(
+        """DELETE FROM _ce_steps WHERE dataset_id IS NOT NULL AND key NOT IN (SELECT state FROM _ce_trees)
+        AND dataset_id NOT IN (SELECT dataset_id FROM _ce_jobs WHERE status <> 'done')"""
+    )
+
+
+def representation(session: Session, name: str) -> dict[str, Any]:
+    names = [row.name for row in session.rows(sa.select(schema.representations.c.name))]
+    return json.loads(session.find(schema.representations, name=find_name(name, names, "representation"))[0].definition)
+
+
+def keep_representation(session: Session, dataset: str, found: dict[str, Any]) -> None:
+    """Store the result of `represent` under its name, in place of any earlier one."""
+    session.delete(schema.representations, name=found["name"])
+    values = {name: found[name] for name in ("name", "family", "dimension")}
+    session.insert(schema.representations, **values, dataset=dataset, definition=json.dumps(found["space"]))
+
+
+def has_representation(session: Session, found: dict[str, Any]) -> bool:
+    return any(
+        json.loads(row.definition) == found["space"] for row in session.find(schema.representations, name=found["name"])
+    )
+
+
+def questions(session: Session, dataset_id: int) -> list[Any]:
+    """The distinct questions ever asked of a dataset, oldest first."""
+    return session.rows(
+        f"""SELECT analysis, dataset, other_dataset, parameters FROM jobs
+        WHERE job_id IN (SELECT job_id FROM _ce_jobs WHERE {dataset_id} IN (dataset_id, other_id))
+        GROUP BY ALL ORDER BY min(job_id)"""
+    )

@@ -1,0 +1,98 @@
+"""The rows that a question is about: one dataset or two pooled, after any filter or sampling."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from crossedge.storage import datasets, guard
+from crossedge.storage.names import ROW_ID, SIDE, one_sided, quoted
+from crossedge.storage.session import Session, as_json
+
+
+class Selection:
+    """In a pooled pair, the second dataset's row r has the id −1 − r."""
+
+    def __init__(
+        self, session: Session, names: Sequence[str], where: str | None = None, sample: int | None = None, seed: int = 0
+    ) -> None:
+        self.session = session
+        self.datasets = [datasets.named(session, name) for name in names]
+        layouts = self._layouts = [datasets.columns(session, dataset) for dataset in self.datasets]
+        self.aside: dict[str, str] = json.loads(self.datasets[-1].aside) | json.loads(self.datasets[0].aside)
+        self.types, self.relation = layouts[0], quoted(self.datasets[0].table_name)
+        self.filters = {"where": where, "sample": [sample, seed] if sample else None}
+        self.filtered = bool(where or sample)
+        if len(names) == 2:
+            spelling = {name.casefold(): name for name in layouts[0]}
+            self.aside |= one_sided(
+                layouts[0], [spelling.get(name.casefold(), name) for name in layouts[1]], (names[0], names[1])
+            )
+            # DuckDB would meet an integer with a FLOAT in FLOAT, and lose digits.
+            widened = {
+                name.casefold()
+                for name, kind in layouts[1].items()
+                if kind != layouts[0].get(spelling.get(name.casefold(), ""), kind)
+            }
+            a, b = (
+                ", ".join(
+                    f"{quoted(name)}{'::DOUBLE' * (kind == 'FLOAT' and name.casefold() in widened)} AS {quoted(name)}"
+                    for name, kind in types.items()
+                )
+                for types in layouts
+            )
+            self.relation = (
+                f"(SELECT {ROW_ID}, {a}, 0 AS {quoted(SIDE)} FROM {self.relation} UNION ALL BY NAME"
+                f" SELECT -1 - {ROW_ID} AS {ROW_ID}, {b}, 1 AS {quoted(SIDE)} FROM {quoted(self.datasets[1].table_name)})"
+            )
+            self.types = {name: kind for name, kind in session.types(self.relation).items() if name != ROW_ID}
+        if where:
+            self.relation = f"(FROM {self.relation} WHERE {guard.expression(session, where)})"
+        if sample:
+            content = f"hash({', '.join(quoted(name) for name in self.types if self.aside.get(name) != 'row counter')})"
+            session.run(
+                f"""CREATE TEMP TABLE _ce_sample AS SELECT {ROW_ID} FROM (SELECT {ROW_ID}, {content} AS content FROM {self.relation})
+                ORDER BY hash(hash(content, row_number() OVER (PARTITION BY content ORDER BY {ROW_ID}), {int(seed)})) LIMIT {int(sample)}"""
+            )
+            self.relation = f"(FROM {self.relation} WHERE {ROW_ID} IN (FROM _ce_sample))"
+
+    def edited(self) -> list[str]:
+        """The datasets that another client has changed since crossedge last looked."""
+        pairs = zip(self.datasets, self._layouts, strict=True)
+        return [one.name for one, types in pairs if not datasets.is_current(self.session, one, types)]
+
+    def fingerprint(self, names: Sequence[str] | None = None) -> str:
+        """Changes whenever the selected rows do, in the named columns or in any."""
+        if names is None and not self.filtered:
+            return " ".join(dataset.fingerprint for dataset in self.datasets)
+        return str(
+            datasets.checksum(self.session, self.relation, self.types if names is None else dict.fromkeys(names, ""))
+        )
+
+    def scope(self, guards: Sequence[str] = ()) -> str:
+        """What chose the rows, as text; empty if they are all the complete rows of one dataset."""
+        parts = self.filters | {"with": self.datasets[1].name if self.datasets[1:] else None, "having": list(guards)}
+        return as_json(given) if (given := {name: part for name, part in parts.items() if part}) else ""
+
+    def _value(self, name: str) -> str:
+        kind = self.types[name]
+        if datasets.kind_of(kind) != "number":
+            return f"{quoted(name)}::VARCHAR"
+        return f"{quoted(name)}::DOUBLE" if kind.startswith("DECIMAL") or "HUGE" in kind else quoted(name)
+
+    def read(self, names: Sequence[str]) -> Any:
+        """An Arrow table of the ids and the named columns, in the order of the tables' rows."""
+        values = "".join(f", {self._value(name)} AS {quoted(name)}" for name in names)
+        order = f"ORDER BY {ROW_ID} < 0, abs({ROW_ID})" * self.filtered  # a join in a filter may shuffle the rows
+        return self.session.run(f"SELECT {ROW_ID}{values} FROM {self.relation} {order}").to_arrow_table()
+
+    def peek(self, names: Sequence[str]) -> dict[str, list[str]]:
+        """Up to a thousand values of each column, from all over the table."""
+        step = sum(dataset.rows for dataset in self.datasets) // 1000 + 1
+        lists = ", ".join(f"list(left({self._value(name)}, 64)) FILTER ({quoted(name)} IS NOT NULL)" for name in names)
+        sparse = f"WHERE hash({ROW_ID}) % {step} = 0" * (not self.filtered or step < 2)
+        found = (
+            self.session.run(f"SELECT {lists} FROM (FROM {self.relation} {sparse} LIMIT 4000)").fetchone()
+            if names
+            else []
+        )
+        return {name: values or [] for name, values in zip(names, found, strict=True)}

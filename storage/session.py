@@ -1,0 +1,83 @@
+"""One transaction on the database."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from types import SimpleNamespace
+from typing import Any
+
+import sqlalchemy as sa
+
+from crossedge.storage.names import quoted
+
+
+def as_json(value: Any) -> str:
+    """Canonical JSON; NumPy values and paths count as what they stand for."""
+    return json.dumps(value, sort_keys=True, default=lambda one: one.tolist() if hasattr(one, "tolist") else str(one))
+
+
+class Session:
+    def __init__(self, connection: sa.Connection) -> None:
+        self.connection = connection
+        self.driver: Any = connection.connection.driver_connection
+
+    def run(self, statement: Any) -> Any:
+        """Run SQL text or a SQLAlchemy statement.
+
+        Values are written into the text, because DuckDB imports pandas, for half a second, to bind even one.
+        """
+        if not isinstance(statement, str):
+            statement = str(statement.compile(dialect=self.connection.dialect, compile_kwargs={"literal_binds": True}))
+        return self.driver.execute(statement)
+
+    def rows(self, statement: Any) -> list[Any]:
+        """The rows, with the columns as attributes."""
+        cursor = self.run(statement)
+        names = [column[0] for column in cursor.description]
+        return [SimpleNamespace(**dict(zip(names, row, strict=True))) for row in cursor.fetchall()]
+
+    def find(self, table: sa.Table, **equal: Any) -> list[Any]:
+        return self.rows(table.select().filter_by(**equal))
+
+    def value(self, statement: Any) -> Any:
+        row = self.run(statement).fetchone()
+        return row and row[0]
+
+    def insert(self, table: sa.Table, **values: Any) -> int:
+        """Add a row; if the table has a key, return the row's. The file has one writer, so max + 1 is free."""
+        number = 0
+        for key in table.primary_key:
+            number = values[key.name] = (self.value(sa.select(sa.func.max(key))) or 0) + 1
+        self.run(table.insert().values({name: value for name, value in values.items() if value is not None}))
+        return number
+
+    def update(self, table: sa.Table, number: int, **values: Any) -> None:
+        values = {name: sa.null() if value is None else value for name, value in values.items()}
+        self.run(table.update().where(*(key == number for key in table.primary_key)).values(values))
+
+    def delete(self, table: sa.Table, **equal: Any) -> None:
+        self.run(table.delete().filter_by(**equal))
+
+    @contextlib.contextmanager
+    def holding(self, data: Any, name: str = "_ce_given") -> Iterator[str]:
+        """Let SQL read an Arrow table, or a dict of columns, under a name."""
+        import pyarrow as pa
+
+        self.driver.register(name, pa.table(data) if isinstance(data, dict) else data)
+        yield name
+        self.driver.unregister(name)
+
+    def insert_many(self, table: sa.Table, columns: dict[str, Any], **constants: int | None) -> None:
+        fixed = "".join(f"{'NULL' if value is None else value} AS {name}, " for name, value in constants.items())
+        with self.holding(columns) as given:
+            self.run(f"INSERT INTO {table.name} BY NAME SELECT {fixed}* FROM {given}")
+
+    def types(self, relation: str) -> dict[str, str]:
+        """The columns of a table or parenthesised query, with their SQL types."""
+        return {name: str(kind) for name, kind, *_ in self.run(f"SELECT * FROM {relation} LIMIT 0").description}
+
+    def table_names(self) -> set[str]:
+        return {name.casefold() for (name,) in self.run("SHOW TABLES").fetchall()}
+
+    def drop(self, table_name: str) -> None:
+        self.run(f"DROP TABLE IF EXISTS {quoted(table_name)}")

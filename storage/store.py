@@ -1,0 +1,226 @@
+"""Opening the file: waiting for its lock, checking its format, and turning failures into plain errors.
+
+DuckDB allows one writer or many readers, so the file is open only for the length of a transaction.
+"""
+
+import contextlib
+import os
+import random
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import duckdb
+import sqlalchemy as sa
+
+from crossedge.errors import InputError, LimitError, StorageError
+from crossedge.runtime import log, thread_count
+from crossedge.storage.names import literal, quoted
+from crossedge.storage.schema import REVISION, VERSION_TABLE
+from crossedge.storage.session import Session
+
+_BUSY = (
+    "Could not set lock",
+    "different configuration",
+    "being used by another process",
+    "Unique file handle conflict",
+)
+_turns: dict[Path, threading.RLock] = {}  # within a process DuckDB shares one open file, so threads take turns
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_turns.clear)
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).split("\n")[0].split("Error: ", 1)[-1].rstrip(".!")
+
+
+def settings(files: bool) -> dict[str, str | int | bool]:
+    return {
+        "storage_compatibility_version": "v1.0.0",
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "python_enable_replacements": False,
+        "enable_external_access": files,
+        "threads": thread_count(),
+        # On measurements and lengths these take most of a write's time, and save little.
+        "disabled_compression_methods": "alp,alprd",
+    }
+
+
+class Store:
+    def __init__(self, path: str | os.PathLike[str], timeout: float = 60) -> None:
+        self.path, self.timeout = Path(path).expanduser().resolve(), timeout
+        self.engine = sa.create_engine("duckdb://", creator=lambda: self._opened, poolclass=sa.NullPool)
+
+    def read(self) -> contextlib.AbstractContextManager[Session]:
+        return self._session(write=False, files=False)
+
+    def write(self, files: bool = False) -> contextlib.AbstractContextManager[Session]:
+        """A transaction that commits when the block ends well. Only with `files` can its SQL see other files."""
+        return self._session(write=True, files=files)
+
+    def exists(self) -> bool:
+        return self.path.exists() and self.path.stat().st_size > 0
+
+    @contextlib.contextmanager
+    def _session(self, write: bool, files: bool) -> Iterator[Session]:
+        with _turns.setdefault(self.path, threading.RLock()), self._explained():
+            if not self.exists():
+                if not write:
+                    raise StorageError(
+                        f"There is no database at {self.path}; import a file first, or name one with --db."
+                    )
+                self._create()
+            with self._transaction(self.path, write, files) as session:
+                if self._revision(session) == REVISION:
+                    yield session
+                    return
+            with self._transaction(self.path, True, False) as session:
+                from crossedge import migrations
+
+                self._revision(session)
+                migrations.upgrade(session.connection)
+            with self._transaction(self.path, write, files) as session:
+                yield session
+
+    def _revision(self, session: Session) -> str | None:
+        """The file's format, if this version can use it."""
+        try:
+            revision = session.value(f"SELECT version_num FROM {VERSION_TABLE}")
+        except duckdb.CatalogException:
+            if session.run("SHOW ALL TABLES").fetchall():
+                raise StorageError(
+                    f"{self.path} holds another program's data; name a different file with --db."
+                ) from None
+            return None
+        if revision != REVISION:
+            from crossedge import migrations
+
+            if revision not in migrations.revisions():
+                raise StorageError(
+                    f"{self.path} was written by a newer crossedge (format {revision}); upgrade crossedge to open it."
+                )
+        return str(revision)
+
+    def _create(self) -> None:
+        """Make the file aside and link it into place, so that nobody ever sees half of one."""
+        from crossedge import migrations
+
+        if not self.path.parent.is_dir():
+            raise StorageError(
+                f"There is no folder {self.path.parent} for the database; create it, or name another --db."
+            )
+        aside = self.path.with_name(f"{self.path.name}.{os.getpid()}.new")
+        try:
+            with self._transaction(aside, True, False) as session:
+                migrations.upgrade(session.connection)
+            try:
+                os.link(aside, self.path)
+            except OSError:  # another process was first, or an empty file is there, or the disk has no hard links
+                if not self.exists():
+                    aside.replace(self.path)
+        finally:
+            _remove(aside)
+
+    @contextlib.contextmanager
+    def _transaction(self, path: Path, write: bool, files: bool) -> Iterator[Session]:
+        from duckdb_sqlalchemy import ConnectionWrapper
+
+        with contextlib.closing(self._connect(path, write, files)) as raw:
+            self._opened = ConnectionWrapper(raw)
+            with self.engine.connect() as connection, connection.begin():
+                yield Session(connection)
+
+    def _connect(self, path: Path, write: bool, files: bool) -> duckdb.DuckDBPyConnection:
+        start, said = time.monotonic(), False
+        while True:
+            before = path.exists() and path.stat().st_ino
+            try:
+                raw = duckdb.connect(f"duckdb:{path}", read_only=not write, config=settings(files))  # type: ignore[arg-type]
+                if before in (False, path.stat().st_ino):
+                    raw.execute("SET enable_progress_bar = false")
+                    return raw
+                raw.close()  # `compact` replaced the file meanwhile
+            except duckdb.Error as error:
+                if not any(sign in str(error) for sign in _BUSY):
+                    raise
+            waited = time.monotonic() - start
+            if waited > self.timeout:
+                raise StorageError(
+                    f"Another program has held {path} for {waited:.0f} s; close it there, or wait longer with --timeout."
+                )
+            if waited > min(2, self.timeout / 2) and not said:
+                log.warning("Waiting for %s, which another program holds.", path)
+                said = True
+            time.sleep(random.uniform(0.005, 0.05))
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (duckdb.Error, sa.exc.DBAPIError, RuntimeError, OSError) as caught:
+            error = getattr(caught, "orig", caught)
+            text = str(error)
+            if isinstance(error, duckdb.InterruptException) or "Query interrupted" in text:
+                raise KeyboardInterrupt from None
+            if isinstance(error, duckdb.OutOfMemoryException):
+                raise LimitError("The database ran out of memory; use --sample ROWS or fewer --features.") from error
+            for signs, message in (
+                (
+                    ("No space left", "File too large", "quota exceeded"),
+                    "The disk of {} is full, and this change was not made; free some space.",
+                ),
+                (
+                    ("Permission denied", "Read-only file system"),
+                    "{} can't be written; make it and its folder writable, or work on a copy.",
+                ),
+                (
+                    ("not a valid DuckDB", "Is a directory", "Could not read enough bytes"),
+                    "{} is not a whole DuckDB database; name another file with --db.",
+                ),
+                (("Corrupt database", "checksum"), "{} is damaged; restore it from a backup."),
+            ):
+                if any(sign in text for sign in signs):
+                    raise StorageError(message.format(self.path)) from error
+            if isinstance(
+                error,
+                duckdb.ProgrammingError | duckdb.DataError | duckdb.PermissionException | duckdb.NotSupportedError,
+            ):
+                hint = next(
+                    (
+                        f" {line.strip()}"
+                        for line in text.split("\n")[1:3]
+                        if "Candidate bindings" in line or "Did you mean" in line
+                    ),
+                    "",
+                )
+                raise InputError(f"The SQL failed: {first_line(error)}; correct it.{hint}") from error
+            if isinstance(error, duckdb.Error):
+                raise StorageError(f"{self.path}: {first_line(error)}; check the file and its disk.") from error
+            raise
+
+    def rewrite(self) -> None:
+        """Shrink the file, by copying its content to a new one that then takes its place."""
+        aside = self.path.with_name(f"{self.path.name}.compacting")
+        with (
+            _turns.setdefault(self.path, threading.RLock()),
+            self._explained(),
+            contextlib.closing(self._connect(self.path, True, True)) as raw,
+        ):
+            _remove(aside)
+            try:
+                ((name,),) = raw.execute("SELECT current_database()").fetchall()
+                raw.execute(f"CHECKPOINT; ATTACH {literal(aside)} AS _ce_copy (TYPE duckdb)")
+                raw.execute(f"COPY FROM DATABASE {quoted(name)} TO _ce_copy; CHECKPOINT _ce_copy; DETACH _ce_copy")
+                # Both files stay locked until the old one is closed, since closing it removes the log of that name.
+                with contextlib.closing(self._connect(aside, False, False)):
+                    aside.replace(self.path)
+                    raw.close()
+            finally:
+                _remove(aside)
+
+
+def _remove(path: Path) -> None:
+    for part in (path, path.with_name(f"{path.name}.wal")):
+        part.unlink(missing_ok=True)
