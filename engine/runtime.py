@@ -124,6 +124,9 @@ class _SerialBlas:
         self.lock = threading.Lock()
         self.callers = 0
 
+    def __reduce__(self) -> str:
+        return "serial_blas"  # a worker uses its own
+
     def __enter__(self) -> None:
         with self.lock:
             if not self.callers:

@@ -1,7 +1,7 @@
 """Giving columns of text their types, without changing what any cell says.
 
 A column is an integer or a real only if every cell is. One whose numbers are really codes (01, or both 1.1 and 1.10)
-stays text. When the types come from the first rows alone, each conversion checks its cell, and fails on a surprise.
+stays text; 4 and 4.0 are one number. When the types come from the first rows alone, each conversion checks its cell, and fails on a surprise.
 """
 
 from collections.abc import Collection, Sequence
@@ -33,7 +33,8 @@ SELECT name, count(v) AS cells, bool_or(v IS DISTINCT FROM raw) AS padded,
     any_value(v) FILTER (regexp_full_match(v, '[-+]?\d*,\d+')) AS with_comma,
     any_value(v) FILTER (regexp_full_match(v, '[-+]?\d*\.\d+')) AS with_point,
     bool_or(regexp_full_match(v, '[-+]?(0\d+|\d{{19,}})')) AS coded,
-    count(DISTINCT short) AS spellings, count(DISTINCT try_cast(replace(short, ',', '.') AS DOUBLE)) AS "values",
+    count(DISTINCT regexp_replace(short, '[.,]0$', '')) AS spellings,
+    count(DISTINCT try_cast(replace(short, ',', '.') AS DOUBLE)) AS "values",
     list(DISTINCT short)[:{FEW + 1}] AS known, count(short) + count(*) FILTER (regexp_full_match(v, '-?[0.,]+')) AS shorts
 FROM (
     SELECT name, raw, {_clean("raw")} AS v, CASE WHEN length(v) <= 8 AND NOT regexp_full_match(v, '-?[0.,]+') THEN v END AS short

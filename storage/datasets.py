@@ -14,6 +14,7 @@ from crossedge.storage import guard, schema, trees
 from crossedge.storage.names import MOST_COLUMNS, ROW_ID, column_names, is_counter, quoted, unused
 from crossedge.storage.session import Session, as_json
 
+_EMPTY = "The data has no rows; check the file."
 _INTEGER = re.compile(r"U?(TINYINT|SMALLINT|INTEGER|BIGINT)")
 _REAL = re.compile(r"FLOAT|DOUBLE|U?HUGEINT|DECIMAL\(\d+,\d+\)")
 
@@ -101,18 +102,8 @@ def adopt_edits(session: Session, name: str) -> Any:
     return _changed(session, dataset)
 
 
-def _fill(session: Session, table: str, select: str, first: int = 0, temporary: bool = False) -> None:
-    """Make a table of a query's rows, numbered in order. Numbering afterwards lets the query run on every core."""
-    count = len(session.types(f"({select})"))
-    require(
-        count <= MOST_COLUMNS, f"There are {count:,} columns, above the limit of {MOST_COLUMNS:,}; reduce them first."
-    )
-    session.run(
-        f"CREATE OR REPLACE {'TEMP' * temporary} TABLE {table} AS SELECT 0::BIGINT AS {ROW_ID}, * FROM ({select})"
-    )
-    start = session.value(f"SELECT rowid FROM {table} LIMIT 1")
-    require(start is not None, "The data has no rows; check the file.")
-    session.run(f"ALTER TABLE {table} ALTER {ROW_ID} TYPE BIGINT USING rowid - {start - first}")
+def _numbered(select: str, first: int) -> str:
+    return f"SELECT {first} + row_number() OVER () - 1 AS {ROW_ID}, * FROM ({select})"
 
 
 def store(
@@ -130,7 +121,9 @@ def store(
         number = session.insert(schema.datasets, name=name, table_name=table_name, version=0, next_row=0, refits=0)
         dataset = session.find(schema.datasets, dataset_id=number)[0]
     table = quoted(dataset.table_name)
-    _fill(session, table, select)
+    count = len(session.types(f"({select})"))
+    require(count <= MOST_COLUMNS, f"There are {count:,} columns, above the limit of {MOST_COLUMNS:,}; reduce them.")
+    require(session.value(f"CREATE OR REPLACE TABLE {table} AS {_numbered(select, 0)}"), _EMPTY)
     dataset.next_row = 0
     aside = dict.fromkeys(_counters(session, table, columns(session, dataset)), "row counter")
     return _changed(
@@ -178,10 +171,8 @@ def append(session: Session, name: str, select: str) -> tuple[Any, int]:
         select, dataset = "FROM _ce_new", adopt_edits(session, name)
     widened = [_widen(session, table, column, kind, theirs, given[theirs]) for column, (kind, theirs) in unlike.items()]
     first = max(dataset.next_row, session.value(f"SELECT coalesce(max({ROW_ID}), -1) + 1 FROM {table}"))
-    added = session.value(
-        f"INSERT INTO {table} BY NAME SELECT {first} + row_number() OVER () - 1 AS {ROW_ID}, * FROM ({select})"
-    )
-    require(added, "The data has no rows; check the file.")
+    added = session.value(f"INSERT INTO {table} BY NAME {_numbered(select, first)}")
+    require(added, _EMPTY)
     new = f"{table} WHERE {ROW_ID} >= {first}"
     return _changed(
         session, dataset, None if any(widened) else int(dataset.fingerprint) + checksum(session, new, types)

@@ -29,7 +29,9 @@ def find_layout(head: list[list[str]], name: str, header: bool | None, skip: int
     body = [row for _, row in rows[len(rows) // 2 :]]
     width = Counter(map(len, body)).most_common(1)[0][0]
     width = min(width, max(filled(row) for _, row in rows if len(row) == width))  # separators may trail every row
-    cells = [[row[at] for row in body if at < len(row) and row[at] not in MISSING] for at in range(width)]
+    below = [row for _, row in rows[:0:-1]] or body  # from the bottom up, away from any title
+    cells = [[row[at] for row in below if at < len(row) and row[at] not in MISSING] for at in range(width)]
+    cells = [some[: max(1, len(body))] for some in cells]
     numeric = [
         at
         for at, some in enumerate(cells)

@@ -137,7 +137,7 @@ class Store:
         while True:
             before = path.exists() and path.stat().st_ino
             try:
-                raw = duckdb.connect(f"duckdb:{path}", read_only=not write, config=settings(files))  # type: ignore[arg-type]
+                raw = duckdb.connect(path, read_only=not write, config=settings(files))  # type: ignore[arg-type]
                 if before in (False, path.stat().st_ino):
                     raw.execute("SET enable_progress_bar = false")
                     return raw

@@ -174,9 +174,10 @@ class TextFile:
         path, separator, header = (
             (self.copy, ",", False) if self.tidied else (self.path, self.separator, bool(self.layout.header))
         )
+        line_end = r" new_line = '\r\n'," if self.tidied else ""
         return (
             f"read_csv({path_literal(path)}, auto_detect = false, columns = {{{columns}}}, delim = {literal(separator)},"
             f" header = {header}, quote = '\"', escape = '\"', nullstr = [{', '.join(map(literal, MISSING))}],"
             f" compression = '{'gzip' if path.suffix.lower() == '.gz' else 'none'}', hive_partitioning = false,"
-            f" strict_mode = true, max_line_size = {MOST_LINE}, buffer_size = {MOST_LINE})"
+            f"{line_end} strict_mode = true, max_line_size = {MOST_LINE}, buffer_size = {MOST_LINE})"
         )

@@ -166,5 +166,6 @@ def risks(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
     wrong, chance = scores.argmax(axis=1) != labels, np.empty(len(labels))
     chance[order] = isotonic_regression(wrong[order].astype(np.float64)).x
     spread = classes / (classes - 1)
+    chance = chance.clip(max=1 / spread)  # a rule that is worse than guessing, as on twinned rows, has learnt nothing
     calibrated = spread * chance**2 + 2 * wrong * (1 - spread * chance)
     return calibrated if calibrated.mean() < brier.mean() else brier

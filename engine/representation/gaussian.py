@@ -15,7 +15,7 @@ def _shrunk(centred: np.ndarray, least: float) -> np.ndarray:
     """The covariance, drawn towards a multiple of the identity by Ledoit and Wolf's amount, or at least `least`."""
     covariance = centred.T @ centred / len(centred)
     amount = ledoit_wolf_shrinkage(centred, assume_centered=True) if len(centred) > 2 else 1.0
-    amount = min(1.0, max(amount, least))
+    amount = min(1.0, max(amount * min(1, 30 * len(covariance) / len(centred)), least))  # plenty of rows need less
     return (1 - amount) * covariance + amount * np.trace(covariance) / len(covariance) * np.eye(len(covariance))
 
 

@@ -1,0 +1,66 @@
+"""Timing and tables for the benchmarks. Each script prints Markdown, and takes the names of its parts to run."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+LABELS = {
+    "wdbc": "diagnosis", "wine": "cultivar", "iris": "species", "digits": "digit", "banknote": "class",
+    "letter": "letter", "winequality_red": "quality", "skin": "class", "magic": "class", "htru2": "pulsar",
+    "pendigits": "digit", "penguins": "species", "mnist_5k": "digit", "synth_location": "group", "synth_scale": "group",
+}  # fmt: skip
+
+
+def timed(function):
+    start = time.perf_counter()
+    value = function()
+    return time.perf_counter() - start, value
+
+
+def best(function, repeats=3):
+    return min(timed(function)[0] for _ in range(repeats))
+
+
+def race(*functions, budget=1.0):
+    """Each function's best time, taking turns: 3 to 200 runs, or one if it takes over 3 s."""
+    times = [[timed(function)[0]] for function in functions]
+    for turn in range(1, 200):
+        due = [at for at, own in enumerate(times) if own[0] < 3 and (turn < 3 or sum(own) < budget / 4)]
+        for at in due:
+            times[at].append(timed(functions[at])[0])
+    return [min(own) for own in times]
+
+
+def python(code, **environment):
+    """What a fresh process prints."""
+    env = os.environ | {"PYTHONPATH": str(Path(__file__).parent)} | environment
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True, env=env).stdout
+
+
+def header(*names):
+    print()
+    row(*names)
+    row(*["---"] * len(names))
+
+
+def row(*cells):
+    print("| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True)
+
+
+def real_tables(*names):
+    """Those of the public tables that are in the folder $CROSSEDGE_DATA, as name, features and labels."""
+    import pandas as pd
+
+    for name in names or LABELS:
+        for path in Path(os.environ.get("CROSSEDGE_DATA", "data")).glob(f"{name}.csv*"):
+            frame = pd.read_csv(path)
+            features = frame.drop(columns=LABELS[name]).select_dtypes("number").dropna()
+            yield name, features.to_numpy(float).copy(order="C"), frame[LABELS[name]][features.index].to_numpy()
+
+
+def main(*parts):
+    for part in parts:
+        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            part()

@@ -1,0 +1,52 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from hypothesis import HealthCheck, settings
+
+import crossedge
+from crossedge.cli import crossedge as cli
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+WDBC = Path(__file__).parents[1] / "examples" / "wdbc.csv"
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(7)
+
+
+@pytest.fixture
+def db(tmp_path):
+    return crossedge.open(tmp_path / "test.duckdb")
+
+
+@pytest.fixture(scope="session")
+def wdbc():
+    return pd.read_csv(WDBC)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Run a command in a folder of its own; return its JSON, or with `fails` its one line of error."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CROSSEDGE_DB", str(tmp_path / "test.duckdb"))
+
+    def invoke(*words, fails=False, text=False, stdin=None):
+        done = CliRunner().invoke(
+            cli, [*map(str, words), *["--json"] * (not text)], input=stdin, catch_exceptions=False
+        )
+        assert (done.exit_code != 0) == fails, done.output
+        if fails and not done.stdout:
+            assert done.stderr.splitlines()[-1].startswith("Error: ")
+            return done.stderr.splitlines()[-1]
+        return done.stdout if text else json.loads(done.stdout)
+
+    return invoke

@@ -1,0 +1,190 @@
+import gzip
+import os
+import random
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pytest
+import sqlalchemy as sa
+
+import crossedge
+from crossedge import migrations
+from crossedge.storage import schema
+
+ROUNDS = int(os.environ.get("CROSSEDGE_KILL_ROUNDS", "4"))
+FIRST_FORMAT = Path(__file__).parent / "data" / "format-0001.duckdb.gz"
+PRELUDE = "import sys, numpy as np, crossedge; db = crossedge.open(sys.argv[1]); rng = np.random.default_rng()\n"
+BUSY = """
+import duckdb, os
+db['d'].tree()
+print(flush=True)
+while True:
+    db['d'].append(rng.normal(size=(100, 5)))
+    db['d'].tree()
+    db.add('e', rng.normal(size=(5000, 3)), replace=True)
+    db.compact()
+    if os.path.exists(fresh := sys.argv[1] + '2'):
+        os.remove(fresh)
+    duckdb.connect(fresh).close()
+    crossedge.open(fresh).add('m', np.eye(3))
+"""
+
+
+def python(code, path, **options):
+    return subprocess.Popen(
+        [sys.executable, "-c", PRELUDE + code, path],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        **options,
+    )
+
+
+def test_kill_at_any_moment_leaves_whole_changes(db, tmp_path, rng):
+    """The child appends, updates a tree, imports, compacts and migrates an empty file, round and round."""
+    db.add("d", rng.normal(size=(3000, 5)))
+    moments, rows = random.Random(0), 3000
+    for _ in range(ROUNDS):
+        with python(BUSY, tmp_path / "test.duckdb") as child:
+            assert child.stdout.readline() == "\n", child.stderr.read()
+            time.sleep(moments.uniform(0, 2))
+            assert child.poll() is None, child.stderr.read()
+            child.kill()
+        sizes = {one["name"]: (one["rows"], db[one["name"]].rows) for one in db.datasets()}
+        assert (
+            sizes["d"][0] == sizes["d"][1] >= rows
+            and sizes["d"][0] % 100 == 0
+            and sizes.get("e", (5000, 5000)) == (5000, 5000)
+        )
+        assert db.check()["ok"]
+        assert [one["rows"] for one in crossedge.open(tmp_path / "test.duckdb2").datasets()] in ([], [3])
+        rows = sizes["d"][0]
+
+
+def test_eight_processes_lose_no_rows_and_see_none_stale(db, tmp_path, rng):
+    db.add("d", rng.normal(size=(500, 2))).tree()
+    code = "for _ in range(3):\n  rows = db['d'].append(rng.normal(size=(10, 2)))['rows']\n  assert db['d'].ask('tree').rows >= rows"
+    children = [python(code + "\ndb.compact()" * (at < 2), tmp_path / "test.duckdb") for at in range(8)]
+    assert [(child.communicate()[1].count("Error"), child.returncode) for child in children] == [(0, 0)] * 8
+    assert (
+        db.sql("SELECT count(DISTINCT row_id) AS n FROM d") == [{"n": 740}]
+        and db["d"].tree().rows == 740
+        and db.check()["ok"]
+    )
+
+
+def test_a_computation_holds_no_lock(db, tmp_path, rng, monkeypatch):
+    from crossedge.trees import grow
+
+    data, original, others = db.add("d", rng.normal(size=(100, 2))), grow.grow, []
+
+    def meanwhile(*arguments):
+        others.append(python("db['d'].append(np.eye(2))", tmp_path / "test.duckdb").communicate())
+        return original(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(grow, "grow", meanwhile)
+        assert data.tree().rows == 100
+    assert others == [("", "")] and data.tree().rows == 102
+
+
+def test_a_held_file_is_waited_for(db, run, tmp_path, caplog):
+    db.add("d", np.eye(3))
+    with python(
+        "import duckdb; held = duckdb.connect(sys.argv[1]); print(flush=True); input()",
+        tmp_path / "test.duckdb",
+        stdin=subprocess.PIPE,
+    ) as holder:
+        holder.stdout.readline()
+        assert "--timeout" in run("list", "--timeout", 0.3, fails=True) and "Waiting for" in caplog.text
+        threading.Timer(0.2, holder.kill).start()
+        assert run("list")[0]["name"] == "d"
+    with duckdb.connect(tmp_path / "test.duckdb"), pytest.raises(crossedge.StorageError, match="held"):
+        crossedge.open(tmp_path / "test.duckdb", timeout=0.1).drop("d")
+
+
+def test_a_full_disk_loses_nothing(db, tmp_path):
+    db.add("d", np.eye(3))
+    limit = (tmp_path / "test.duckdb").stat().st_size + 2**18
+    with python(
+        "db['d'].append(rng.normal(size=(400_000, 3)))",
+        tmp_path / "test.duckdb",
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
+    ) as child:
+        assert "is full" in child.stderr.read().splitlines()[-1]
+    assert db["d"].rows == 3
+
+
+def test_a_read_only_file_is_read_and_not_written(db, tmp_path):
+    db.add("d", np.eye(3))
+    (tmp_path / "test.duckdb").chmod(0o444)
+    as_user = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []  # root may write anything
+    if as_user and not shutil.which("setpriv"):
+        pytest.skip("root can't give up its right to write without setpriv")
+    done = subprocess.run(
+        [*as_user, sys.executable, "-c", PRELUDE + "print(db['d'].rows); db.drop('d')", tmp_path / "test.duckdb"],
+        capture_output=True,
+        text=True,
+    )
+    assert done.stdout == "3\n" and "can't be written" in done.stderr.splitlines()[-1]
+
+
+def test_ctrl_c_stops_a_long_build(db, tmp_path, rng):
+    db.add("d", rng.normal(size=(200_000, 30)).astype(np.float32))
+    code = "from crossedge import cli, runtime\nfrom crossedge.trees import blassearch\n"
+    code += "blassearch.report = lambda *_: print(flush=True)\nsys.argv[1:] = ['tree', 'd', '--db', sys.argv[1]]; cli.main()"
+    with python(code, tmp_path / "test.duckdb") as child:
+        child.stdout.readline()
+        child.send_signal(signal.SIGINT)
+        assert "Interrupted" in child.communicate()[1] and child.returncode == 130
+    assert db.sql("FROM trees") == [] and db["d"].rows == 200_000
+
+
+def test_other_files_are_refused_and_left_alone(run, db, tmp_path):
+    (tmp_path / "notes.txt").write_text("not a database\n" * 999)
+    (tmp_path / "table.csv").write_text("a,b\n1,2\n")
+    with duckdb.connect(tmp_path / "theirs.duckdb") as client:
+        client.execute("CREATE TABLE precious AS SELECT 1")
+    db.add("d", np.eye(3))
+    with duckdb.connect(tmp_path / "test.duckdb") as client:
+        client.execute("UPDATE _ce_version SET version_num = '9999'")
+    for name, cause in (
+        ("notes.txt", "not a whole DuckDB"),
+        ("table.csv", "another program"),
+        ("theirs.duckdb", "another program"),
+        ("test.duckdb", "newer"),
+    ):
+        before = (tmp_path / name).read_bytes()
+        assert (
+            cause in run("import", "table.csv", "--db", name, fails=True) and (tmp_path / name).read_bytes() == before
+        )
+
+
+def test_migrations_make_the_declared_schema(db):
+    db.add("d", np.eye(3))
+    assert max(migrations.revisions()) == schema.REVISION
+    with db._store.read() as session:
+        for table in schema.metadata.tables.values():
+            declared = sa.select(*(sa.cast(sa.null(), column.type).label(column.name) for column in table.c))
+            assert session.types(table.name) == session.types(
+                f"({declared.compile(dialect=session.connection.dialect)})"
+            )
+
+
+def test_a_database_of_the_first_format_opens_whole(db, tmp_path):
+    (tmp_path / "test.duckdb").write_bytes(gzip.decompress(FIRST_FORMAT.read_bytes()))
+    iris = db["iris"]
+    assert iris.rows == 150 and db.check() == {"ok": True, "trees": 4, "compared_with_data": 2, "problems": []}
+    assert [one["analysis"] for one in db.sql("FROM results ORDER BY job_id")] == ["compare", "mi", "represent", "tree"]
+    assert iris.compare(by="species").work == "reused" and len(db.sql("FROM replicates")) == 2
+    assert iris.transform("iris_lda").shape == (150, 2)
+    db["wide"].delete("row_id < 3")
+    assert db["wide"].tree().work == "updated" and db.check()["ok"]

@@ -1,0 +1,245 @@
+import json
+import tempfile
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pytest
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
+from oracle import awkward, kruskal, pairs
+
+import crossedge
+from crossedge.jobs import stored
+
+
+def labelled(points, labels):
+    return {f"x{at}": column for at, column in enumerate(points.T)} | {"y": labels}
+
+
+class Histories(RuleBasedStateMachine):
+    """Whatever has happened to a dataset, its answers are those of a fresh build."""
+
+    @initialize(kind=st.sampled_from(["grid", "tenths", "repeats", "blobs"]), columns=st.sampled_from([2, 6]))
+    def start(self, kind, columns):
+        self.folder, self.rng = tempfile.TemporaryDirectory(), np.random.default_rng(columns)
+        self.db = crossedge.open(Path(self.folder.name) / "h.duckdb")
+        self.pool, self.labels, self.ids = (
+            awkward(kind, 600, columns, self.rng),
+            self.rng.integers(2, size=600),
+            np.arange(150),
+        )
+        self.data, self.next = self.db.add("d", labelled(self.pool[:150], self.labels[:150])), 150
+        self.ask(None)
+
+    @rule(count=st.integers(1, 30))
+    def append(self, count):
+        new = np.arange(self.next, self.next + count)
+        self.data.append(labelled(self.pool[new], self.labels[new]))
+        self.ids, self.next = np.append(self.ids, new), self.next + count
+
+    @rule(modulus=st.sampled_from([7, 11, 40]), rest=st.integers(0, 6))
+    def delete(self, modulus, rest):
+        self.data.delete(f"row_id % {modulus} = {rest}")
+        self.ids = self.ids[self.ids % modulus != rest]
+
+    @rule(period=st.integers(1, 5))
+    def relabel(self, period):
+        self.data.relabel("y", f"row_id // {period} % 2")
+        self.labels[self.ids] = self.ids // period % 2
+
+    @rule(skip=st.sampled_from([None, None, 9, 3]))
+    def ask(self, skip):
+        ids = self.ids if skip is None else self.ids[self.ids % skip != 0]
+        options = {"scale": "none", "where": skip and f"row_id % {skip} <> 0"}
+        found, fresh = (
+            self.data.compare(by="y", **options),
+            crossedge.compare(self.pool[ids], by=self.labels[ids], scale="none"),
+        )
+        assert [found.cross_edges, found.statistic, found.pvalue] == pytest.approx(
+            [fresh.cross_edges, fresh.statistic, fresh.pvalue], abs=1e-8
+        )
+        tree = self.data.tree(exclude="y", **options)
+        assert pairs(tree.edges) == {(ids[a], ids[b]) for a, b in kruskal(self.pool[ids])}
+
+    def teardown(self):
+        if hasattr(self, "db"):
+            self.ask(None)
+            assert self.db.check()["ok"]
+            self.folder.cleanup()
+
+
+TestHistories = Histories.TestCase
+TestHistories.settings = settings(max_examples=8, stateful_step_count=10)
+
+
+@pytest.fixture
+def data(db, rng):
+    return db.add("d", labelled(rng.normal(size=(400, 5)), np.repeat(["a", "b"], 200)))
+
+
+def test_work_says_what_was_done(db, data, rng):
+    assert [data.compare(by="y").work, data.compare(by="y").work, data.bayes_error("y", quick=True).work] == [
+        "built",
+        "reused",
+        "reused",
+    ]
+    data.relabel("z", "(x0 > 0)::int")
+    assert data.compare(by="z").work == "reused"
+    data.append(labelled(rng.normal(size=(5, 5)), ["a"] * 5))
+    assert [
+        data.compare(by="y").work,
+        data.compare(by="y", where="x1 < 1.5").work,
+        data.compare(by="z").dropped_rows,
+    ] == ["updated", "updated", 5]
+    data.append(labelled(rng.normal(size=(400, 5)), ["b"] * 400))
+    assert data.compare(by="y").work == "built"
+    assert [
+        one["data_version"] for one in db.sql("""FROM results WHERE parameters = '{"by": "y"}' ORDER BY job_id""")
+    ] == [1, 3, 4]
+
+
+def test_stored_and_array_answers_are_equal(db, wdbc):
+    data = db.add("wdbc", wdbc)
+    for name, options in (
+        ("compare", {"by": "diagnosis", "permutations": 99, "k": 3}),
+        ("graph", {"label": "diagnosis"}),
+        ("tree", {}),
+    ):
+        assert getattr(data, name)(**options).to_dict() | {"work": ""} == getattr(crossedge, name)(
+            wdbc, **options
+        ).to_dict() | {"work": ""}
+
+
+def test_a_space_is_kept_until_stale_or_refitted(db, data, rng):
+    def spaces():
+        return [one["retired"] for one in db.sql("FROM spaces ORDER BY space_id")]
+
+    data.tree()
+    data.delete("x0 > 2")
+    kept = data.tree().total_length
+    refitted = data.tree(refit=True).total_length
+    assert spaces() == [True, False] and kept != refitted == data.ask("tree").total_length
+    data.append(labelled(100 * rng.normal(size=(3, 5)), ["a"] * 3))
+    assert data.tree().work == "built" and spaces() == [True, True, False]
+    assert data.tree(where="abs(x0) < 5 AND abs(x1) < 5").total_length == pytest.approx(refitted, rel=0.02)
+    before = data.tree().edges
+    assert db.compact()["trees_dropped"] == 2 and np.array_equal(data.tree().edges, before) and db.check()["ok"]
+
+
+def test_each_batch_starts_from_the_reference(db, rng):
+    reference = rng.normal(size=(2000, 6))
+    data = db.add("reference", reference)
+    works = []
+    for name in "ab":
+        batch = rng.normal(0.5, size=(100, 6))
+        found = data.compare(db.add(name, batch), scale="none")
+        assert found.cross_edges == crossedge.compare(reference, batch, scale="none").cross_edges and found.groups == {
+            "reference": 2000,
+            name: 100,
+        }
+        works.append(found.work)
+    data.tree()
+    assert [*works, data.compare("a").work, db["b"].compare(data).work] == ["built", "updated", "updated", "updated"]
+    assert db.check()["compared_with_data"] == 5
+    db.drop("a")
+    assert {one["other_dataset"] for one in db.sql("FROM trees")} == {None, "b", "reference"}
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "UPDATE d SET x0 = 9 WHERE row_id = 7",
+        "UPDATE d SET y = 'b' WHERE row_id < 50",
+        "INSERT INTO d FROM d LIMIT 9",
+        "INSERT INTO d BY NAME SELECT * EXCLUDE row_id FROM d LIMIT 9",
+        "ALTER TABLE d DROP x3",
+        "ALTER TABLE d DROP row_id",
+    ],
+)
+def test_outside_edits_are_seen(db, data, edit, tmp_path):
+    before = data.compare(by="y", scale="none")
+    with duckdb.connect(tmp_path / "test.duckdb") as client:
+        client.execute(edit)
+        frame = client.sql("SELECT COLUMNS(c -> c <> 'row_id') FROM d").df()
+    found = data.compare(by="y", scale="none")
+    assert found.statistic == crossedge.compare(frame, by="y", scale="none").statistic and db.check()["ok"]
+    assert found != before
+
+
+def test_a_changed_file_is_read_again_and_appended_rows_are_safe(run, tmp_path, wdbc):
+    path = tmp_path / "w.csv"
+    wdbc[:500].to_csv(path, index=False)
+    wdbc[560:].to_csv(tmp_path / "more.csv", index=False)
+    assert run("tree", path)["rows"] == 500
+    wdbc[:505].to_csv(path, index=False)
+    assert [run("tree", path)[name] for name in ("rows", "work")] == [505, "reused"]
+    assert run("append", "w", "more.csv")["rows"] == 514
+    wdbc[:300].to_csv(path, index=False)
+    assert run("tree", path)["rows"] == 300
+    assert {one["name"]: one["rows"] for one in run("list")} == {"w": 514, "w_2": 300}
+    assert "--replace" in run("import", path, fails=True)
+
+
+def test_append_matches_names_and_widens_types(db):
+    data = db.add("d", {"a": [1, 5, 2], "b": ["x", "y", "z"]})
+    data.append({"B": ["w"], "A": [1.7]})
+    assert [one["a"] for one in db.sql("FROM d")] == [1, 5, 2, 1.7]
+    with pytest.raises(crossedge.InputError, match="lack 'b' and add 'c'"):
+        data.append({"a": [1], "c": [2]})
+    with pytest.raises(crossedge.InputError, match=r"'a'.*'many'"):
+        data.append({"a": ["many"], "b": ["v"]})
+    assert data.rows == 4
+
+
+def test_relabel_from_a_file(db, data, tmp_path):
+    data.tree()
+    (tmp_path / "fix.csv").write_text("row_id,y\n0,b\n1,c\n")
+    assert data.relabel("y", data=tmp_path / "fix.csv")["labelled"] == 2
+    assert [one["y"] for one in db.sql("FROM d LIMIT 3")] == ["b", "c", "a"] and data.tree().work == "reused"
+    with pytest.raises(crossedge.InputError, match="twice"):
+        data.relabel("y", data={"row_id": [1, 1], "y": ["a", "b"]})
+
+
+def test_an_interrupted_job_resumes(db, data, monkeypatch):
+    def interrupt(_, share):
+        if share > 0.2:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(stored, "report", interrupt)
+        data.mutual_information("x0", "x1", permutations=12, threads=1)
+    done = len(db.sql("FROM replicates"))
+    assert 0 < done < 12 and db.jobs()[0]["status"] == "unfinished"
+    assert data.refresh()[0]["work"] == "built"
+    assert json.loads(db.sql("FROM results")[0]["result"])["computed"] == 12 - done
+    assert [job["status"] for job in db.jobs()] == ["done"]
+
+
+def test_sampling_ignores_row_order(db, wdbc):
+    a, b = db.add("a", wdbc), db.add("b", wdbc[::-1])
+    found = a.compare(by="diagnosis", sample=200)
+    assert found.rows == 200 and found == b.compare(by="diagnosis", sample=200) != a.compare(
+        by="diagnosis", sample=200, seed=1
+    )
+    assert crossedge.compare(wdbc, by="diagnosis", sample=200) == crossedge.compare(
+        wdbc[::-1], by="diagnosis", sample=200
+    )
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "DELETE FROM _ce_edges WHERE source = 0",
+        "UPDATE _ce_edges SET square = 0.5 WHERE source = 0",
+        "UPDATE _ce_edges SET source = source + 1 WHERE source = 0",
+    ],
+)
+def test_check_finds_damage_and_repairs_it(run, data, damage, tmp_path):
+    length = data.tree().total_length
+    with duckdb.connect(tmp_path / "test.duckdb") as client:
+        client.execute(damage)
+    assert "--repair" in run("check", fails=True)["problems"][0]["repair"]
+    assert run("check", "--repair")["ok"]
+    assert (data.tree().total_length, run("check")["compared_with_data"]) == (length, 1)

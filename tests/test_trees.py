@@ -1,0 +1,121 @@
+import multiprocessing
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from oracle import KINDS, awkward, kruskal, pairs
+from scipy.sparse.csgraph import minimum_spanning_tree
+from scipy.spatial.distance import pdist, squareform
+
+import crossedge
+from crossedge.analyses.rowtree import RowTree
+from crossedge.runtime import Threads
+from crossedge.trees.grow import grow
+from crossedge.trees.merge import build_in_groups
+from crossedge.trees.points import distinct
+from crossedge.trees.tree import Tree, positions
+
+
+@settings(max_examples=300)
+@given(
+    st.sampled_from(KINDS),
+    st.integers(1, 150),
+    st.sampled_from([1, 2, 3, 5, 9, 40]),
+    st.sampled_from([1, 1, 3]),
+    st.integers(0, 99),
+)
+def test_every_algorithm_equals_brute_force(kind, rows, columns, k, seed):
+    points = awkward(kind, rows, columns, np.random.default_rng(seed))
+    expected = kruskal(points, k)
+    for algorithm in "auto", "kd", "blas":
+        found = crossedge.emst(points, k=k, algorithm=algorithm)
+        assert pairs(found.edges) == expected and len(found.edges) == len(expected)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("columns", [2, 24])
+def test_searches_threads_and_groups_agree_on_larger_input(kind, columns, rng):
+    points = awkward(kind, 4000, columns, rng)
+    one = crossedge.emst(points, algorithm="kd", threads=1)
+    for other in crossedge.emst(points, algorithm="blas", threads=2), crossedge.emst(points, threads=3):
+        assert np.array_equal(one.edges, other.edges) and np.array_equal(one.lengths, other.lengths)
+    assert np.array_equal(*(crossedge.emst(points[:2000], k=4, algorithm=name).edges for name in ("kd", "blas")))
+    unique, point = distinct(points)
+    if len(unique.rows) > 100:
+        assert np.array_equal(one.edges, RowTree(Tree.of(point, [build_in_groups(unique, Threads())])).edges)
+
+
+def test_length_equals_scipys_and_output_is_canonical(rng):
+    points = rng.normal(size=(1500, 12))
+    found = crossedge.emst(points)
+    assert found.total_length == pytest.approx(minimum_spanning_tree(squareform(pdist(points))).sum(), rel=1e-12)
+    assert (found.edges[:, 0] < found.edges[:, 1]).all() and (np.diff(found.lengths) >= 0).all()
+    assert found.lengths == pytest.approx(np.linalg.norm(points[found.edges[:, 0]] - points[found.edges[:, 1]], axis=1))
+
+
+def test_distinct_points_equal_numpys_across_chunks(rng):
+    matrix = rng.integers(-20, 20, (200_000, 3)) * np.array([-0.0, 1e-3, 1.0]) + [0, 1e9, 0]
+    matrix[::2, 0] = rng.integers(3, size=100_000)
+    points, point = distinct(matrix)
+    expected = np.unique(matrix + 0.0, axis=0, return_index=True, return_inverse=True)
+    assert np.array_equal(points.rows, expected[1]) and np.array_equal(point, expected[2])
+
+
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "equal"])
+@pytest.mark.parametrize("columns", [3, 7, 200])
+def test_updates_equal_fresh_builds(kind, columns, rng):
+    pool = awkward(kind, 1500, columns, rng)
+    held = rng.random(len(pool)) < 0.7
+    grown, works = grow(pool[held], None), set()
+    for remove, add in (0.02, 0), (0, 0.1), (0.05, 0.1), (0.15, 0), (0, 0.01), (0.01, 0):
+        held = np.where(held, rng.random(len(pool)) > remove, rng.random(len(pool)) < add)
+        grown = grow(pool[held], grown)
+        works.add(grown.work)
+        assert np.array_equal(RowTree(grown.tree).edges, crossedge.emst(pool[held]).edges)
+    assert "updated" in works
+
+
+def test_sparse_ids_are_found():
+    assert positions(np.array([10**12, -5, 7]), np.array([7, 8, 10**12, 10**13])).tolist() == [2, -1, 0, -1]
+
+
+@pytest.mark.parametrize(
+    ("points", "cause"),
+    [
+        ([[0, np.nan], [1, 2]], "missing or infinite"),
+        ([[np.inf], [1]], "infinite"),
+        ([[1e200], [0]], "units"),
+        (np.empty((0, 2)), "no points"),
+        ([["a"], ["b"]], "numbers"),
+    ],
+)
+def test_bad_points_are_refused(points, cause):
+    with pytest.raises(crossedge.InputError, match=cause):
+        crossedge.emst(points)
+
+
+def _length(seed):
+    return crossedge.emst(np.random.default_rng(seed).normal(size=(5000, 40 if seed % 2 else 3))).total_length
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_threads_and_forks_are_safe():
+    expected = [_length(seed) for seed in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(_length, range(4))) == expected
+    with multiprocessing.get_context("fork").Pool(2) as children:
+        assert children.map_async(_length, range(4)).get(120) == expected
+
+
+def test_oversized_jobs_are_refused_with_an_estimate(monkeypatch, rng):
+    from crossedge.trees import limits
+
+    monkeypatch.setattr(limits, "free_memory", lambda: 1e6)
+    points = rng.normal(size=(600_000, 1))
+    with pytest.raises(crossedge.LimitError, match=r"0\.1 GB.*--sample"):
+        crossedge.emst(points)
+    assert len(crossedge.emst(points, force=True).edges) == 599_999
+    with pytest.raises(crossedge.LimitError, match=r"hours.*--force"):
+        limits.check_time(1e7, "A tree")
