@@ -40,6 +40,8 @@ def problem(kind, rows, columns, rng):
     else:  # a shape decides the class, and a tenth of the labels are flipped
         if kind == "shells":
             y = np.searchsorted(stats.chi.ppf([0.25, 0.5, 0.75], 3), np.linalg.norm(X[:, :3], axis=1)) % 2
+        elif kind == "plane":
+            y = (X[:, 0] > X[:, 1]).astype(int)
         elif kind == "checkerboard":
             y = (4 * stats.norm.cdf(X[:, :2])).astype(int).sum(axis=1) % 2
         else:
@@ -52,23 +54,45 @@ SUITE = [
     ("shift", 10_000, 8), ("shift", 10_000, 128), ("scale", 10_000, 8), ("scale", 10_000, 32), ("I-Λ", 10_000, 8),
     ("xor", 10_000, 128), ("16 classes", 5000, 12), ("2% class", 5000, 6), ("noise", 2000, 10), ("shift", 300, 8),
     ("shift", 1000, 32), ("shells", 5000, 8), ("checkerboard", 5000, 12), ("checkerboard", 1000, 12),
-    ("checkerboard", 10_000, 2), ("spirals", 5000, 10), ("spirals", 800, 10),
+    ("checkerboard", 10_000, 2), ("spirals", 5000, 10), ("spirals", 800, 10), ("plane", 5000, 4),
 ]  # fmt: skip
 
 
 def known():
-    header("problem", "rows × columns", "truth", "mean interval", "covered", "widest", "plug-in bounds", "seconds", "one tree")
+    header(
+        "problem",
+        "rows × columns",
+        "truth",
+        "mean interval",
+        "covered",
+        "widest",
+        "plug-in bounds",
+        "seconds",
+        "one tree",
+    )
     for kind, rows, columns in SUITE:
         found, seconds = [], []
         for run in range(RUNS):
             X, y, truth = problem(kind, rows, columns, np.random.default_rng([run, rows, columns]))
-            took, one = timed(lambda: crossedge.bayes_error(X, y))  # noqa: B023
+            took, one = timed(lambda: crossedge.bayes_error(X, y))
             found.append([one.lower, one.upper, one.hp_lower, one.hp_upper])
             seconds.append(took)
         low, high, *_ = np.array(found).T
         mean, covered = np.mean(found, axis=0), np.count_nonzero((low <= truth) & (truth <= high))
-        spans = f"{mean[0]:.3f}–{mean[1]:.3f}", f"{covered}/{RUNS}", f"{(high - low).max():.3f}", f"{mean[2]:.3f}–{mean[3]:.3f}"
-        row(kind, f"{rows:,} × {columns}", f"{truth:.4f}", *spans, np.median(seconds), timed(lambda: crossedge.emst(X))[0])  # noqa: B023
+        spans = (
+            f"{mean[0]:.3f}–{mean[1]:.3f}",
+            f"{covered}/{RUNS}",
+            f"{(high - low).max():.3f}",
+            f"{mean[2]:.3f}–{mean[3]:.3f}",
+        )
+        row(
+            kind,
+            f"{rows:,} × {columns}",
+            f"{truth:.4f}",
+            *spans,
+            np.median(seconds),
+            timed(lambda: crossedge.emst(X))[0],
+        )
 
 
 def best_classifier(X, y):
@@ -79,18 +103,28 @@ def best_classifier(X, y):
     from sklearn.preprocessing import StandardScaler
     from sklearn.svm import SVC
 
-    rules = [ExtraTreesClassifier(100, random_state=0), LogisticRegression(max_iter=500)] + [SVC(C=10)] * (len(X) < 50_000)
+    rules = [ExtraTreesClassifier(100, random_state=0), LogisticRegression(max_iter=500)] + [SVC(C=10)] * (
+        len(X) < 50_000
+    )
     folds = StratifiedKFold(5, shuffle=True, random_state=0)
-    return min(1 - cross_val_score(make_pipeline(StandardScaler(), rule), X, y, cv=folds, n_jobs=-1).mean() for rule in rules)
+    return min(
+        1 - cross_val_score(make_pipeline(StandardScaler(), rule), X, y, cv=folds, n_jobs=-1).mean() for rule in rules
+    )
 
 
 def real():
     header("table", "best 5-fold error e", "1.25e + 3 s.e.", "lower", "upper", "plug-in bounds", "seconds", "one tree")
     for name, X, y in real_tables():
-        seconds, found = timed(lambda: crossedge.bayes_error(X, y))  # noqa: B023
-        tree, error = timed(lambda: crossedge.emst(X))[0], best_classifier(X, y)  # noqa: B023
+        seconds, found = timed(lambda: crossedge.bayes_error(X, y))
+        tree, error = timed(lambda: crossedge.emst(X))[0], best_classifier(X, y)
         limit = 1.25 * error + 3 * np.sqrt(error * (1 - error) / len(y))
-        row(name, *(f"{value:.4f}" for value in (error, limit, found.lower, found.upper)), f"{found.hp_lower:.4f}–{found.hp_upper:.4f}", seconds, tree)
+        row(
+            name,
+            *(f"{value:.4f}" for value in (error, limit, found.lower, found.upper)),
+            f"{found.hp_lower:.4f}–{found.hp_upper:.4f}",
+            seconds,
+            tree,
+        )
 
 
 def noise():

@@ -43,8 +43,9 @@ def answer(
     from crossedge.runtime import log
 
     with contextlib.ExitStack() as stack:
-        first, *second = (stack.enter_context(db.trying(one)) for one in (source, other) if one is not None)
-        result = first.ask(analysis, *second, whole=analysis in ("tree", "graph") and bool(export or plot), **options)
+        first = stack.enter_context(db.trying(source))
+        second = None if other is None else stack.enter_context(db.trying(other))
+        result = first.ask(analysis, second, analysis in ("tree", "graph") and bool(export or plot), **options)
     for note in result.notes:
         log.warning("Note: %s", note)
     if export:

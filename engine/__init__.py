@@ -22,13 +22,16 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _HOMES = {
-    "arrays": "emst tree graph compare bayes_error mutual_information copula_dependence dependence represent shift fisher suspects report",
+    "arrays": (
+        "emst tree graph compare bayes_error mutual_information copula_dependence dependence represent shift"
+        " fisher suspects report"
+    ),
     "errors": "CrossedgeError InputError LimitError StorageError",
     "jobs.database": "Database Dataset",
     "representation.transformer": "MinimumErrorRepresentation",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
-__all__ = [*_HOME_OF]  # noqa: PLE0604  (`open` is left out, so that `import *` doesn't hide the built-in)
+__all__ = [*_HOME_OF]
 
 
 def open(path: "str | os.PathLike[str]" = "crossedge.duckdb", timeout: float = 60) -> "Database":

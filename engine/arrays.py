@@ -69,7 +69,7 @@ def emst(
     if matrix is None:
         table = MemoryTable.of(points)
         require(set(table.kinds.values()) == {"number"}, "emst takes numbers only; leave out the text columns.")
-        matrix = np.column_stack(list(table.columns.values()))
+        matrix = np.column_stack([np.asarray(one) for one in table.columns.values()])
     require(len(matrix), "There are no points; give at least one row.")
     require(k >= 1, f"k is {k}; give 1 or more.")
     with running(threads, scheduler, force):

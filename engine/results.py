@@ -218,7 +218,10 @@ class Representation(Result):
     def summary(self) -> str:
         unit = {"quantizer": "cell", "subset": "column"}.get(self.family, "dimension") + "s" * (self.dimension > 1)
         names = f" ({', '.join(self.columns)})" if self.columns else ""
-        return f"Keep {self.dimension} {unit}{names} of the {self.family} family: the cross-validated error is {self.cv_error:.1%}."
+        return (
+            f"Keep {self.dimension} {unit}{names} of the {self.family} family:"
+            f" the cross-validated error is {self.cv_error:.1%}."
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -238,7 +241,10 @@ class Shift(Result):
 
     def summary(self) -> str:
         carried = f"the shift is carried by {', '.join(self.carriers)}" if self.carriers else "no shift was detected"
-        return f"A classifier with {self.source_error:.1%} error on the source errs at most {self.bound:.1%} on the target; {carried}."
+        return (
+            f"A classifier with {self.source_error:.1%} error on the source errs at most {self.bound:.1%} on the"
+            f" target; {carried}."
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -290,7 +296,10 @@ class Graph(SpanningTree):
     class_edges: Records  #: the class-adjacency graph
 
     def summary(self) -> str:
-        text = f"{super().summary()} The best-connected is row {self.hubs[0]['row_id']}, with {self.hubs[0]['degree']} edges."
+        text = (
+            f"{super().summary()} The best-connected is row {self.hubs[0]['row_id']},"
+            f" with {self.hubs[0]['degree']} edges."
+        )
         return text + (f" Cutting leaves {self.component_count:,} components." if self.component_count else "")
 
 

@@ -163,8 +163,10 @@ if hasattr(os, "register_at_fork"):
 class Executor(Protocol):
     """Where independent pieces of work run: on this machine's threads, or on a cluster."""
 
-    workers: int
     remote: bool
+
+    @property
+    def workers(self) -> int: ...
 
     def map(self, function: Callable[[T], R], items: Sequence[T], stage: str = "") -> list[R]: ...
 

@@ -1,7 +1,8 @@
 """Giving columns of text their types, without changing what any cell says.
 
 A column is an integer or a real only if every cell is. One whose numbers are really codes (01, or both 1.1 and 1.10)
-stays text; 4 and 4.0 are one number. When the types come from the first rows alone, each conversion checks its cell, and fails on a surprise.
+stays text; 4 and 4.0 are one number. When the types come from the first rows alone, each conversion
+checks its cell, and fails on a surprise.
 """
 
 from collections.abc import Collection, Sequence
@@ -35,9 +36,11 @@ SELECT name, count(v) AS cells, bool_or(v IS DISTINCT FROM raw) AS padded,
     bool_or(regexp_full_match(v, '[-+]?(0\d+|\d{{19,}})')) AS coded,
     count(DISTINCT regexp_replace(short, '[.,]0$', '')) AS spellings,
     count(DISTINCT try_cast(replace(short, ',', '.') AS DOUBLE)) AS "values",
-    list(DISTINCT short)[:{FEW + 1}] AS known, count(short) + count(*) FILTER (regexp_full_match(v, '-?[0.,]+')) AS shorts
+    list(DISTINCT short)[:{FEW + 1}] AS known,
+    count(short) + count(*) FILTER (regexp_full_match(v, '-?[0.,]+')) AS shorts
 FROM (
-    SELECT name, raw, {_clean("raw")} AS v, CASE WHEN length(v) <= 8 AND NOT regexp_full_match(v, '-?[0.,]+') THEN v END AS short
+    SELECT name, raw, {_clean("raw")} AS v,
+        CASE WHEN length(v) <= 8 AND NOT regexp_full_match(v, '-?[0.,]+') THEN v END AS short
     FROM (%s)
 ) GROUP BY name"""
 
@@ -53,7 +56,10 @@ def typed(
 ) -> Typed:
     """Profile all the cells, or the first ones. Columns in `texts` stay text in any case."""
     rows = "" if whole else f"LIMIT {max(200, HEAD_CELLS // len(names))}"
-    cells = f"SELECT unnest(range({len(names)})) AS name, unnest(list_value(*COLUMNS(*))) AS raw FROM (FROM {relation} {rows})"
+    cells = (
+        f"SELECT unnest(range({len(names)})) AS name,"
+        f" unnest(list_value(*COLUMNS(*))) AS raw FROM (FROM {relation} {rows})"
+    )
     cursor = connection.execute(_PROFILE.replace("%s", cells))
     fields = [column[0] for column in cursor.description]
     profiles = {names[row[0]]: dict(zip(fields, row, strict=True)) for row in cursor.fetchall()}
@@ -70,7 +76,8 @@ def typed(
         if one:
             require(
                 decimal == "." or not one["with_point"],
-                f"Column {name!r} holds {one['with_point']!r} in a file of decimal commas; remove thousands separators, and use one decimal mark.",
+                f"Column {name!r} holds {one['with_point']!r} in a file of decimal commas;"
+                " remove thousands separators, and use one decimal mark.",
             )
             bare = value if one["padded"] else cell
             number = f"replace({bare}, ',', '.')" if decimal == "," else bare
@@ -81,7 +88,8 @@ def typed(
                 or one["values"] < one["spellings"] <= FEW
             ):
                 value = (
-                    f"CASE WHEN regexp_full_match({value}, '[-+]?\\d*,\\d+') THEN replace({value}, ',', '.') ELSE {value} END"
+                    f"CASE WHEN regexp_full_match({value}, '[-+]?\\d*,\\d+') THEN replace({value}, ',',"
+                    f" '.') ELSE {value} END"
                     if decimal == ","
                     else value
                 )
@@ -115,6 +123,7 @@ def _decimal_mark(numeric: dict[str, dict[str, Any]]) -> str:
     clear = any(one["commas"] > one["grouped"] for one in commas.values())
     require(
         clear,
-        f"In column {name!r}, {one['with_comma']!r} could have a decimal comma or a thousands separator; give --decimal ',' or remove the separators.",
+        f"In column {name!r}, {one['with_comma']!r} could have a decimal comma or a thousands separator;"
+        " give --decimal ',' or remove the separators.",
     )
     return ","

@@ -96,7 +96,8 @@ def adopt_edits(session: Session, name: str) -> Any:
         f"""UPDATE {table} SET {ROW_ID} = _ce_fresh.id FROM (
             SELECT place, {start} + row_number() OVER (ORDER BY place) - 1 AS id FROM (
                 SELECT rowid AS place FROM {table}
-                QUALIFY {ROW_ID} IS NULL OR {ROW_ID} < 0 OR row_number() OVER (PARTITION BY {ROW_ID} ORDER BY rowid) > 1)
+                QUALIFY {ROW_ID} IS NULL OR {ROW_ID} < 0
+                    OR row_number() OVER (PARTITION BY {ROW_ID} ORDER BY rowid) > 1)
         ) _ce_fresh WHERE {table}.rowid = _ce_fresh.place"""
     )
     return _changed(session, dataset)
@@ -137,17 +138,12 @@ def _counters(session: Session, table: str, types: dict[str, str]) -> list[str]:
         return []
     ends = ", ".join(f"min({name}), max({name})" for name in map(quoted, integers))
     rows, *found = session.run(f"SELECT count(*), {ends} FROM {table}").fetchone()
-    return [
-        name
-        for name, low, high in zip(integers, found[::2], found[1::2], strict=True)
-        if low is not None
-        and is_counter(
-            name,
-            rows,
-            high - low,
-            lambda name=name: session.value(f"SELECT count(DISTINCT {quoted(name)}) FROM {table}"),
-        )  # type: ignore[misc]
-    ]
+
+    def distinct(name: str) -> int:
+        return session.value(f"SELECT count(DISTINCT {quoted(name)}) FROM {table}")
+
+    spans = zip(integers, found[::2], found[1::2], strict=True)
+    return [name for name, low, high in spans if low is not None and is_counter(name, rows, high - low, distinct)]
 
 
 def append(session: Session, name: str, select: str) -> tuple[Any, int]:
@@ -191,7 +187,8 @@ def _widen(session: Session, table: str, column: str, ours: str, name: str, thei
     else:
         target = "DOUBLE" if kind_of(ours) == "number" else ours
         word = session.value(
-            f"SELECT {new}::VARCHAR FROM _ce_new WHERE {new} IS NOT NULL AND try_cast({new} AS {target}) IS NULL LIMIT 1"
+            f"SELECT {new}::VARCHAR FROM _ce_new WHERE {new} IS NOT NULL AND try_cast({new} AS {target}) IS"
+            " NULL LIMIT 1"
         )
         require(word is None, f"Column {column!r} is of type {ours}, but the new rows hold {word!r}; correct them.")
         if kind_of(ours) != "number" or theirs != "VARCHAR":

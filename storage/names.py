@@ -39,12 +39,15 @@ def column_names(given: Iterable[object]) -> list[str]:
     return names
 
 
-def is_counter(name: str, rows: int, span: int, distinct: Callable[[], int]) -> bool:
+def is_counter(name: str, rows: int, span: int, distinct: Callable[[str], int]) -> bool:
     """Whether an integer column numbers the rows: an unnamed index, or all distinct and dense or named like an id."""
     if _INDEX.fullmatch(name):
         return True
     return (
-        rows >= 4 and rows - 1 <= span and bool(span < 1.2 * rows or _IDENTIFIER.fullmatch(name)) and distinct() == rows
+        rows >= 4
+        and rows - 1 <= span
+        and bool(span < 1.2 * rows or _IDENTIFIER.fullmatch(name))
+        and distinct(name) == rows
     )
 
 

@@ -55,7 +55,7 @@ def load(
     kinds = {next((kind for kind in (PARQUET, JSON, (".npy",)) if _ending(path) in kind), None) for path in paths}
     require(len(kinds) == 1, "The files are of different formats; import one kind, and `append` the others.")
     name, kind = listed([str(path) for path in paths]).replace("'", ""), kinds.pop()
-    with _explained(name), contextlib.closing(duckdb.connect(config=settings(True))) as scratch:  # type: ignore[arg-type]
+    with _explained(name), contextlib.closing(duckdb.connect(config=settings(True))) as scratch:
         scratch.execute("SET enable_progress_bar = false")
         if kind is None:
             return _from_text(store, scratch, paths, options, texts, use)
@@ -136,10 +136,8 @@ def _flattened(scratch: Any, relation: str) -> tuple[str, list[str]]:
         else:
             values.append((quoted(name), name))
     names = column_names(name for _, name in values)
-    return (
-        f"SELECT {', '.join(f'{value} AS {quoted(name)}' for (value, _), name in zip(values, names, strict=True))} FROM {relation}",
-        names,
-    )
+    selected = ", ".join(f"{value} AS {quoted(name)}" for (value, _), name in zip(values, names, strict=True))
+    return f"SELECT {selected} FROM {relation}", names
 
 
 def _from_text(

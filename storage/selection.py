@@ -42,7 +42,8 @@ class Selection:
             )
             self.relation = (
                 f"(SELECT {ROW_ID}, {a}, 0 AS {quoted(SIDE)} FROM {self.relation} UNION ALL BY NAME"
-                f" SELECT -1 - {ROW_ID} AS {ROW_ID}, {b}, 1 AS {quoted(SIDE)} FROM {quoted(self.datasets[1].table_name)})"
+                f" SELECT -1 - {ROW_ID} AS {ROW_ID}, {b},"
+                f" 1 AS {quoted(SIDE)} FROM {quoted(self.datasets[1].table_name)})"
             )
             self.types = {name: kind for name, kind in session.types(self.relation).items() if name != ROW_ID}
         if where:
@@ -50,8 +51,10 @@ class Selection:
         if sample:
             content = f"hash({', '.join(quoted(name) for name in self.types if self.aside.get(name) != 'row counter')})"
             session.run(
-                f"""CREATE TEMP TABLE _ce_sample AS SELECT {ROW_ID} FROM (SELECT {ROW_ID}, {content} AS content FROM {self.relation})
-                ORDER BY hash(hash(content, row_number() OVER (PARTITION BY content ORDER BY {ROW_ID}), {int(seed)})) LIMIT {int(sample)}"""
+                f"""CREATE TEMP TABLE _ce_sample AS
+                SELECT {ROW_ID} FROM (SELECT {ROW_ID}, {content} AS content FROM {self.relation})
+                ORDER BY hash(hash(content, row_number() OVER (PARTITION BY content ORDER BY {ROW_ID}), {int(seed)}))
+                LIMIT {int(sample)}"""
             )
             self.relation = f"(FROM {self.relation} WHERE {ROW_ID} IN (FROM _ce_sample))"
 

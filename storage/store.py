@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import sqlalchemy as sa
@@ -35,7 +36,7 @@ def first_line(error: BaseException) -> str:
     return str(error).split("\n")[0].split("Error: ", 1)[-1].rstrip(".!")
 
 
-def settings(files: bool) -> dict[str, str | int | bool]:
+def settings(files: bool) -> dict[str, Any]:
     return {
         "storage_compatibility_version": "v1.0.0",
         "autoinstall_known_extensions": False,
@@ -137,7 +138,7 @@ class Store:
         while True:
             before = path.exists() and path.stat().st_ino
             try:
-                raw = duckdb.connect(path, read_only=not write, config=settings(files))  # type: ignore[arg-type]
+                raw = duckdb.connect(path, read_only=not write, config=settings(files))
                 if before in (False, path.stat().st_ino):
                     raw.execute("SET enable_progress_bar = false")
                     return raw
@@ -148,7 +149,8 @@ class Store:
             waited = time.monotonic() - start
             if waited > self.timeout:
                 raise StorageError(
-                    f"Another program has held {path} for {waited:.0f} s; close it there, or wait longer with --timeout."
+                    f"Another program has held {path} for {waited:.0f} s; close it there,"
+                    " or wait longer with --timeout."
                 )
             if waited > min(2, self.timeout / 2) and not said:
                 log.warning("Waiting for %s, which another program holds.", path)

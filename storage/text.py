@@ -65,7 +65,8 @@ class TextFile:
             self.tidy()
 
     def _open(self, mode: str, **text: Any) -> IO[Any]:
-        return (gzip.open if self.path.suffix.lower() == ".gz" else open)(self.path, mode, **text)  # type: ignore[operator]
+        opener: Any = gzip.open if self.path.suffix.lower() == ".gz" else open
+        return opener(self.path, mode, **text)
 
     def _detect(self) -> None:
         from charset_normalizer import from_bytes
@@ -83,7 +84,8 @@ class TextFile:
         )
         require(
             encoding,
-            f"{self.name} is not text in a common encoding; name its --encoding, or give CSV, Parquet, JSON Lines, .xlsx or .npy.",
+            f"{self.name} is not text in a common encoding; name its --encoding, or give CSV, Parquet,"
+            " JSON Lines, .xlsx or .npy.",
         )
         self.encoding = "utf-8-sig" if encoding in ("ascii", "utf_8", "utf-8") else str(encoding)
         text = head.decode(self.encoding, "ignore")
@@ -92,7 +94,7 @@ class TextFile:
             f"{self.name} is not text; give CSV, Parquet, JSON Lines, .xlsx or .npy, with its usual ending.",
         )
         lines = text.splitlines()[self.options.skip or 0 :][:40]
-        dialect = self.options.separator or Detector().detect(
+        dialect: Any = self.options.separator or Detector().detect(
             "\n".join(line[:400] for line in lines) + "\n", delimiters=",;\t| "
         )
         require(dialect is not None, f"The separator of {self.name} is unclear; give it with --separator.")
@@ -120,11 +122,13 @@ class TextFile:
                     yield reader.line_num, row
             except csv.Error as error:
                 raise InputError(
-                    f"{self.name} can't be read near line {reader.line_num} ({error}); look for an unclosed quote or a huge cell."
+                    f"{self.name} can't be read near line {reader.line_num} ({error});"
+                    " look for an unclosed quote or a huge cell."
                 ) from error
             except UnicodeError as error:
                 raise InputError(
-                    f"{self.name} is not {self.encoding.removesuffix('-sig')} after line {reader.line_num}; name its --encoding, such as cp1252."
+                    f"{self.name} is not {self.encoding.removesuffix('-sig')} after line {reader.line_num};"
+                    " name its --encoding, such as cp1252."
                 ) from error
 
     def _sheet(self) -> Iterator[list[str]]:
@@ -162,7 +166,8 @@ class TextFile:
                 elif filled(row):
                     require(
                         filled(row) <= width < len(row),
-                        f"Line {line} of {self.name} has {len(row)} cells where {width} are expected; correct it, or give the --separator.",
+                        f"Line {line} of {self.name} has {len(row)} cells where {width} are expected;"
+                        " correct it, or give the --separator.",
                     )
                     writer.writerow(row[:width])
             require(copy.tell(), f"{self.name} has no rows below its header; check the file.")
@@ -176,7 +181,8 @@ class TextFile:
         )
         line_end = r" new_line = '\r\n'," if self.tidied else ""
         return (
-            f"read_csv({path_literal(path)}, auto_detect = false, columns = {{{columns}}}, delim = {literal(separator)},"
+            f"read_csv({path_literal(path)}, auto_detect = false, columns = {{{columns}}},"
+            f" delim = {literal(separator)},"
             f" header = {header}, quote = '\"', escape = '\"', nullstr = [{', '.join(map(literal, MISSING))}],"
             f" compression = '{'gzip' if path.suffix.lower() == '.gz' else 'none'}', hive_partitioning = false,"
             f"{line_end} strict_mode = true, max_line_size = {MOST_LINE}, buffer_size = {MOST_LINE})"

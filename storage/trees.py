@@ -49,5 +49,8 @@ def superseded(session: Session) -> list[int]:
 
     A dataset's own tree and its replicates stay when they are behind, since the next question updates them.
     """
-    query = "SELECT tree_id FROM trees JOIN spaces s USING (space_id) WHERE s.retired OR (scope IS NOT NULL AND NOT is_current)"
+    query = (
+        "SELECT tree_id FROM trees JOIN spaces s USING (space_id) WHERE s.retired OR (scope IS NOT NULL AND NOT"
+        " is_current)"
+    )
     return [tree_id for (tree_id,) in session.run(query).fetchall()]

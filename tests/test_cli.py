@@ -30,7 +30,10 @@ def test_the_main_job(run):
 def test_a_stored_answer_loads_nothing_heavy(run, tmp_path):
     words = ["compare", str(WDBC), "--by", "diagnosis"]
     run(*words)
-    code = f"import sys; from crossedge.cli import crossedge; crossedge({words}, standalone_mode=False); print(*sys.modules)"
+    code = (
+        f"import sys; from crossedge.cli import crossedge; crossedge({words}, standalone_mode=False);"
+        " print(*sys.modules)"
+    )
     loaded = set(
         subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     )

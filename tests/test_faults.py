@@ -71,7 +71,10 @@ def test_kill_at_any_moment_leaves_whole_changes(db, tmp_path, rng):
 
 def test_eight_processes_lose_no_rows_and_see_none_stale(db, tmp_path, rng):
     db.add("d", rng.normal(size=(500, 2))).tree()
-    code = "for _ in range(3):\n  rows = db['d'].append(rng.normal(size=(10, 2)))['rows']\n  assert db['d'].ask('tree').rows >= rows"
+    code = (
+        "for _ in range(3):\n  rows = db['d'].append(rng.normal(size=(10,"
+        " 2)))['rows']\n  assert db['d'].ask('tree').rows >= rows"
+    )
     children = [python(code + "\ndb.compact()" * (at < 2), tmp_path / "test.duckdb") for at in range(8)]
     assert [(child.communicate()[1].count("Error"), child.returncode) for child in children] == [(0, 0)] * 8
     assert (
@@ -140,7 +143,8 @@ def test_a_read_only_file_is_read_and_not_written(db, tmp_path):
 def test_ctrl_c_stops_a_long_build(db, tmp_path, rng):
     db.add("d", rng.normal(size=(200_000, 30)).astype(np.float32))
     code = "from crossedge import cli, runtime\nfrom crossedge.trees import blassearch\n"
-    code += "blassearch.report = lambda *_: print(flush=True)\nsys.argv[1:] = ['tree', 'd', '--db', sys.argv[1]]; cli.main()"
+    code += "blassearch.report = lambda *_: print(flush=True)\n"
+    code += "sys.argv[1:] = ['tree', 'd', '--db', sys.argv[1]]; cli.main()"
     with python(code, tmp_path / "test.duckdb") as child:
         child.stdout.readline()
         child.send_signal(signal.SIGINT)

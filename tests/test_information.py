@@ -104,7 +104,8 @@ def test_replicates_are_stored_extended_and_updated(db, rng):
     recounted = db.sql(
         """SELECT r.cross_edges, count(*) FILTER (a.kept <> b.kept) AS n FROM replicates r JOIN edges e USING (tree_id)
         JOIN replicate_rows a ON (a.tree_id, a.row_id) = (r.tree_id, source)
-        JOIN replicate_rows b ON (b.tree_id, b.row_id) = (r.tree_id, target) GROUP BY r.replicate, r.cross_edges ORDER BY r.replicate"""
+        JOIN replicate_rows b ON (b.tree_id, b.row_id) = (r.tree_id, target)
+        GROUP BY r.replicate, r.cross_edges ORDER BY r.replicate"""
     )
     assert [1 - one["n"] / 505 for one in recounted] == pytest.approx(later.replicates)
     assert all(one["n"] == one["cross_edges"] for one in recounted)

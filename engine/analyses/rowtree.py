@@ -15,7 +15,7 @@ Attributes = Callable[[], tuple[np.ndarray, dict[str, Column]]]
 
 
 class RowTree:
-    """`edges` holds pairs of row numbers, the lower first, in order of `lengths`. A row's copies hang on it at length 0."""
+    """`edges` holds pairs of row numbers, the lower first, in order of `lengths`. Copies join at length 0."""
 
     def __init__(self, tree: Tree, ids: np.ndarray | None = None, attributes: Attributes | None = None) -> None:
         self._tree, self._ids, self._attributes = tree, ids, attributes

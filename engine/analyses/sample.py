@@ -59,7 +59,7 @@ class Sample:
         least: int = 4,
         carry: Sequence[str] = (),
     ) -> None:
-        """`labels` must be present in a row and `carry` need not; `layers` says how much of a tree will be asked for."""
+        """`labels` must be present in a row and `carry` need not; `layers` is the k of any tree to come."""
         self.table, self.options, self.layers, self.least = table, Options.of(given), layers, least
         self.notes: list[str] = []
         options, self.label_names = self.options, [find_name(name, table.kinds, "column") for name in [*labels, *carry]]
@@ -111,7 +111,8 @@ class Sample:
                 absent[name] = missing(column)
                 if isinstance(column, np.ndarray) and len(rows := np.flatnonzero(np.isinf(column))):
                     raise InputError(
-                        f"Column {name!r} is infinite in {feature_rules.row_name(ids[rows[0]])}; correct it or filter it out."
+                        f"Column {name!r} is infinite in {feature_rules.row_name(ids[rows[0]])};"
+                        " correct it or filter it out."
                     )
         complete = ~np.logical_or.reduce([np.zeros(len(ids), bool), *absent.values()])
         self._keep(complete)
@@ -141,7 +142,8 @@ class Sample:
             if isinstance(column, Levels):
                 require(
                     len(column.names) <= MOST_LEVELS,
-                    f"Column {name!r} has {len(column.names):,} levels, above the limit of {MOST_LEVELS:,}; leave it out.",
+                    f"Column {name!r} has {len(column.names):,} levels, above the limit of {MOST_LEVELS:,};"
+                    " leave it out.",
                 )
                 check_memory(len(self.ids), len(column.names), copies=2)
         self._space = self.table.space(self.request, self._columns, self.options.refit, self.layers)
@@ -187,7 +189,8 @@ class Sample:
         )
         require(
             count <= max(2, rows / 2),
-            f"Column {name!r} has {count:,} distinct values in {rows:,} rows, so it is no class label; choose another, or bin it with `relabel`.",
+            f"Column {name!r} has {count:,} distinct values in {rows:,} rows, so it is no class label;"
+            " choose another, or bin it with `relabel`.",
         )
         require(
             count <= MOST_CLASSES,
@@ -198,11 +201,13 @@ class Sample:
             twin = spellings.setdefault(level.casefold(), level)
             require(
                 twin == level,
-                f"Column {name!r} holds both {twin!r} and {level!r}, which differ only in letter case; use `relabel` to merge them or to tell them apart.",
+                f"Column {name!r} holds both {twin!r} and {level!r}, which differ only in letter case;"
+                " use `relabel` to merge them or to tell them apart.",
             )
         if (fitted := self.options.representation) and fitted["label"] == name:
             self.notes.append(
-                f"The representation was fitted to {name!r}. On the rows that it was fitted on, the classes look farther apart than they are."
+                f"The representation was fitted to {name!r}. On the rows that it was fitted on,"
+                " the classes look farther apart than they are."
             )
         return levels
 

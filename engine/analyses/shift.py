@@ -20,7 +20,7 @@ MOST_SKEW = 2  # the bound loosens as the domains' sizes part, so the larger is 
 
 
 def shift(table: Table, *, label: str, source_error: float | None = None, **options: Any) -> Shift:
-    """Bound a classifier's error in a target domain: source error + disagreement of the labelling rules + total variation.
+    """Bound a classifier's error in a target domain: source error + labelling disagreement + total variation.
 
     label: the column of classes. The target may lack it.
     source_error: your classifier's error on the source. By default, the upper bound for the best rule found.
@@ -39,7 +39,7 @@ def shift(table: Table, *, label: str, source_error: float | None = None, **opti
     whole = edge_test(sample.tree(ordered=True), side, permutations=None, seed=sample.options.seed)
     if source_error is None:
         findings = interval.search(shuffled_rows(sample, classes.codes, len(classes.names), labelled[0]))
-        source_error = interval.wilson(interval.best_rule(findings)[2], len(findings.rows.labels))
+        source_error = interval.best_rule(findings)[2]
 
     # The domains as classes: a held-out rule's risk r bounds the divergence from below, as D ≥ 1 − r/(2pq).
     rows = shuffled_rows(sample, side, 2, _balanced(sample, side))
@@ -84,7 +84,7 @@ def shift(table: Table, *, label: str, source_error: float | None = None, **opti
         tree_divergence=by_tree,
         held_out_divergence=held_out,
         pvalue=whole.pvalue,
-        columns=sorted(columns, key=lambda record: -record["divergence"]),  # type: ignore[operator]
+        columns=sorted(columns, key=lambda record: -record["divergence"]),
         carriers=carriers,
     )
 

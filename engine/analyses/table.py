@@ -76,7 +76,7 @@ class Table:
     def replicates(
         self, sample: "Sample", key: list[Any], count: int, draw: Replicate, measure: Callable[..., Values]
     ) -> np.ndarray:
-        """Steps that each measure one tree, which is worth keeping. `key` is what the draws depend on besides the rows."""
+        """Steps that each measure a tree worth keeping. `key` is what the draws depend on besides the rows."""
         from crossedge.trees.grow import tree_of
 
         def step(number: int) -> Values:
@@ -111,11 +111,12 @@ class MemoryTable(Table):
             return cls({f"{prefix}{at}": column for at, column in enumerate(matrix.T)}, {})
         table = frames.to_arrow(data, prefix)
         columns = {name: from_arrow(table[name]) for name in table.column_names}
+        whole = {name: one for name, one in columns.items() if isinstance(one, np.ndarray) and one.dtype.kind in "iu"}
         counters = [
             name
-            for name, one in columns.items()
-            if isinstance(one, np.ndarray) and one.dtype.kind in "iu" and len(one) and len(columns) > 1
-            if is_counter(name, len(one), int(one.max()) - int(one.min()), lambda one=one: len(np.unique(one)))  # type: ignore[misc]
+            for name, one in whole.items()
+            if len(one) and len(columns) > 1
+            if is_counter(name, len(one), int(one.max()) - int(one.min()), lambda name: len(np.unique(whole[name])))
         ]
         return cls(columns, dict.fromkeys(counters, "row counter"))
 

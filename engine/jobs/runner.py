@@ -83,7 +83,7 @@ class Job:
             ):
                 return  # dropped meanwhile
             table.flush(session)
-            standing = {
+            standing: dict[str, Any] = {
                 "status": "done" if result else "unfinished",
                 "work": table.work,
                 "seconds": time.monotonic() - self._clock,

@@ -117,7 +117,7 @@ def subsets(rows: Rows) -> dict[str, Trial]:
         path = subset.forward(train, labels, most=6, rows=1000, shortlist=8, patience=2)
         best = min(path, key=lambda step: step[1] * (1 + 0.03 * len(step[0])))[0]
         sets = {"the best columns": best, "the best two columns": path[:2][-1][0]}
-        trials = {}
+        trials: dict[str, Trial] = {}
         for name, chosen in sets.items():
             trials |= _local(name, train[:, chosen], labels, test[:, chosen], truth, rows.classes)
         return trials

@@ -53,25 +53,23 @@ def linear(problem: Problem) -> list[Member]:
 def columns(problem: Problem) -> list[Member]:
     """The information is the tree's estimate of the order-2 Rényi form, log((1 − R/N)/Σ P(y)²)."""
     matrix, labels, domain = problem.matrix, problem.labels, problem.domain
-    penalty = None
-    if domain is not None:
-        size = min(len(matrix), len(domain), SELECTION_ROWS // 2)
-        pooled, side = np.vstack([matrix[:size], domain[:size]]), np.repeat([0, 1], size)
 
-        def penalty(chosen: list[int]) -> float:
-            """The total-variation term of the shift bound, less what chance alone would give."""
-            outcome = edge_test(tree_of(pooled[:, chosen]), side)
-            return divergence.total_variation(
-                divergence.estimate(outcome.cross_edges + 2 * outcome.variance**0.5, outcome.expected), 0.5
-            )
+    def shift(chosen: list[int]) -> float:
+        """The total-variation term of the shift bound, less what chance alone would give."""
+        if domain is None:
+            return 0.0
+        size = min(len(matrix), len(domain), SELECTION_ROWS // 2)
+        outcome = edge_test(tree_of(np.vstack([matrix[:size], domain[:size]])[:, chosen]), np.repeat([0, 1], size))
+        beyond_chance = divergence.estimate(outcome.cross_edges + 2 * outcome.variance**0.5, outcome.expected)
+        return divergence.total_variation(beyond_chance, 0.5)
 
     chance = np.sum((np.bincount(labels) / len(labels)) ** 2)
-    path = subset.forward(matrix, labels, problem.most or 15, SELECTION_ROWS, 48, penalty)
+    path = subset.forward(matrix, labels, problem.most or 15, SELECTION_ROWS, 48, shift)
     return [
         Member(
             len(chosen),
             float(np.log(max(1 - rate, chance) / chance)),
-            {"kind": "subset", "columns": chosen, "shift": penalty(chosen) if penalty else 0.0},
+            {"kind": "subset", "columns": chosen, "shift": shift(chosen)},
         )
         for chosen, rate in path
     ]

@@ -12,10 +12,14 @@ POOL = 40  # the directions, besides Fisher's, among which `linear` searches
 
 
 def _shrunk(centred: np.ndarray, least: float) -> np.ndarray:
-    """The covariance, drawn towards a multiple of the identity by Ledoit and Wolf's amount, or at least `least`."""
+    """The covariance, drawn towards a multiple of the identity by at least `least`.
+
+    Ledoit and Wolf's amount would flatten the few telling directions along with the noise, so it applies in full
+    only where rows are fewer than twice the columns.
+    """
     covariance = centred.T @ centred / len(centred)
     amount = ledoit_wolf_shrinkage(centred, assume_centered=True) if len(centred) > 2 else 1.0
-    amount = min(1.0, max(amount * min(1, 30 * len(covariance) / len(centred)), least))  # plenty of rows need less
+    amount = min(1.0, max(amount * min(1, 2 * len(covariance) / len(centred)), least))
     return (1 - amount) * covariance + amount * np.trace(covariance) / len(covariance) * np.eye(len(covariance))
 
 

@@ -15,7 +15,7 @@ Z = 1.645  # each end is one-sided at 95%
 MOST_ROWS = 20_000  # that the rules see
 MOST_SCORES = 2_000_000  # rows × classes, for each rule
 CONTENDERS = 1.15  # a rule whose risk is within this factor of the least might overtake it with more rows
-FEW_ROWS = 400  # the lower end gives up a share FEW_ROWS/N of the risk, for structure too fine to show in N rows
+FEW_ROWS = 400  # the lower end gives up a share (FEW_ROWS/N)^1.5 of the risk, for structure too fine to show
 
 
 class Bound(NamedTuple):
@@ -40,7 +40,8 @@ def most_rows(classes: int) -> int:
 
 
 def search(rows: Rows) -> Findings:
-    trials, makers = {}, {}
+    trials: dict[str, Trial] = {}
+    makers: dict[str, Procedure] = {}
     with serial_blas:
         for procedure in PROCEDURES:
             found = procedure(rows)
@@ -56,29 +57,30 @@ def wilson(error: float, rows: int, z: float = Z) -> float:
 
 
 def best_rule(findings: Findings) -> tuple[str, float, float]:
-    """The rule with the least held-out error, that error, and the same allowing for the choice among rules.
+    """The rule with the least held-out error, that error, and an upper confidence bound that allows for the choice.
 
-    The allowance is a bootstrap's: how much better a resample's winner looks in that resample than in the data.
+    Rules within two standard errors of the best could have won as well, so the bound holds for them all at once: its
+    z is the 95% point of the greatest of their standardised errors, which are jointly normal.
     """
     rows = findings.rows
-    wrong = np.array([trial.scores.argmax(axis=1) != rows.labels for trial in findings.trials.values()], np.float32)
-    errors = wrong.mean(axis=1, dtype=np.float64)
-    spread = np.atleast_2d(np.cov(wrong)) / len(rows.labels)
-    values, vectors = np.linalg.eigh(spread)
-    noise = np.random.default_rng(rows.seed).normal(size=(2000, len(errors))) @ (
-        vectors * np.sqrt(values.clip(min=0)) @ vectors.T
-    )
-    optimism = -noise[np.arange(len(noise)), (errors + noise).argmin(axis=1)].mean()
-    best = int(errors.argmin())
-    return list(findings.trials)[best], float(errors[best]), min(1.0, float(errors[best] + max(0.0, optimism)))
+    wrong = np.array([trial.scores.argmax(axis=1) != rows.labels for trial in findings.trials.values()], np.float64)
+    errors = wrong.mean(axis=1)
+    best, z = int(errors.argmin()), Z
+    close = errors - errors[best] <= 2 * (wrong - wrong[best]).std(axis=1) / math.sqrt(len(rows.labels))
+    if errors[best] and len(rivals := wrong[close & (errors < 1)]) > 1:
+        values, vectors = np.linalg.eigh(np.corrcoef(rivals))
+        root = vectors * np.sqrt(values.clip(min=0)) @ vectors.T
+        greatest = (np.random.default_rng(rows.seed).normal(size=(4000, len(root))) @ root).max(axis=1)
+        z = max(Z, round(float(np.quantile(greatest, 0.95)), 3))
+    return list(findings.trials)[best], float(errors[best]), wilson(float(errors[best]), len(rows.labels), z)
 
 
 def upper_end(findings: Findings, tree: Tree, labels: np.ndarray) -> tuple[Bound, float]:
     """The least upper confidence bound, and the held-out error behind it."""
     classes, seen = findings.rows.classes, len(findings.rows.labels)
-    name, error, allowed = best_rule(findings)
-    bounds = [(Bound(wilson(allowed, seen), f"{name} errs on {error:.2%} of {seen:,} held-out rows"), error)]
-    # These use all the rows. They stand outside the bootstrap, so they are held to 97.5%.
+    name, error, upper = best_rule(findings)
+    bounds = [(Bound(min(upper, 1 - 1 / classes), f"{name} errs on {error:.2%} of {seen:,} held-out rows"), error)]
+    # These use all the rows. They stand outside that allowance, so they are held to 99%.
     others = {"always naming the largest class": 1 - np.bincount(labels).max() / len(labels)}
     if len(labels) * classes <= 10**8:
         others["the vote of tree neighbours"] = np.mean(
@@ -86,35 +88,54 @@ def upper_end(findings: Findings, tree: Tree, labels: np.ndarray) -> tuple[Bound
         )
     for name, error in others.items():
         evidence = f"{name} errs on {error:.2%} of {len(labels):,} rows"
-        bounds.append((Bound(min(wilson(float(error), len(labels), 1.96), 1 - 1 / classes), evidence), float(error)))
+        bounds.append((Bound(min(wilson(float(error), len(labels), 2.33), 1 - 1 / classes), evidence), float(error)))
     return min(bounds)[0], min(error for _, error in bounds)
+
+
+def leading_rule(findings: Findings) -> str:
+    """Of the rules whose risk is not significantly above the least, the one that resolves fewest dimensions."""
+    least = findings.risks[min(findings.trials, key=findings.risk)]
+    close = [
+        name
+        for name, own in findings.risks.items()
+        if own.mean() - least.mean() <= Z * (own - least).std() / math.sqrt(len(own))
+    ]
+    return min(close, key=lambda name: (findings.trials[name].dimension, findings.risk(name)))
 
 
 def lower_end(findings: Findings, tree_rate: float, least_error: float) -> tuple[Bound, list[dict[str, Any]]]:
     """The HP lower bound at the least risk that more rows could plausibly bring, and the curve that it rests on.
 
-    Each contending rule is refitted on a quarter and a sixteenth of the rows. A parametric rule is allowed to fall
-    again by as much as it fell over the last quadrupling. A rule that must resolve k dimensions converges as N^(−1/k)
-    at worst, and is allowed 1.5/(4^(1/k) − 1) times that fall, with k from 2 to 8.
+    Rules are refitted on a quarter of the rows. With 1/N convergence, a parametric rule has a third of its last fall
+    still to come. A rule that resolves k dimensions converges as N^(−1/k) where classes meet
+    sharply, and is allowed 1.5/(4^(1/k) − 1) times its fall, with k from 2 to 8. A close rival from another
+    procedure is allowed half its fall.
     """
     rows, classes, count = findings.rows, findings.rows.classes, len(findings.rows.labels)
-    leader = min(findings.trials, key=findings.risk)
-    contenders = [name for name in findings.trials if findings.risk(name) <= CONTENDERS * findings.risk(leader)]
-    leaders = {
-        (findings.makers[name], findings.trials[name].dimension > 0): name
-        for name in sorted(contenders, key=findings.risk, reverse=True)
+    leader = leading_rule(findings)
+    contenders = sorted(
+        (name for name in findings.trials if findings.risk(name) <= CONTENDERS * findings.risk(leader)),
+        key=findings.risk,
+    )
+    rivals = {
+        findings.makers[name]: name
+        for name in reversed(contenders)
+        if findings.trials[name].dimension and count > FEW_ROWS
     }
+    own = findings.makers[leader]
     with serial_blas:
-        quarter = (
-            {maker: maker(rows.first(count // 4)) for maker in {maker for maker, _ in leaders}} if count >= 80 else {}
-        )
-        sixteenth = findings.makers[leader](rows.first(count // 16)) if count >= 320 else {}
+        quarter = {maker: maker(rows.first(count // 4)) for maker in {own, *rivals}} if count >= 80 else {}
+        sixteenth = own(rows.first(count // 16)) if count >= 800 else {}
     curve = [
-        {"rows": len(trial.scores), "rule": leader, "risk": float(risks(trial.scores, rows.labels[: len(trial.scores)]).mean()),
-         "error": float(np.mean(trial.scores.argmax(axis=1) != rows.labels[: len(trial.scores)]))}
-        for trials in (sixteenth, quarter.get(findings.makers[leader], {}), findings.trials)
+        {
+            "rows": len(labels := rows.labels[: len(trial.scores)]),
+            "rule": leader,
+            "risk": float(risks(trial.scores, labels).mean()),
+            "error": float(np.mean(trial.scores.argmax(axis=1) != labels)),
+        }
+        for trials in (sixteenth, quarter.get(own, {}), findings.trials)
         if (trial := trials.get(leader))
-    ]  # fmt: skip
+    ]
     if count <= FEW_ROWS:
         return Bound(0.0, f"{count} rows are too few to support a lower end"), curve
     spread = Z * float(findings.risks[leader].std()) / math.sqrt(count)
@@ -122,21 +143,23 @@ def lower_end(findings: Findings, tree_rate: float, least_error: float) -> tuple
     if findings.risk(leader) > 0.95 * chance - spread and count ** (1 / rows.raw.shape[1]) < 30:
         return Bound(0.0, "no rule found a pattern, and the rows are too sparse to rule one out"), curve
 
-    limits = {}
-    for (maker, _), name in leaders.items():
-        early = quarter[maker].get(name) or min(
-            quarter[maker].values(), key=lambda trial: risks(trial.scores, rows.labels[: count // 4]).mean()
-        )
+    def fall(name: str) -> float:
+        """How far a rule's risk fell over the last quadrupling, on the same rows, plus a standard error."""
+        early = quarter[findings.makers[name]].get(name)
+        if early is None:  # the rule needs more rows than a quarter has
+            return math.inf
         falls = risks(early.scores, rows.labels[: count // 4]) - findings.risks[name][: count // 4]
-        fall = max(0.0, float(falls.mean())) + float(falls.std()) / math.sqrt(len(falls))
-        dimension = findings.trials[name].dimension
-        limits[name] = findings.risk(name) - fall * (
-            1.5 / (4 ** (1 / min(max(dimension, 2), 8)) - 1) if dimension else 1
-        )
+        return max(0.0, float(falls.mean())) + float(falls.std()) / math.sqrt(len(falls))
+
+    dimension = findings.trials[leader].dimension
+    limits = {name: findings.risk(name) - fall(name) / 2 for maker, name in rivals.items() if maker is not own}
+    limits[leader] = findings.risk(leader) - fall(leader) * (
+        1.5 / (4 ** (1 / min(max(dimension, 2), 8)) - 1) if dimension else 1 / 3
+    )
     name = min(limits, key=limits.__getitem__)
     rates = [trial.tree_rate for trial in findings.trials.values() if trial.tree_rate is not None]
     of_error = 2 * least_error - least_error**2 * classes / (classes - 1)
-    limit = min(limits[name], tree_rate, of_error, *rates) - spread - findings.risk(leader) * FEW_ROWS / count
+    limit = min(limits[name], tree_rate, of_error, *rates) - spread - findings.risk(leader) * (FEW_ROWS / count) ** 1.5
     if limit <= 0:
         return Bound(0.0, f"the risk of {name} is too small, or still falling too fast, to rule out 0"), curve
     evidence = (

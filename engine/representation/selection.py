@@ -29,7 +29,7 @@ def curve(family: str, problem: Problem, seed: int) -> tuple[list[Member], list[
     with serial_blas:
         members = FAMILIES[family](problem)
 
-    def mistakes(fold: tuple[np.ndarray, np.ndarray]) -> list[int]:
+    def mistakes(fold: tuple[np.ndarray, np.ndarray]) -> list[Any]:
         part = problem._replace(matrix=problem.matrix[fold[0]], labels=problem.labels[fold[0]])
         with serial_blas:
             own = FAMILIES[family](part)
@@ -60,7 +60,8 @@ def select(
 
     Cross-validation takes the least cost whose error is within half a standard error of the best.
     """
-    members, points = [], []
+    members: list[Member] = []
+    points: list[dict[str, Any]] = []
     for name in FAMILIES if family == "all" else [family]:
         found = curve(name, problem._replace(most=problem.most or dimension), seed)
         members, points = members + found[0], points + found[1]

@@ -23,7 +23,7 @@ def screen(matrix: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, list[int
     rows, columns = matrix.shape
     bins = int(np.clip(np.sqrt(rows / 10), 3, 8))
     cuts = np.quantile(matrix, np.arange(1, bins) / bins, axis=0)
-    codes = sum((matrix > cut).astype(np.int8) for cut in cuts)
+    codes = (matrix > cuts[:, None]).sum(axis=0, dtype=np.int8)
     marks = (codes[:, :, None] == np.arange(bins, dtype=np.int8)).astype(np.float32)
     groups = [labels == label for label in np.unique(labels)]
 

@@ -16,7 +16,7 @@ from crossedge.trees.tree import Tree
 def mixing(tree: Tree, labels: np.ndarray, classes: int) -> np.ndarray:
     """The symmetric matrix of the number of edges between each two classes, and within each on its diagonal."""
     if tree.points == len(labels):
-        label = np.empty(len(labels), np.int16 if classes < 128 else np.int32)
+        label: np.ndarray = np.empty(len(labels), np.int16 if classes < 128 else np.int32)
         label[tree.point] = labels
         pairs = label.take(tree.first) * classes + label.take(tree.second)
         ordered = np.bincount(pairs, minlength=classes**2).reshape(classes, classes).astype(np.float64)

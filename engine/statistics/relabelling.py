@@ -65,7 +65,7 @@ def _deal(words: np.ndarray, ones: int, state: np.uint64, tally: np.ndarray) -> 
     for bit in range(64):
         while tally[bit] != ones:
             state += GOLDEN
-            row, surplus = np.int64(mix(state) % np.uint64(rows)), tally[bit] > ones
+            row, surplus = int(np.int64(mix(state) % np.uint64(rows))), tally[bit] > ones
             if (words[row] >> np.uint64(bit) & ONE == ONE) == surplus:
                 words[row] ^= ONE << np.uint64(bit)
                 tally[bit] += -1 if surplus else 1

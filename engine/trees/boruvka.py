@@ -99,15 +99,15 @@ def _advance(lists: Lists, component: np.ndarray, heads: Heads, stale: np.ndarra
         stale[U(end)], head = place, heads.places[place]
         end += (head != NONE) & (component[U(max(head, 0))] == component[place])
     for at in range(U(start), U(end)):
-        place, outside = U(stale[at]), 0
+        point, outside = U(stale[at]), 0
         for slot in range(lists.places.shape[1]):
-            other = lists.places[place, slot]
-            outside |= ((other != NONE) & (component[U(max(other, 0))] != component[place])) << slot
+            other = lists.places[point, slot]
+            outside |= ((other != NONE) & (component[U(max(other, 0))] != component[point])) << slot
         if outside:
             first = U(lowest_bit(outside))
-            heads.places[place], heads.squares[place] = lists.places[place, first], lists.squares[place, first]
+            heads.places[point], heads.squares[point] = lists.places[point, first], lists.squares[point, first]
         else:  # components only grow, so the last head's distance is a floor too
-            heads.places[place], heads.squares[place] = NONE, max(heads.squares[place], lists.floors[place])
+            heads.places[point], heads.squares[point] = NONE, max(heads.squares[point], lists.floors[point])
 
 
 @inlined

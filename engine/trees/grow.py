@@ -32,7 +32,7 @@ class Grown(NamedTuple):
 
 def tree_of(matrix: np.ndarray, layers: int = 1, algorithm: str = "auto") -> Tree:
     """Build the tree of a matrix's rows."""
-    check_memory(*matrix.shape, copies=2)
+    check_memory(len(matrix), matrix.shape[1], copies=2)
     points, point = distinct(matrix)
     return Tree.of(point, _build(points, layers, algorithm, keep=False)[0])
 

@@ -8,7 +8,7 @@ import numpy as np
 from crossedge.runtime import in_chunks
 from crossedge.trees import kdtree
 from crossedge.trees.compiled import inlined, kernel
-from crossedge.trees.kdtree import AXIS, LEAF, RIGHT, START, STOP, KdTree
+from crossedge.trees.kdtree import AXIS, RIGHT, START, STOP, KdTree
 from crossedge.trees.lanes import WIDTH, aligned, bits, load, lowest_bit, spread, store, where
 from crossedge.trees.points import Points
 from crossedge.trees.search import NONE, Lists, Rules

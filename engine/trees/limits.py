@@ -26,7 +26,8 @@ def check_memory(rows: int, columns: int, copies: int) -> None:
     needed = rows * (8 * columns * copies + 220)
     if needed > 2**27 and not forced.get() and needed > (free := free_memory()):
         raise LimitError(
-            f"{rows:,} rows × {columns:,} columns need about {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB is free; {_WAYS}"
+            f"{rows:,} rows × {columns:,} columns need about {needed / 1e9:.1f} GB,"
+            f" and {free / 1e9:.1f} GB is free; {_WAYS}"
         )
 
 

@@ -271,7 +271,12 @@ def _(result: results.Sketch, axes: Axes) -> None:
     axes.add_collection(marked)
     dots = [
         axes.scatter(
-            *places[labels == at].T, s=14 if len(labels) < 800 else 6, color=colours[at], linewidths=0, zorder=2
+            places[labels == at, 0],
+            places[labels == at, 1],
+            s=14 if len(labels) < 800 else 6,
+            color=colours[at],
+            linewidths=0,
+            zorder=2,
         )
         for at in range(count)
     ]

@@ -90,10 +90,12 @@ wired AS (
     SELECT u.class, v.class, u.n * (v.n - (u.class = v.class)::INTEGER) / u.t
     FROM counts u JOIN counts v USING (point) WHERE u.t > 1
 )
-SELECT least(a, b) AS class_a, greatest(a, b) AS class_b, sum(weight) AS edge_count FROM wired GROUP BY ALL ORDER BY ALL;
+SELECT least(a, b) AS class_a, greatest(a, b) AS class_b, sum(weight) AS edge_count
+FROM wired GROUP BY ALL ORDER BY ALL;
 
 CREATE MACRO cross_edges(tree, labelled, label_column) AS TABLE
-SELECT coalesce(sum(edge_count), 0) AS cross_edges FROM class_mixing(tree, labelled, label_column) WHERE class_a <> class_b
+SELECT coalesce(sum(edge_count), 0) AS cross_edges
+FROM class_mixing(tree, labelled, label_column) WHERE class_a <> class_b
 """
 
 

@@ -1,0 +1,130 @@
+"""Every command and function on a small and a large table, beside its floor: the trees that it needs, plus its I/O."""
+
+import functools
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from common import best, header, race, row, timed
+
+import crossedge
+
+COMMAND = str(Path(sys.executable).with_name("crossedge"))
+
+
+def table(rows, seed):
+    """Twelve correlated, skewed and rounded columns, three classes, and a parameter."""
+    rng = np.random.default_rng(seed)
+    y, theta = rng.integers(3, size=rows), rng.integers(3, size=rows) / 2
+    latent = (
+        rng.standard_t(6, (rows, 7)) + np.outer(y, [1, 0.5, 0, 0, 0, 0, 0]) + np.outer(theta, [0, 0, 1, 0, 0, 0, 0])
+    )
+    X = latent @ np.random.default_rng(99).normal(size=(7, 12)) + 0.3 * rng.normal(size=(rows, 12))
+    X[:, :3], X[:, 3:5] = np.exp(X[:, :3] / 4), X[:, 3:5].round()
+    return (
+        pd.DataFrame(X.round(5))
+        .add_prefix("x")
+        .assign(y=np.array(list("abc"))[y], half=np.array(list("ab"))[y % 2], theta=theta)
+    )
+
+
+def run(words):
+    subprocess.run([COMMAND, *words.split()], check=True, capture_output=True)
+
+
+def measure(rows):
+    frame, batch = table(rows, 0), table(rows // 10, 1)
+    frame.to_csv("a.csv", index=False)
+    batch.to_csv("b.csv", index=False)
+    X, rng, only = frame.iloc[:, :12].to_numpy(), np.random.default_rng(0), {"features": "x*"}
+    X = (X - X.mean(axis=0)) / X.std(axis=0)
+
+    def trees(count, points, k=1):
+        return count * best(lambda: crossedge.emst(points, k=k), 2)
+
+    one, nulls = trees(1, X), min(1000, max(20, 200_000 // rows))
+    cases = [
+        ("tree a", lambda: crossedge.tree(frame, **only), one),
+        ("compare a --by half", lambda: crossedge.compare(frame, by="half", **only), one),
+        ("compare a b", lambda: crossedge.compare(frame, batch, **only), 1.1 * one),
+        ("compare a --by y", lambda: crossedge.compare(frame, by="y", **only), one + trees(3, X[: 2 * rows // 3])),
+        ("bayes a --label y --quick", lambda: crossedge.bayes_error(frame, "y", quick=True, **only), one),
+        ("suspects a --label y", lambda: crossedge.suspects(frame, "y", **only), trees(1, X, 5)),
+        ("graph a --label y", lambda: crossedge.graph(frame, "y", **only), one),
+        ("mi a --x x0,x1 --y x5", lambda: crossedge.mutual_information(X[:, :2], X[:, 5]), trees(20, X[:, [0, 1, 5]])),
+        (
+            "copula a --features x0,x1",
+            lambda: crossedge.copula_dependence(X[:, :2]),
+            trees(5 * (nulls + 1), rng.random((2 * rows, 2))),
+        ),
+        ("dependence a", lambda: crossedge.dependence(frame, **only), trees(660, X[:, 5:7])),
+        ("fisher a --parameters theta", lambda: crossedge.fisher(frame, "theta", **only), trees(3, X[: 2 * rows // 3])),
+        ("bayes a --label y", lambda: crossedge.bayes_error(frame, "y", **only), None),
+        ("represent a --label y", lambda: crossedge.represent(frame, "y", **only), None),
+        (
+            "represent a --label y --family subset",
+            lambda: crossedge.represent(frame, "y", family="subset", **only),
+            None,
+        ),
+        ("shift a b --label y", lambda: crossedge.shift(frame, "y", batch, **only), None),
+        ("report a --label y", lambda: crossedge.report(frame, "y", "r.html", **only), None),
+    ]
+    Path("crossedge.duckdb").unlink(missing_ok=True)
+    header(f"{rows:,} rows × 12", "its trees (s)", "Python (s)", "ratio", "command, first time (s)", "again (s)")
+    row(
+        "import a.csv",
+        "",
+        timed(lambda: crossedge.open().add("a", "a.csv"))[0],
+        "",
+        timed(lambda: run("import a.csv --replace"))[0],
+        "",
+    )
+    run("import b.csv")
+    shutil.copy("crossedge.duckdb", "imported.duckdb")
+    for words, function, floor in cases:
+        shutil.copy("imported.duckdb", "crossedge.duckdb")
+        command = functools.partial(run, words + " --features x*" * (words.split()[0] not in ("mi", "copula")))
+        seconds = best(function, 2 if rows < 10_000 or (floor and floor < 2) else 1)
+        row(
+            words,
+            floor or "fits rules",
+            seconds,
+            seconds / floor if floor else "",
+            timed(command)[0],
+            timed(command)[0],
+        )
+    db = crossedge.open()
+    for words, function in [
+        ("list", db.datasets),
+        ("show a", db["a"].describe),
+        ("jobs", db.jobs),
+        ("sql select(1)", lambda: db.sql("select 1")),
+        (
+            "transform a --representation a_linear -o z.parquet",
+            lambda: db["a"].transform("a_linear", output="z.parquet"),
+        ),
+        ("append a b.csv", lambda: db["a"].append("b.csv")),
+        ("delete a --where random()<0.01", lambda: db["a"].delete("random() < 0.01")),
+        ("relabel a z --sql x0>1", lambda: db["a"].relabel("z", "x0 > 1")),
+        ("check", db.check),
+        ("compact", db.compact),
+        ("refresh b", db["b"].refresh),
+    ]:
+        row(words, "", timed(function)[0], "", timed(functools.partial(run, words))[0], "")
+    row("drop b", "", timed(lambda: db.drop("b"))[0], "", timed(lambda: run("drop a"))[0], "")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        shown, floor = race(
+            lambda: run("--help"), lambda: subprocess.run([sys.executable, "-c", "import click"], check=True), budget=4
+        )
+        print(f"--help takes {shown:.3f} s, {shown / floor:.1f}× the import of click.")
+        for size in 1000, 100_000:
+            measure(size)

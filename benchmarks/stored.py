@@ -1,0 +1,123 @@
+"""What storing saves: updates, repeated questions, new labels, replicates, and import."""
+
+import itertools
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import duckdb
+import numpy as np
+from common import best, header, main, race, row, timed
+from shapes import cloud
+
+import crossedge
+
+FOLDER = tempfile.TemporaryDirectory()
+PATHS = (Path(FOLDER.name) / f"{number}.duckdb" for number in itertools.count())
+
+
+def updates():
+    """Times include the writes. An update's includes the change itself; a build's leaves out the import."""
+    header("rows × columns", "build (s)", "append 1% (s)", "faster by", "delete 1% (s)", "faster by")
+    for rows, columns in (3000, 8), (200_000, 8), (50_000, 128), (1_000_000, 3):
+        points, times = cloud("gaussian", rows + rows // 100, columns), []
+        for _ in range(3):
+            data = crossedge.open(next(PATHS)).add("d", points[:rows])
+            changes = (lambda: None, lambda: data.append(points[rows:]), lambda: data.delete("row_id % 100 = 7"))
+            times.append([timed(lambda: (change(), data.ask("tree")))[0] for change in changes])
+        build, append, delete = np.min(times, axis=0).tolist()
+        if rows > 3000:  # the first size only warms up
+            row(f"{rows:,} × {columns}", build, append, f"{build / append:.1f}×", delete, f"{build / delete:.1f}×")
+
+
+def many_appends():
+    path, points = next(PATHS), cloud("gaussian", 55_000, 8)
+    data, found = crossedge.open(path).add("d", points[:50_000]), []
+    data.ask("tree")
+    for start in range(50_000, 55_000, 50):
+        found.append(
+            [timed(lambda: (data.append(points[start : start + 50]), data.ask("tree")))[0], path.stat().st_size / 1e6]
+        )
+    header("appends of 50 rows to 50,000 × 8", "median (s)", "file (MB)")
+    for first in 0, 40, 80:
+        row(f"{first + 1} to {first + 20}", *np.median(found[first : first + 20], axis=0).tolist())
+
+
+def repeats():
+    path, points, rng = next(PATHS), cloud("gaussian", 10**6, 3), np.random.default_rng(0)
+    labels = {f"y{at}": rng.integers(2, size=10**6) for at in range(6)}
+    data = crossedge.open(path).add("d", {f"x{at}": axis for at, axis in enumerate(points.T)} | labels)
+    crossedge.open(next(PATHS)).add("d", points[:9000]).tree()
+    build, names = timed(lambda: data.ask("tree", features="x*"))[0], iter(labels)
+    label = best(lambda: data.compare(by=next(names), features="x*"))
+    permutations = best(lambda: data.compare(by=next(names), features="x*", permutations=1000))
+    command = [
+        str(Path(sys.executable).with_name("crossedge")),
+        "compare",
+        "d",
+        "--by",
+        "y0",
+        "--features",
+        "x*",
+        "--db",
+        str(path),
+    ]
+    imports = [sys.executable, "-c", "import click, duckdb, sqlalchemy, numpy"]
+    again, floor = race(
+        *(lambda words=words: subprocess.run(words, check=True, capture_output=True) for words in (command, imports)),
+        budget=24,
+    )
+    header("on 1,000,000 stored rows × 3", "seconds", "compared with", "ratio")
+    row("a repeated command", again, f"importing click, duckdb, sqlalchemy and numpy, {floor:.2f} s", again / floor)
+    row("a new label", label, f"the stored build, {build:.2f} s", label / build)
+    row("a new label with 1,000 permutations", permutations, "the same", permutations / build)
+
+
+def replicates():
+    from sklearn.feature_selection import mutual_info_regression
+
+    points = cloud("gaussian", 100_000, 2)
+    header("100,000 × 2", "one tree (s)", "one replicate (s)")
+    tree, twenty = race(lambda: crossedge.emst(points), lambda: crossedge.mutual_information(*points.T))
+    row("on arrays", tree, twenty / 20)
+    sets = [crossedge.open(next(PATHS)).add("d", points) for _ in range(4)]
+    row(
+        "stored",
+        best(lambda: sets.pop().ask("tree"), 2),
+        best(lambda: sets.pop().mutual_information("x0", "x1"), 2) / 20,
+    )
+    table = cloud("gaussian", 20_000, 30)
+    ours = best(lambda: crossedge.dependence(table, permutations=1), 2)
+    theirs = min(
+        timed(lambda: [mutual_info_regression(table[:, :at], table[:, at], n_jobs=jobs) for at in range(1, 30)])[0]
+        for jobs in (-1, -1)
+    )
+    header("all pairs of 20,000 × 30", "seconds")
+    row("dependence, one replicate", ours)
+    row("dependence, the default ten", timed(lambda: crossedge.dependence(table))[0])
+    row("scikit-learn's mutual_info_regression, all cores", f"{theirs:.3g} ({theirs / ours:.1f}× one replicate)")
+
+
+def importing():
+    header("CSV of 4 reals, an integer and a label", "import (s)", "DuckDB's typed read_csv into a table (s)", "ratio")
+    for rows in 10**6, 10**7:
+        path = Path(FOLDER.name) / "rows.csv"
+        reals = ", ".join(f"round(random(), 6) AS {name}" for name in "abcd")
+        duckdb.sql(
+            f"COPY (SELECT {reals}, (1000 * random())::INT AS e, 'k' || i % 3 AS y FROM range({rows}) t(i)) TO '{path}'"
+        )
+
+        def plain(path=path):
+            types = "{a: DOUBLE, b: DOUBLE, c: DOUBLE, d: DOUBLE, e: BIGINT, y: VARCHAR}"
+            with duckdb.connect(next(PATHS)) as connection:
+                connection.execute(
+                    f"CREATE TABLE t AS FROM read_csv('{path}', auto_detect = false, header = true, columns = {types})"
+                )
+
+        ours, theirs = race(lambda path=path: crossedge.open(next(PATHS)).add("d", path), plain)
+        row(f"{rows:,} rows", ours, theirs, ours / theirs)
+
+
+if __name__ == "__main__":
+    main(updates, many_appends, repeats, replicates, importing)
