@@ -62,6 +62,7 @@ def find_layout(head: list[list[str]], name: str, header: bool | None, skip: int
         above = rows[: 1 + len(rows) // 2] if data is None else rows[:data]
         most = max((weight(row) for _, row in above), default=0)
         best = [at for at, (_, row) in enumerate(above) if weight(row) == most]
+        best = [at for at in best if not count(padded(above[at][1]))[1]] or best  # a row with numbers is rather data
         if data is None or (
             header is not False and (most > width / 2 or (most and padded(above[best[-1]][1])[0] == ""))
         ):

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from crossedge.errors import InputError, find_name, require
+from crossedge.runtime import log
 from crossedge.storage.layout import MISSING, filled, find_layout
 from crossedge.storage.names import column_names, literal
 
@@ -40,6 +41,11 @@ def path_literal(path: Path) -> str:
     return literal(re.sub(r"([*?\[])", r"[\1]", str(path.resolve())))
 
 
+def _is_total(row: list[str]) -> bool:
+    first = next((cell for cell in row if cell.strip()), "")
+    return len(row) > 1 and first.strip(" :").lower() in ("total", "totals", "grand total", "sum")
+
+
 class TextFile:
     """DuckDB reads a large regular file as it stands. Any other is first copied, row by row, to one that is regular."""
 
@@ -61,7 +67,7 @@ class TextFile:
         regular = self.layout.start <= bool(self.layout.header) and all(
             len(row) == self.layout.width for row in head if row
         )
-        if self.small or not regular or self.separator in (" ", "") or self.encoding not in ("utf-8", "utf-8-sig"):
+        if self.small or self._ends_in_total() or not regular or self.separator in (" ", "") or self.encoding not in ("utf-8", "utf-8-sig"):
             self.tidy()
 
     def _open(self, mode: str, **text: Any) -> IO[Any]:
@@ -79,9 +85,10 @@ class TextFile:
         whole_lines = (
             head if self.small or b"\0" in head else head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1] or head
         )
-        encoding = self.options.encoding or getattr(
-            from_bytes(whole_lines, cp_isolation=ENCODINGS, threshold=1).best(), "encoding", None
-        )
+        matches = from_bytes(whole_lines, cp_isolation=ENCODINGS, threshold=1)
+        # Nothing else is valid UTF-8 by chance, however odd its letters look to the detector.
+        valid = b"\0" not in head and any("utf_8" in match.could_be_from_charset for match in matches)
+        encoding = self.options.encoding or ("utf_8" if valid else getattr(matches.best(), "encoding", None))
         require(
             encoding,
             f"{self.name} is not text in a common encoding; name its --encoding, or give CSV, Parquet,"
@@ -135,7 +142,7 @@ class TextFile:
         from python_calamine import CalamineError, CalamineWorkbook
 
         try:
-            book = CalamineWorkbook.from_path(self.path)
+            book = CalamineWorkbook.from_path(self.path, load_merged_cells=False)
             used = (
                 [name for name in book.sheet_names if book.get_sheet_by_name(name).height]
                 if not self.options.sheet
@@ -152,24 +159,39 @@ class TextFile:
         for row in book.get_sheet_by_name(sheet).to_python():
             yield [repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell) for cell in row]
 
+    def _ends_in_total(self) -> bool:
+        with self.path.open("rb") as stream:
+            stream.seek(-min(2**16, self.path.stat().st_size), 2)
+            last = stream.read().strip().splitlines()[-1].decode("latin-1")
+        return _is_total(last.replace('"', "").split(self.separator or None))
+
+    def _data_rows(self) -> Iterator[tuple[int, list[str]]]:
+        """The rows that hold something, without a last row of totals."""
+        held, totals = None, 0
+        for line, row in itertools.islice(self._rows(), self.layout.start, None):
+            if filled(row):
+                if held:
+                    yield held
+                held, totals = (line, row), totals + _is_total(row)
+        if held and totals == 1 and _is_total(held[1]):
+            log.warning("Line %d of %s is a row of totals, and was left out.", held[0], self.name)
+        elif held:
+            yield held
+
     def tidy(self) -> None:
         """Switch to a copy in UTF-8 that has no title, header or empty row."""
         width = self.layout.width
         with tempfile.NamedTemporaryFile(
             "w", encoding="utf-8", newline="", dir=self.folder, suffix=".csv", delete=False
         ) as copy:
-            writer = csv.writer(copy, quoting=csv.QUOTE_ALL if width == 1 else csv.QUOTE_MINIMAL)
-            for line, row in itertools.islice(self._rows(), self.layout.start, None):
-                if len(row) == width:
-                    if row[0].strip() or filled(row):
-                        writer.writerow(row)
-                elif filled(row):
-                    require(
-                        filled(row) <= width < len(row),
+            writer = csv.writer(copy, quoting=csv.QUOTE_ALL, lineterminator="\n")
+            for line, row in self._data_rows():
+                if len(row) != width and not filled(row) <= width < len(row):
+                    raise InputError(
                         f"Line {line} of {self.name} has {len(row)} cells where {width} are expected;"
-                        " correct it, or give the --separator.",
+                        " correct it, or give the --separator."
                     )
-                    writer.writerow(row[:width])
+                writer.writerow(row[:width])
             require(copy.tell(), f"{self.name} has no rows below its header; check the file.")
         self.copy, self.tidied = Path(copy.name), True
 
@@ -179,7 +201,7 @@ class TextFile:
         path, separator, header = (
             (self.copy, ",", False) if self.tidied else (self.path, self.separator, bool(self.layout.header))
         )
-        line_end = r" new_line = '\r\n'," if self.tidied else ""
+        line_end = r" new_line = '\n'," if self.tidied else ""
         return (
             f"read_csv({path_literal(path)}, auto_detect = false, columns = {{{columns}}},"
             f" delim = {literal(separator)},"

@@ -50,9 +50,14 @@ def search(rows: Rows) -> Findings:
     return Findings(rows, trials, makers, {name: risks(trial.scores, rows.labels) for name, trial in trials.items()})
 
 
-def wilson(error: float, rows: int, z: float = Z) -> float:
-    """The upper end of Wilson's interval for a proportion."""
-    k = z * z / rows
+def upper_limit(error: float, labels: np.ndarray, z: float) -> float:
+    """The upper end of Wilson's interval for a cross-validated error.
+
+    Rows help to classify one another, so their mistakes are correlated. That doubles the variance for a rule that
+    fits only noise, and adds nothing for a perfect one; in between, the factor follows the error.
+    """
+    guessing = 1 - float(np.sum((np.bincount(labels) / len(labels)) ** 2))
+    k = z * z / len(labels) * (2 if error >= guessing else 1 + error / guessing)
     return (error + k / 2 + math.sqrt(k * error * (1 - error) + k * k / 4)) / (1 + k)
 
 
@@ -72,7 +77,7 @@ def best_rule(findings: Findings) -> tuple[str, float, float]:
         root = vectors * np.sqrt(values.clip(min=0)) @ vectors.T
         greatest = (np.random.default_rng(rows.seed).normal(size=(4000, len(root))) @ root).max(axis=1)
         z = max(Z, round(float(np.quantile(greatest, 0.95)), 3))
-    return list(findings.trials)[best], float(errors[best]), wilson(float(errors[best]), len(rows.labels), z)
+    return list(findings.trials)[best], float(errors[best]), upper_limit(float(errors[best]), rows.labels, z)
 
 
 def upper_end(findings: Findings, tree: Tree, labels: np.ndarray) -> tuple[Bound, float]:
@@ -88,7 +93,7 @@ def upper_end(findings: Findings, tree: Tree, labels: np.ndarray) -> tuple[Bound
         )
     for name, error in others.items():
         evidence = f"{name} errs on {error:.2%} of {len(labels):,} rows"
-        bounds.append((Bound(min(wilson(float(error), len(labels), 2.33), 1 - 1 / classes), evidence), float(error)))
+        bounds.append((Bound(min(upper_limit(float(error), labels, 2.33), 1 - 1 / classes), evidence), float(error)))
     return min(bounds)[0], min(error for _, error in bounds)
 
 
