@@ -21,7 +21,8 @@ MOST_CELL = 2**22  # characters
 MOST_LINE = 2**23  # bytes
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 # Left free, the detector takes a few Western accents for one of dozens of rare code pages.
-ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1251", "cp932", "gb18030"]
+ENCODINGS = ["ascii", "utf_8", "cp1252", "cp1251"]
+WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]  # in which separators and digits hold zero bytes
 
 
 @dataclass(frozen=True)
@@ -85,9 +86,9 @@ class TextFile:
         whole_lines = (
             head if self.small or b"\0" in head else head[: max(head.rfind(b"\n"), head.rfind(b"\r")) + 1] or head
         )
-        matches = from_bytes(whole_lines, cp_isolation=ENCODINGS, threshold=1)
+        matches = from_bytes(whole_lines, cp_isolation=WIDE_ENCODINGS if b"\0" in head else ENCODINGS, threshold=1)
         # Nothing else is valid UTF-8 by chance, however odd its letters look to the detector.
-        valid = b"\0" not in head and any("utf_8" in match.could_be_from_charset for match in matches)
+        valid = any("utf_8" in match.could_be_from_charset for match in matches)
         encoding = self.options.encoding or ("utf_8" if valid else getattr(matches.best(), "encoding", None))
         require(
             encoding,
@@ -142,9 +143,9 @@ class TextFile:
         from python_calamine import CalamineError, CalamineWorkbook
 
         try:
-            book = CalamineWorkbook.from_path(self.path, load_merged_cells=False)
+            book = CalamineWorkbook.from_path(self.path)
             used = (
-                [name for name in book.sheet_names if book.get_sheet_by_name(name).height]
+                [name for name in book.sheet_names if book.get_sheet_by_name(name, load_merged_cells=False).height]
                 if not self.options.sheet
                 else []
             )
@@ -156,7 +157,7 @@ class TextFile:
         sheet = self.understood["sheet"] = find_name(
             self.options.sheet or (used or book.sheet_names)[0], book.sheet_names, "sheet"
         )
-        for row in book.get_sheet_by_name(sheet).to_python():
+        for row in book.get_sheet_by_name(sheet, load_merged_cells=False).to_python():
             yield [repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell) for cell in row]
 
     def _ends_in_total(self) -> bool:
