@@ -17,7 +17,8 @@ def keys(table: sa.Table) -> list[str]:
 
 
 def read(session: Session, table: sa.Table, tree_id: int) -> Columns:
-    return session.run(sa.select(*list(table.c)[1:]).where(table.c.tree_id == tree_id)).fetchnumpy()
+    found = session.run(sa.select(*list(table.c)[1:]).where(table.c.tree_id == tree_id)).to_arrow_table()
+    return {name: found[name].to_numpy() for name in found.column_names}
 
 
 def remove(session: Session, table: sa.Table, tree_id: int, doomed: Columns) -> None:

@@ -44,7 +44,7 @@ class RowTree:
 
     @property
     def total_length(self) -> float:
-        return self._tree.total_length()
+        return self._tree.total_length
 
     def __repr__(self) -> str:
         return f"RowTree(rows={len(self._tree.point)}, total_length={self.total_length})"

@@ -163,7 +163,7 @@ class StoredTable(Table):
             "points": tree.points,
             "layers": len(tree.sizes),
         }
-        values |= {"total_length": tree.total_length(), "updated": datasets.now()}
+        values |= {"total_length": tree.total_length, "updated": datasets.now()}
         in_place = (
             base and grown.work != "built" and all(getattr(base.record, name) == value for name, value in place.items())
         )

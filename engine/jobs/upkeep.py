@@ -89,7 +89,7 @@ def _examine(store: Store, record: Any, names: list[str], space: dict[str, Any])
     first = tree.layers(1)
     if not igraph.Graph(first.points, np.column_stack([first.first, first.second])).is_tree():
         return "its edges form no spanning tree", False
-    if not np.isclose(tree.total_length(), record.total_length, rtol=1e-12, atol=0):
+    if not np.isclose(tree.total_length, record.total_length, rtol=1e-12, atol=0):
         return "its lengths don't add up to its total", False
     if record.family:
         return None, False

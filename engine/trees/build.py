@@ -7,6 +7,8 @@ import numpy as np
 from crossedge.trees.boruvka import Edges, boruvka
 from crossedge.trees.choice import choose
 from crossedge.trees.compiled import kernel
+from crossedge.trees.lattice import unit_edges
+from crossedge.trees.pieces import connect, pieces_of
 from crossedge.trees.points import Points
 from crossedge.trees.prim import prim
 from crossedge.trees.search import NONE, Lists, Rules
@@ -43,6 +45,10 @@ def build(
         return [Edges.blank(0)] * layers, None
     if algorithm == "prim" or (algorithm == "auto" and layers == 1 and not keep and count**2 * (dimension + 3) < FEW):
         return [prim(points)], None
+    if algorithm == "auto" and layers == 1 and not keep and (steps := unit_edges(points)):
+        search = choose(points, "kd")
+        pieces = pieces_of(steps, np.ones(count, np.bool_))[search.order]
+        return [Edges.joined(steps, connect(search, pieces, np.full(count, 2.0)).renumbered(search.order))], None
     search = choose(points, algorithm)
     lists = search.neighbours(search.width + 2 * min(layers - 1, 12))
     kept = None

@@ -26,6 +26,7 @@ class Packet(NamedTuple):
     names: np.ndarray  # each query's place, then its component
     squares: np.ndarray  # the nearest found so far, ascending; an unused slot holds the query's bound
     tags: np.ndarray
+    clear: np.ndarray  # the squared distance to the nearest box that might hold an eligible point
     stack: np.ndarray
 
 
@@ -54,12 +55,10 @@ class KdSearch:
         _find_owners(self.tree.nodes, self.tags, rules.component, owners)
 
         def walk(start: int, stop: int) -> int:
-            memory = aligned((dimension + 2 * width + 3) * WIDTH).reshape(-1, WIDTH)
-            words = memory[-3:].view(np.int32).reshape(-1, WIDTH)
-            slots = memory[dimension:-3]
-            packet = Packet(
-                memory[:dimension], words[:2], slots[:width], slots[width:].view(np.int64), words[2:].ravel()
-            )
+            memory = aligned((dimension + 2 * width + 4) * WIDTH).reshape(-1, WIDTH)
+            words, slots = memory[-3:].view(np.int32).reshape(-1, WIDTH), memory[dimension:-4]
+            tags = slots[width:].view(np.int64)
+            packet = Packet(memory[:dimension], words[:2], slots[:width], tags, memory[-4], words[2:].ravel())
             return _query(self.tree, self.tags, owners, self.tiles, queries, bounds, rules, packet, found, start, stop)
 
         # A chunk stays short of a second even if nothing can be pruned, so that Ctrl-C is seen.
@@ -119,7 +118,8 @@ def _query(
                 tag = packet.tags[slot, lane]
                 found.places[start + lane, slot] = NONE if tag == EMPTY else tag & PLACE
                 found.squares[start + lane, slot] = packet.squares[slot, lane]
-            found.floors[start + lane] = packet.squares[width - 1, lane]
+            # A list that didn't fill may be clear far beyond its bound, which spares the query in later rounds.
+            found.floors[start + lane] = max(packet.squares[width - 1, lane], packet.clear[lane])
         start += count
     return scanned
 
@@ -129,7 +129,7 @@ def _walk(tree: KdTree, tags: np.ndarray, owners: np.ndarray, rules: Rules, pack
     nodes, boxes, stack = tree.nodes, tree.boxes, packet.stack
     last = (len(packet.squares) - 1) * WIDTH
     components = load(packet.names, WIDTH)
-    stack[0], top, scanned = 0, 1, 0
+    stack[0], top, scanned, clear = 0, 1, 0, spread(np.inf)
     while top:
         top -= 1
         node = np.uint32(stack[top])
@@ -143,10 +143,12 @@ def _walk(tree: KdTree, tags: np.ndarray, owners: np.ndarray, rules: Rules, pack
             total = total + gap * gap
         # A query skips a box beyond its last slot (an equal distance may still win the tie), and a node that lies
         # wholly in its own component.
-        wanted = bits((total <= load(packet.squares, last)) & (components != owners[node]))
+        foreign, right = components != owners[node], nodes[node, RIGHT]
+        wanted = bits((total <= load(packet.squares, last)) & foreign)
+        if not wanted or not right:
+            clear = where(foreign & (total < clear), total, clear)
         if not wanted:
             continue
-        right = nodes[node, RIGHT]
         if right:
             axis = nodes[node, AXIS]
             value = packet.coordinates[axis, lowest_bit(wanted)]
@@ -157,6 +159,7 @@ def _walk(tree: KdTree, tags: np.ndarray, owners: np.ndarray, rules: Rules, pack
         else:
             scanned += 1
             _scan(tree.tiles, tags, nodes[node, START], nodes[node, STOP], wanted, rules, packet)
+    store(packet.clear, 0, clear)
     return scanned
 
 

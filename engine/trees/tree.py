@@ -41,6 +41,7 @@ class Tree:
         leader[self.point[::-1]] = np.arange(len(self.point) - 1, -1, -1, dtype=np.int32)
         return leader
 
+    @cached_property
     def total_length(self) -> float:
         """Summed in ascending order, so that the order of the edges changes no bit."""
         return float(np.sqrt(np.sort(self.squares)).sum())

@@ -5,7 +5,7 @@ import numpy as np
 from crossedge.trees.boruvka import Edges, boruvka
 from crossedge.trees.build import Surroundings
 from crossedge.trees.choice import choose
-from crossedge.trees.compiled import kernel
+from crossedge.trees.pieces import connect, pieces_of
 from crossedge.trees.points import Points, squares
 from crossedge.trees.search import NONE, Lists, Rules, Search
 
@@ -34,10 +34,7 @@ def update(
 
 def _reconnect(points: Points, search: Search, edges: Edges, around: Surroundings | None, old: np.ndarray) -> Edges:
     """Join the pieces that removals left. An edge that survives is still the least across some cut, so it stays."""
-    count = len(old)
-    component = np.arange(count, dtype=np.int32)
-    _label_pieces(edges, old, component)
-    rules = Rules.others(0)._replace(component=component)
+    component = pieces_of(edges, old)
     search = search if old.all() else search.among(np.flatnonzero(old).astype(np.int32))
     if around:
         outside = component.take(around.neighbours) != component[:, None]
@@ -48,7 +45,7 @@ def _reconnect(points: Points, search: Search, edges: Edges, around: Surrounding
         known = Edges.blank(0)
     # New points are nobody's target yet. They ride along in piece 0, with a floor that keeps them from searching.
     floors = np.where(old, around.floors if around else 0.0, np.inf)
-    return boruvka(search.order, Lists.blank(count, 0)._replace(floors=floors), rules, search.query, known)
+    return connect(search, component, floors, known)
 
 
 def _extend(points: Points, search: Search, edges: Edges, around: Surroundings | None, old: np.ndarray) -> Edges:
@@ -60,8 +57,7 @@ def _extend(points: Points, search: Search, edges: Edges, around: Surroundings |
         radii = around.floors
     else:  # any radius is right; this one spares most points a second search
         radii = np.zeros(count)
-        np.maximum.at(radii, edges.first, 4 * edges.squares)
-        np.maximum.at(radii, edges.second, 4 * edges.squares)
+        radii[edges.second] = radii[edges.first] = 4 * edges.squares
     width = around.neighbours.shape[1] if around else search.width
     of_new = search.query(news, np.full(len(news), np.inf), width, rules)
     of_old = newcomers.query(olds, radii[olds], 2, rules)
@@ -72,7 +68,8 @@ def _extend(points: Points, search: Search, edges: Edges, around: Surroundings |
         at, slot = np.nonzero(found.places != NONE)
         listed.append(Edges(queries[at], found.places[at, slot], found.squares[at, slot]))
     if around:
-        around.neighbours[news], around.floors[:] = of_new.places, floors
+        around.neighbours[news], around.floors[news] = of_new.places, of_new.floors
+        around.floors[olds] = np.minimum(radii[olds], of_old.floors)
         _admit(points, around, olds, of_old)
 
     def query(queries: np.ndarray, bounds: np.ndarray, width: int, rules: Rules) -> Lists:
@@ -99,24 +96,3 @@ def _admit(points: Points, around: Surroundings, olds: np.ndarray, found: Lists)
     nearest = np.argsort(values, axis=1)
     around.neighbours[places] = np.take_along_axis(pool, nearest[:, :width], axis=1)
     around.floors[places] = np.minimum(around.floors[places], np.take_along_axis(values, nearest, axis=1)[:, width])
-
-
-@kernel
-def _label_pieces(edges: Edges, old: np.ndarray, label: np.ndarray) -> None:
-    """Number the old points' connected pieces from 0, by union-find on `label`, in which parents come first."""
-    for at in range(len(edges.first)):
-        a, b = edges.first[at], edges.second[at]
-        while label[a] != a:
-            label[a] = a = label[label[a]]
-        while label[b] != b:
-            label[b] = b = label[label[b]]
-        label[max(a, b)] = min(a, b)
-    pieces = 0
-    for place in range(len(label)):
-        if not old[place]:
-            label[place] = 0
-        elif label[place] == place:
-            label[place] = pieces
-            pieces += 1
-        else:
-            label[place] = label[label[place]]

@@ -1,0 +1,47 @@
+"""Finishing a tree of which some edges are already certain."""
+
+import numpy as np
+
+from crossedge.trees.boruvka import Edges, boruvka
+from crossedge.trees.compiled import inlined, kernel
+from crossedge.trees.search import Lists, Rules, Search
+
+
+def pieces_of(edges: Edges, present: np.ndarray) -> np.ndarray:
+    """Number from 0 the pieces that edges make of the places that are present. Other places get 0."""
+    label = np.arange(len(present), dtype=np.int32)
+    _label(edges, present, label)
+    return label
+
+
+def connect(search: Search, pieces: np.ndarray, floors: np.ndarray, known: Edges | None = None) -> Edges:
+    """The edges that join the pieces, given that any edge shorter than a floor of one of its ends is `known`."""
+    nothing = Lists.blank(len(pieces), 0)._replace(floors=floors)
+    return boruvka(search.order, nothing, Rules.others(0)._replace(component=pieces), search.query, known)
+
+
+@inlined
+def join(parent: np.ndarray, a: int, b: int) -> bool:
+    """Union-find, with each parent before its children. Returns whether the two were apart."""
+    first, second = np.uint32(a), np.uint32(b)
+    while parent[first] != first:
+        parent[first] = first = np.uint32(parent[np.uint32(parent[first])])
+    while parent[second] != second:
+        parent[second] = second = np.uint32(parent[np.uint32(parent[second])])
+    parent[max(first, second)] = min(first, second)
+    return bool(first != second)
+
+
+@kernel
+def _label(edges: Edges, present: np.ndarray, label: np.ndarray) -> None:
+    for at in range(len(edges.first)):
+        join(label, edges.first[at], edges.second[at])
+    count = 0
+    for place in range(len(label)):
+        if not present[place]:
+            label[place] = 0
+        elif label[place] == place:
+            label[place] = count
+            count += 1
+        else:
+            label[place] = label[label[place]]
