@@ -104,6 +104,7 @@ def importing():
     for rows in 10**6, 10**7:
         path = Path(FOLDER.name) / "rows.csv"
         reals = ", ".join(f"round(random(), 6) AS {name}" for name in "abcd")
+        duckdb.sql("SET enable_progress_bar = false")
         duckdb.sql(
             f"COPY (SELECT {reals}, (1000 * random())::INT AS e, 'k' || i % 3 AS y FROM range({rows}) t(i)) TO '{path}'"
         )
@@ -111,6 +112,7 @@ def importing():
         def plain(path=path):
             types = "{a: DOUBLE, b: DOUBLE, c: DOUBLE, d: DOUBLE, e: BIGINT, y: VARCHAR}"
             with duckdb.connect(next(PATHS)) as connection:
+                connection.execute("SET enable_progress_bar = false")
                 connection.execute(
                     f"CREATE TABLE t AS FROM read_csv('{path}', auto_detect = false, header = true, columns = {types})"
                 )

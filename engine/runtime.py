@@ -110,7 +110,9 @@ def in_chunks(function: Callable[[int, int], R], count: int, size: int, stage: s
     if count <= size:
         return [function(0, count)]
     rounds = -(-count // (size * thread_count()))
-    size = min(size, max(size // 4, -(-count // (rounds * thread_count() * 16)) * 16))  # the same number for each thread
+    size = min(
+        size, max(size // 4, -(-count // (rounds * thread_count() * 16)) * 16)
+    )  # the same number for each thread
     return parallel(lambda start: function(start, min(start + size, count)), range(0, count, size), stage)
 
 

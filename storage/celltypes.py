@@ -12,17 +12,19 @@ from crossedge.errors import require
 from crossedge.storage.layout import MISSING
 from crossedge.storage.names import literal, quoted
 
-HEAD_CELLS = 40_000
+HEAD_CELLS = 20_000
 FEW = 1000  # spellings, up to which a column might be a label
+SPACES = " \t\u00a0"
 SURPRISE = "crossedge: a later cell is of another type"
 
 
-def _trimmed(cell: str) -> str:
-    return f"trim({cell}, ' \t\u00a0')"
-
-
 def _clean(cell: str) -> str:
-    return f"CASE WHEN {_trimmed(cell)} NOT IN ({', '.join(map(literal, MISSING))}) THEN {_trimmed(cell)} END"
+    """The cell without surrounding spaces, or NULL if what is left marks a missing value. Most cells have no space."""
+    trimmed, spaced = f"trim({cell}, '{SPACES}')", " OR ".join(f"contains({cell}, '{space}')" for space in SPACES)
+    return (
+        f"CASE WHEN NOT ({spaced}) THEN {cell} WHEN {trimmed} NOT IN ({', '.join(map(literal, MISSING))}) THEN"
+        f" {trimmed} END"
+    )
 
 
 _PROFILE = rf"""

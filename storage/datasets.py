@@ -103,10 +103,6 @@ def adopt_edits(session: Session, name: str) -> Any:
     return _changed(session, dataset)
 
 
-def _numbered(select: str, first: int) -> str:
-    return f"SELECT {first} + row_number() OVER () - 1 AS {ROW_ID}, * FROM ({select})"
-
-
 def store(
     session: Session, name: str, select: str, replace: bool, source: str | None, source_state: dict[str, Any]
 ) -> Any:
@@ -124,7 +120,11 @@ def store(
     table = quoted(dataset.table_name)
     count = len(session.types(f"({select})"))
     require(count <= MOST_COLUMNS, f"There are {count:,} columns, above the limit of {MOST_COLUMNS:,}; reduce them.")
-    require(session.value(f"CREATE OR REPLACE TABLE {table} AS {_numbered(select, 0)}"), _EMPTY)
+    # Numbering the rows afterwards lets the query run on every core.
+    require(
+        session.value(f"CREATE OR REPLACE TABLE {table} AS SELECT 0::BIGINT AS {ROW_ID}, * FROM ({select})"), _EMPTY
+    )
+    session.run(f"UPDATE {table} SET {ROW_ID} = rowid - {session.value(f'SELECT rowid FROM {table} LIMIT 1')}")
     dataset.next_row = 0
     aside = dict.fromkeys(_counters(session, table, columns(session, dataset)), "row counter")
     return _changed(
@@ -167,7 +167,8 @@ def append(session: Session, name: str, select: str) -> tuple[Any, int]:
         select, dataset = "FROM _ce_new", adopt_edits(session, name)
     widened = [_widen(session, table, column, kind, theirs, given[theirs]) for column, (kind, theirs) in unlike.items()]
     first = max(dataset.next_row, session.value(f"SELECT coalesce(max({ROW_ID}), -1) + 1 FROM {table}"))
-    added = session.value(f"INSERT INTO {table} BY NAME {_numbered(select, first)}")
+    numbered = f"SELECT {first} + row_number() OVER () - 1 AS {ROW_ID}, * FROM ({select})"
+    added = session.value(f"INSERT INTO {table} BY NAME {numbered}")
     require(added, _EMPTY)
     new = f"{table} WHERE {ROW_ID} >= {first}"
     return _changed(

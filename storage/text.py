@@ -68,7 +68,13 @@ class TextFile:
         regular = self.layout.start <= bool(self.layout.header) and all(
             len(row) == self.layout.width for row in head if row
         )
-        if self.small or self._ends_in_total() or not regular or self.separator in (" ", "") or self.encoding not in ("utf-8", "utf-8-sig"):
+        if (
+            self.small
+            or self._ends_in_total()
+            or not regular
+            or self.separator in (" ", "")
+            or self.encoding not in ("utf-8", "utf-8-sig")
+        ):
             self.tidy()
 
     def _open(self, mode: str, **text: Any) -> IO[Any]:

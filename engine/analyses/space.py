@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -31,12 +32,16 @@ class Request(NamedTuple):
         levels = {name: column.names for name, column in columns.items() if isinstance(column, Levels)}
         numeric = {name: column for name, column in columns.items() if isinstance(column, np.ndarray)}
         # Sorting first makes the sums, to their last bit, independent of row order.
-        fitted = (
-            parallel(lambda name: _location(np.sort(numeric[name]), self.scale), list(numeric))
-            if self.scale in SCALES[:2]
-            else []
+        located = _by_column(
+            lambda name: _location(np.sort(numeric[name]), self.scale), numeric if self.scale in SCALES[:2] else {}
         )
-        return Space(self.features, self.scale, self.metric, levels, dict(zip(numeric, fitted, strict=False)))
+        return Space(self.features, self.scale, self.metric, levels, located)
+
+
+def _by_column(function: Callable[[str], Any], columns: Mapping[str, Column]) -> dict[str, Any]:
+    """A value for each column, on several threads if the columns are long enough to gain."""
+    long = any(len(column) > 5000 for column in columns.values())
+    return dict(zip(columns, parallel(function, list(columns)) if long else map(function, columns), strict=True))
 
 
 def _location(values: np.ndarray, scale: str) -> list[float]:
@@ -91,7 +96,7 @@ class Space:
             centred = self.metric != "cosine" or abs(new_centre - centre) <= (margin - 1) * spread
             return centred and (new_spread == 0 or spread / margin <= new_spread <= spread * margin)
 
-        return self.map is not None or all(parallel(holds, self.features))
+        return self.map is not None or all(_by_column(holds, columns).values())
 
     def unscaled(self, columns: dict[str, Column]) -> np.ndarray:
         """The coordinates as they were read."""

@@ -13,8 +13,8 @@ import numpy as np
 
 from crossedge.runtime import in_chunks, parallel, report, serial_blas
 from crossedge.trees.compiled import inlined, kernel
-from crossedge.trees.lanes import WIDTH, bits, load, lowest_bit, store, where
-from crossedge.trees.points import Points, square
+from crossedge.trees.lanes import WIDTH, bits, load, lowest_bit, spread, store, summed, where
+from crossedge.trees.points import Points, square, squares
 from crossedge.trees.search import NONE, Lists, Rules
 
 TILE = 384  # products are taken in squares that stay in the processor's cache
@@ -108,6 +108,13 @@ class BlasSearch:
         self.gaps = np.minimum(gaps, gaps.T)
         found = Lists.blank(count, width)
         in_chunks(lambda start, stop: _measure(self.exact, places, limits, found, start, stop), count, 512)
+        # Far from the centre, the margin can leave a list nearly empty. One exact query fills it, for all rounds.
+        margins = 2 * slack(self.exact.data.shape[1]) * self.vectors[:count, -2]
+        short = (found.places[:, width // 2] == NONE) & (places[:count, -1] != NONE) & (margins > limits[:count] / 200)
+        if len(again := np.flatnonzero(short).astype(np.int32)):
+            bounds = squares(Points(self.exact.data, self.exact.rows), again, places[again, -1])
+            for whole, part in zip(found, self.query(again, bounds, width, Rules.others(count)), strict=True):
+                whole[again] = part
         return found
 
     def query(self, queries: np.ndarray, bounds: np.ndarray, width: int, rules: Rules) -> Lists:
@@ -228,17 +235,17 @@ def _sift(
 @inlined
 def _insert(order: np.ndarray, found: Lists, query: int, place: int, value: float) -> None:
     """Put a measured point into a query's list, if it belongs there."""
-    places, squares = found.places, found.squares
+    places, values = found.places, found.squares
     slot = width = places.shape[1]
-    while slot and value <= squares[query, slot - 1]:
+    while slot and value <= values[query, slot - 1]:
         held = places[query, slot - 1]
-        if value == squares[query, slot - 1] and held != NONE and order[held] <= order[place]:
+        if value == values[query, slot - 1] and held != NONE and order[held] <= order[place]:
             break
         slot -= 1
     if slot < width and not (slot and places[query, slot - 1] == place):  # padding repeats a place
         for later in range(width - 1, slot, -1):
-            places[query, later], squares[query, later] = places[query, later - 1], squares[query, later - 1]
-        places[query, slot], squares[query, slot] = place, value
+            places[query, later], values[query, later] = places[query, later - 1], values[query, later - 1]
+        places[query, slot], values[query, slot] = place, value
 
 
 @kernel
@@ -256,6 +263,19 @@ def _measure(exact: Exact, places: np.ndarray, limits: np.ndarray, found: Lists,
                 if value < floor:
                     _insert(exact.order, found, place, other, value)
         found.floors[place] = floor
+
+
+@inlined
+def _beyond(data: np.ndarray, a: int, b: int, limit: float) -> bool:
+    """A second filter, for clusters too far out for float32: the same terms as `square`, summed across lanes.
+
+    Reordering non-negative terms changes a float64 sum by far less than the margin, and leaving some out lowers it.
+    """
+    dimension, total = data.shape[1], spread(0.0)
+    for axis in range(0, dimension - WIDTH + 1, WIDTH):
+        gap = spread(0.0) + load(data, a * dimension + axis) - load(data, b * dimension + axis)
+        total = total + gap * gap
+    return bool(summed(total) > limit * (1 + 1e-9))
 
 
 @kernel
@@ -284,6 +304,6 @@ def _confirm(
                 if len(rules.starts):
                     for at in range(rules.starts[place], rules.starts[place + 1]):
                         barred |= rules.barred[at] == other
-                if not barred:
+                if not barred and not _beyond(exact.data, exact.rows[place], exact.rows[other], found.floors[query]):
                     _insert(exact.order, found, query, other, square(exact.data, exact.rows[place], exact.rows[other]))
                     found.floors[query] = found.squares[query, found.squares.shape[1] - 1]

@@ -13,7 +13,7 @@ from crossedge.trees.points import Points
 from crossedge.trees.prim import prim
 from crossedge.trees.search import NONE, Lists, Rules
 
-FEW = 2e7  # steps of Prim's algorithm that take as long as the fixed costs of a search
+FEW = 1e7  # steps of Prim's algorithm that take as long as the fixed costs of a search
 
 
 class Surroundings(NamedTuple):

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from crossedge.trees.blassearch import BlasSearch, slack
+from crossedge.trees.boruvka import boruvka
 from crossedge.trees.kdsearch import KdSearch
 from crossedge.trees.kdtree import LEAF
 from crossedge.trees.lanes import WIDTH
@@ -12,7 +13,9 @@ from crossedge.trees.points import Points
 from crossedge.trees.search import Rules, Search
 
 PACKETS = 8  # of queries in a probe
+SMALL = 2000  # points, for which a probe would cost more than it could save
 LOW = 6  # up to this many columns the k-d tree always wins
+WIDE = 20  # beyond this many, boxes can't tell which of two clusters' points are nearest
 
 # Seconds on one core of the machine in docs/performance.md; only their ratios affect the choice.
 LEAF_SECONDS, LEAF_COLUMN_SECONDS = 50e-9, 11e-9  # to reach and scan a leaf for a packet
@@ -31,22 +34,35 @@ def forecast(points: Points) -> dict[str, float]:
     queries = queries[queries < size]
     found = sample.query(queries, np.full(len(queries), np.inf), sample.width, Rules.others(size))
     scanned = sample.leaves_scanned / len(starts)
-    # The leaves scanned grow as a power of the leaves there are: not at all if few, in proportion if all.
-    scanned *= (count / size) ** (math.log(scanned) / math.log(leaves) if leaves > 1 else 1)
-    kd = count / WIDTH * scanned * (LEAF_SECONDS + LEAF_COLUMN_SECONDS * dimension)
+
+    def seconds(per_packet: float) -> float:
+        """The leaves scanned grow as a power of the leaves there are: not at all if few, in proportion if all."""
+        growth = (count / size) ** (min(1, math.log(per_packet) / math.log(leaves)) if leaves > 1 else 1)
+        return float(count / WIDTH * per_packet * growth * (LEAF_SECONDS + LEAF_COLUMN_SECONDS * dimension))
+
     blas = count * count / 2 * (PAIR_SECONDS + PAIR_COLUMN_SECONDS * dimension)
     blas += count * (POINT_SECONDS + POINT_COLUMN_SECONDS * dimension)
+    if dimension > WIDE and seconds(scanned) < blas:
+        # Clusters make the first pass cheap and the later rounds dear, which only a whole tree of the sample shows.
+        sample.leaves_scanned = 0
+        boruvka(sample.order, sample.neighbours(sample.width), Rules.others(size), sample.query)
+        scanned = sample.leaves_scanned * WIDTH / size
     # Where float32's margin is as wide as the gaps between neighbours, products rule nothing out.
     probed = points.data[sample.points.rows[sample.order[queries]]].astype(np.float64)
     margins = 2 * slack(dimension) * np.square(probed - np.median(probed, axis=0)).sum(axis=1)
     blurred = np.mean(margins > 0.25 * found.floors) > 0.1
-    return {"kd": kd, "blas": math.inf if blurred else blas}
+    return {"kd": seconds(scanned), "blas": math.inf if blurred else blas}
 
 
 def choose(points: Points, algorithm: str = "auto", whole: bool = True) -> Search:
     """Prepare a search. `whole` says that every point's neighbours will be asked for."""
     if algorithm == "auto":
         count, dimension = len(points.rows), points.data.shape[1]
-        seconds = {"kd": 0.0} if dimension <= LOW or count * count * dimension < 3e7 else forecast(points)
-        algorithm = min(seconds, key=seconds.__getitem__)
+        if dimension > WIDE and count <= SMALL:
+            algorithm = "blas"
+        elif dimension <= LOW or count <= SMALL:
+            algorithm = "kd"
+        else:
+            seconds = forecast(points)
+            algorithm = min(seconds, key=seconds.__getitem__)
     return KdSearch(points) if algorithm == "kd" else BlasSearch(points, arrange=whole)

@@ -65,7 +65,7 @@ class KdSearch:
         size = (
             max(1, min(256 if dimension < 5 else 32, 2**28 // self.tree.tiles.size, len(queries) // 128 + 32)) * WIDTH
         )
-        self.leaves_scanned = sum(in_chunks(walk, len(queries), size, "Finding neighbours"))
+        self.leaves_scanned += sum(in_chunks(walk, len(queries), size, "Finding neighbours"))
         return found
 
 

@@ -4,6 +4,7 @@ LLVM maps these vectors to whatever registers the processor has. Arithmetic is p
 holds exactly what scalar code would compute. `+ - * < <= == != & |` work on two vectors, or a vector and a scalar.
 """
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -93,6 +94,18 @@ def bits(_: Any, mask: Any) -> Any:
         return builder.zext(builder.bitcast(args[0], ir.IntType(WIDTH)), ir.IntType(64))
 
     return types.int64(mask), emit
+
+
+@intrinsic
+def summed(_: Any, values: Any) -> Any:
+    """The sum of the lanes."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return functools.reduce(
+            builder.fadd, (builder.extract_element(args[0], ir.IntType(32)(at)) for at in range(WIDTH))
+        )
+
+    return values.scalar(values), emit
 
 
 @intrinsic

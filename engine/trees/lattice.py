@@ -51,7 +51,13 @@ def _integer_ends(data: np.ndarray, ends: np.ndarray) -> bool:
 
 @kernel
 def _walk(
-    points: Points, origin: np.ndarray, strides: np.ndarray, sites: np.ndarray, cursors: np.ndarray, parent: np.ndarray, edges: Edges
+    points: Points,
+    origin: np.ndarray,
+    strides: np.ndarray,
+    sites: np.ndarray,
+    cursors: np.ndarray,
+    parent: np.ndarray,
+    edges: Edges,
 ) -> int:
     """Number the sites in lexicographic order; a cursor for each axis then follows the site one step along it."""
     count, taken = len(points.rows), 0

@@ -57,14 +57,20 @@ def lexical_order(data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def by_length(low: np.ndarray, high: np.ndarray, squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Sort edges by length and then by their ends; return them as an array of pairs, with their lengths."""
     some = np.sort(squares[:: len(squares) // 256 + 1])
-    if len(squares) > 2000 and 0 <= low.min() <= high.max() < 2**31 and len(common := some[32:][some[32:] == some[:-32]]):
+    if (
+        len(squares) > 2000
+        and 0 <= low.min() <= high.max() < 2**31
+        and len(common := some[32:][some[32:] == some[:-32]])
+    ):
         # A length shared by an eighth of the edges would be one long run for one thread; its ends sort as integers.
         length = np.sqrt(common[0])
         tied = np.sqrt(squares) == length
         ends, rest = np.sort((low.astype(np.int64) << 32 | high)[tied]), np.flatnonzero(~tied)
         pairs, lengths = by_length(low[rest], high[rest], squares[rest])
         at, run = lengths.searchsorted(length), np.column_stack([ends >> 32, ends & 0xFFFFFFFF])
-        return np.concatenate([pairs[:at], run, pairs[at:]]), np.concatenate([lengths[:at], np.full(len(run), length), lengths[at:]])
+        return np.concatenate([pairs[:at], run, pairs[at:]]), np.concatenate(
+            [lengths[:at], np.full(len(run), length), lengths[at:]]
+        )
     table = np.empty((len(low), 3))
     np.sqrt(squares, out=table[:, 0])
     table[:, 1], table[:, 2] = low, high
