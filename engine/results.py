@@ -241,10 +241,10 @@ class Shift(Result):
 
     def summary(self) -> str:
         carried = f"the shift is carried by {', '.join(self.carriers)}" if self.carriers else "no shift was detected"
-        return (
-            f"A classifier with {self.source_error:.1%} error on the source errs at most {self.bound:.1%} on the"
-            f" target; {carried}."
-        )
+        if self.bound == 1:
+            return f"The tables differ too much to bound a classifier's error on the target; {carried}."
+        errors = f"{self.source_error:.1%} error on the source errs at most {self.bound:.1%} on the target"
+        return f"A classifier with {errors}; {carried}."
 
 
 @dataclass(frozen=True, kw_only=True)

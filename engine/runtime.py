@@ -4,6 +4,7 @@ import contextlib
 import functools
 import logging
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -127,25 +128,28 @@ class _SerialBlas:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.callers = 0
+        self.limits: dict[Any, Any] = {}
 
     def __reduce__(self) -> str:
         return "serial_blas"  # a worker uses its own
 
     def __enter__(self) -> None:
         with self.lock:
-            if not self.callers:
-                self.limit = _blas().limit(limits=1)
+            libraries = _blas("scipy.linalg" in sys.modules)
+            if libraries not in self.limits:
+                self.limits[libraries] = libraries.limit(limits=1)
             self.callers += 1
 
     def __exit__(self, *_: object) -> None:
         with self.lock:
             self.callers -= 1
-            if not self.callers:
-                self.limit.restore_original_limits()
+            while self.limits and not self.callers:
+                self.limits.popitem()[1].restore_original_limits()
 
 
 @functools.cache
-def _blas() -> Any:
+def _blas(with_scipy: bool) -> Any:
+    """The BLAS libraries in the process. SciPy brings its own, so they are looked for again once it has loaded."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")

@@ -7,7 +7,6 @@ from sqlalchemy import BigInteger, Boolean, Column, DateTime, Double, Integer, M
 
 REVISION = "0001"  # the newest in `migrations/versions`
 VERSION_TABLE = "_ce_version"
-VIEWS = ("datasets", "spaces", "trees", "edges", "results", "jobs", "replicates", "replicate_rows", "representations")
 NEIGHBOURS = [f"n{slot}" for slot in range(8)]
 
 metadata = MetaData()

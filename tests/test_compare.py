@@ -150,3 +150,9 @@ def test_default_features_never_give_the_label_away(rng):
             assert (found.features, found.rows, found.dropped_rows) == (["x"], 199, 1)
             assert found.left_out.items() >= {"n": "row counter", "note": "text"}.items()
     assert crossedge.tree(frame, features="note").total_length == pytest.approx(2**0.5)
+
+
+def test_many_classes_with_repeats_need_no_dense_table(rng):
+    tree = tree_of(rng.normal(size=(30_000, 2)).round(2))
+    labels = rng.integers(3, size=30_000)
+    assert mixing(tree, labels, 1000)[:3, :3] == pytest.approx(mixing(tree, labels, 3))

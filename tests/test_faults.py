@@ -191,4 +191,4 @@ def test_a_database_of_the_first_format_opens_whole(db, tmp_path):
     assert iris.compare(by="species").work == "reused" and len(db.sql("FROM replicates")) == 2
     assert iris.transform("iris_lda").shape == (150, 2)
     db["wide"].delete("row_id < 3")
-    assert db["wide"].tree().work == "updated" and db.check()["ok"]
+    assert db["wide"].tree(scale="none").work == "updated" and db.check()["ok"]

@@ -13,6 +13,7 @@ from crossedge.errors import require
 from crossedge.results import Records, Suspects
 from crossedge.statistics.edgetests import edge_test
 from crossedge.storage.names import SIDE
+from crossedge.trees.limits import check_memory
 
 MOST_REGIONS = 10
 
@@ -35,6 +36,7 @@ def suspects(
     sample = Sample(table, options, [label], layers=check_layers(k))
     classes = sample.classes()
     classes = classes._replace(names=list(sides)) if sides else classes
+    check_memory(len(sample.ids), len(classes.names), copies=4)
     tree, rows = sample.tree(ordered=True), np.arange(len(sample.ids))
     shares = votes(tree, classes.codes, len(classes.names)).astype(np.float64).round(5)
     likelier = shares.argmax(axis=1)

@@ -74,7 +74,7 @@ def _local(
     rate = cross_edges(tree_of(test), truth, classes) / max(1, len(test) - 1)
     counts = [3, 11, 41]
     return {
-        f"{count} nearest rows in {name}": Trial(scores, train.shape[1], rate)
+        f"the vote of {count} nearest rows in {name}": Trial(scores, train.shape[1], rate)
         for count, scores in zip(counts, rules.nearest(train, labels, test, classes, counts), strict=True)
     }
 
@@ -142,7 +142,7 @@ def forest(rows: Rows) -> dict[str, Trial]:
     effort = len(rows.labels) / rows.share * (np.sqrt(rows.raw.shape[1]) + 2)
     trees = int(np.clip(1.6e7 / effort, 48, 200))
     return {
-        "extra trees": Trial(
+        "a forest of extra trees": Trial(
             rules.extra_trees(rows.scaled, rows.labels, rows.classes, trees, rows.seed), rows.raw.shape[1]
         )
     }

@@ -7,6 +7,7 @@ an edge with weight 1/(t_u t_v).
 
 from fractions import Fraction
 from math import perm
+from typing import Any
 
 import numpy as np
 
@@ -21,10 +22,15 @@ def mixing(tree: Tree, labels: np.ndarray, classes: int) -> np.ndarray:
         pairs = label.take(tree.first) * classes + label.take(tree.second)
         ordered = np.bincount(pairs, minlength=classes**2).reshape(classes, classes).astype(np.float64)
     else:
-        counts = class_counts(tree, labels, classes)
+        if tree.points * classes < 10**7:
+            counts: Any = class_counts(tree, labels, classes)
+        else:
+            from scipy.sparse import csr_array
+
+            counts = csr_array((np.ones(len(labels)), (tree.point, labels)), shape=(tree.points, classes))
         shares = counts / tree.copies[:, None]
-        among_copies = shares.T @ counts - np.diag(shares.sum(axis=0))
-        ordered = among_copies + shares[tree.first].T @ shares[tree.second]
+        shares = shares.tocsr() if hasattr(shares, "tocsr") else shares
+        ordered = shares.T @ counts + shares[tree.first].T @ shares[tree.second] - np.diag(shares.sum(axis=0))
     # Rounding removes the last bits, which depend on the order of the edges.
     return np.round(ordered + ordered.T - np.diag(ordered.diagonal()), 7 if len(labels) > 10_000 else 10)
 

@@ -126,7 +126,7 @@ def overlap(result: results.BayesError, axes: Axes) -> None:
     axes.figure.set_figheight(2.6 + min(len(names), 26) * 0.13)  # type: ignore[union-attr]
     highest = max(float(np.nanmax(values)), 0.01) if len(names) > 2 else 1
     image = axes.imshow(values, cmap=matplotlib.colormaps["Reds"].with_extremes(bad="#eeeeee"), vmin=0, vmax=highest)
-    axes.figure.colorbar(image, label="overlap (0: apart, 1: mixed)", shrink=0.8)
+    axes.figure.colorbar(image, label="overlap (0: apart, 1: mixed)", shrink=0.8, panchor=(0.75, 0.5))
     if len(names) <= MOST_NAMES:
         axes.set_xticks(range(len(names)), names, rotation=90 if max(map(len, names)) > 3 and len(names) > 3 else 0)
         axes.set_yticks(range(len(names)), names)

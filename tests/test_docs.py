@@ -1,0 +1,77 @@
+import doctest
+import re
+import runpy
+import shlex
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from crossedge import arrays
+
+ROOT = Path(__file__).parents[1]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), flags=re.DOTALL)
+
+
+@pytest.fixture
+def examples(run, tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+
+
+def test_the_references_are_current():
+    for name, page in runpy.run_path(str(ROOT / "docs" / "reference.py"))["PAGES"].items():
+        assert page() == (ROOT / "docs" / name).read_text(encoding="utf-8"), "run `make docs`"
+
+
+def test_docstring_examples():
+    outcome = doctest.testmod(arrays)
+    assert outcome.attempted and not outcome.failed
+
+
+@pytest.mark.parametrize("page", ["docs/tutorial.md", "README.md"])
+def test_commands_print_what_the_page_says(page, run, examples, tmp_path):
+    sessions = re.findall(r"^\$ crossedge (.*)\n((?:[^$].*\n)*)", "".join(blocks(page, "console")), flags=re.MULTILINE)
+    assert sessions
+    for command, shown in sessions:
+        words = shlex.split(command)
+        printed = run(*words[: words.index(">") if ">" in words else None], text=True)
+        if ">" in words:
+            (tmp_path / words[-1]).write_text(printed)
+        # Figures may move in the last digit between machines, so the words are compared.
+        for line in shown.splitlines():
+            assert re.sub(r"[\d.e-]+|\s+", "", line.split("…")[0]) in re.sub(r"[\d.e-]+|\s+", "", printed)
+    for code in blocks(page, "python"):
+        exec(code, {})
+
+
+def test_the_sql_cookbook(run, examples):
+    engine = run("compare", "examples/wdbc.csv", "--by", "diagnosis", "--scale", "none")["cross_edges"]
+    run("mi", "wdbc", "--x", "mean_radius", "--y", "mean_area", "--permutations", 2)
+    run("dependence", "wdbc", "--features", "mean_*", "--permutations", 1)
+    answers = [run("sql", query) for query in blocks("docs/sql.md", "sql")]
+    assert all(answers) and answers[0] == answers[1] == [{"cross_edges": engine}]
+
+
+def test_the_wheel_holds_one_package_and_runs(tmp_path):
+    source = shutil.copytree(
+        ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "build", "__pycache__", "*.egg-info")
+    )
+    subprocess.run(
+        [sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, source],
+        check=True,
+        capture_output=True,
+    )
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "site")
+        packed = {name for name in wheel.namelist() if ".dist-info" not in name}
+    subprocess.run([sys.executable, ROOT / "tests" / "layout.py", tmp_path / "layout"], check=True)
+    assert packed == {path.relative_to(tmp_path / "layout").as_posix() for path in (tmp_path / "layout").rglob("*.*")}
+    code = "import crossedge; print(crossedge.__file__, crossedge.open().add('d', [[1], [2]]).rows)"
+    printed = subprocess.run([sys.executable, "-c", code], cwd=tmp_path / "site", capture_output=True, text=True).stdout
+    assert printed == f"{tmp_path / 'site' / 'crossedge' / '__init__.py'} 2\n"
