@@ -45,6 +45,7 @@ def answer(
     with contextlib.ExitStack() as stack:
         first = stack.enter_context(db.trying(source))
         second = None if other is None else stack.enter_context(db.trying(other))
+        first.spare(export)
         result = first.ask(analysis, second, analysis in ("tree", "graph") and bool(export or plot), **options)
     for note in result.notes:
         log.warning("Note: %s", note)

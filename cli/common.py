@@ -51,11 +51,11 @@ def command(into: list[click.Command], name: str | None = None) -> Decorator:
                 help="The database. [default: $CROSSEDGE_DB, or crossedge.duckdb]",
             ),
             click.Option(["--json", "as_json"], is_flag=True, help="Print JSON."),
-            click.Option(["--threads"], type=click.IntRange(1), help="Threads to use. [default: all cores]"),
+            click.Option(["--threads"], type=int, metavar="N", help="Threads to use. [default: all cores]"),
             click.Option(
                 ["--timeout"],
                 envvar="CROSSEDGE_TIMEOUT",
-                type=float,
+                type=click.FloatRange(0),
                 default=60,
                 metavar="SECONDS",
                 help="How long to wait for a database in use. [default: 60]",

@@ -16,11 +16,8 @@ ANALYSIS_OF = {"bayes_error": "bayes", "mutual_information": "mi", "copula_depen
 
 
 def option_table(options, context):
-    records = [record for option in options if (record := option.get_help_record(context))]
-    rows = [
-        f"| `{names}` | {text} |".replace("|", "\\|").replace("\\| ", "| ").replace(" \\|", " |")
-        for names, text in records
-    ]
+    records = [option.get_help_record(context) for option in options if isinstance(option, click.Option)]
+    rows = [f"| `{names.replace('|', '/')}` | {text.split('  [')[0]} |" for names, text in records]
     return ["| option | meaning |", "| --- | --- |", *rows, ""] if rows else []
 
 
@@ -29,7 +26,11 @@ def cli_page():
 
     def shared(*names):
         sets = [{option.name for option in cli.commands[name].params} for name in names]
-        return [option for option in cli.commands[names[0]].params if all(option.name in one for one in sets)]
+        return [
+            option
+            for option in cli.commands[names[0]].params
+            if option.name != "source" and all(option.name in one for one in sets)
+        ]
 
     every = shared("list")
     groups = {
@@ -43,7 +44,8 @@ def cli_page():
     }
     lines = ["# Command line", "", NOTICE, "", inspect.cleandoc(cli.help).split("\n\n")[1], ""]
     lines += [
-        "Results go to standard output, and notes to standard error. The exit status is 1 for bad input, 2 for bad usage and 130 after Ctrl-C.",
+        "Results go to standard output, and notes to standard error."
+        " The exit status is 1 for bad input, 2 for bad usage and 130 after Ctrl-C.",
         "",
     ]
     for title, options in groups.items():
@@ -90,7 +92,9 @@ def methods(kind):
 def api_page():
     lines = ["# Python API", "", NOTICE, "", "## On arrays and frames", "", arrays.__doc__.split("\n\n", 1)[1]]
     lines += [
-        "All analyses take `features`, `exclude`, `scale`, `metric`, `representation`, `sample`, `seed`, `threads`, `scheduler` and `force`; see the [command line](cli.md). Bad input raises `crossedge.InputError`, and all of crossedge's errors are a `CrossedgeError`.",
+        "All analyses take `features`, `exclude`, `scale`, `metric`, `representation`, `sample`, `seed`,"
+        " `threads`, `scheduler` and `force`; see the [command line](cli.md). Bad input raises"
+        " `crossedge.InputError`, and all of crossedge's errors are a `CrossedgeError`.",
         "",
     ]
     for name in crossedge.__all__:

@@ -13,7 +13,7 @@ import numpy as np
 from crossedge import analyses, results
 from crossedge.analyses.rowtree import RowTree
 from crossedge.analyses.table import MemoryTable
-from crossedge.errors import find_name, require
+from crossedge.errors import find_name, require, require_whole
 from crossedge.runtime import running
 from crossedge.storage import frames
 
@@ -33,12 +33,13 @@ def _run(analysis: str, table: MemoryTable, /, **given: Any) -> Any:
 
 
 def _pooled(a: MemoryTable, b: Any, sides: tuple[str, str], features: int) -> MemoryTable:
-    if (matrix := frames.as_matrix(b)) is not None:
-        require(
-            matrix.shape[1] == features,
-            f"The samples have {features} and {matrix.shape[1]} columns; give the same columns in both.",
-        )
-    return a.above(MemoryTable.of(b), sides)
+    """Two frames' columns meet by name. If either is a bare array, they meet by position."""
+    other, names = MemoryTable.of(b), list(a.columns)[:features]
+    if frames.as_matrix(b) is not None or (names == [f"x{at}" for at in range(features)] and "x0" not in other.columns):
+        width = len(other.columns)
+        require(width == features, f"The samples have {features} and {width} columns; give the same columns in both.")
+        other = MemoryTable(dict(zip(names, other.columns.values(), strict=True)), {})
+    return a.above(other, sides)
 
 
 def _pair(a: Any, b: Any) -> MemoryTable:
@@ -71,7 +72,7 @@ def emst(
         require(set(table.kinds.values()) == {"number"}, "emst takes numbers only; leave out the text columns.")
         matrix = np.column_stack([np.asarray(one) for one in table.columns.values()])
     require(len(matrix), "There are no points; give at least one row.")
-    require(k >= 1, f"k is {k}; give 1 or more.")
+    require_whole(k, "k", 1, 100)
     with running(threads, scheduler, force):
         found = RowTree(tree_of(matrix, k, find_name(algorithm, ("auto", "kd", "blas"), "algorithm")))
         found.edges  # noqa: B018  (sorted now, within the limit on threads)

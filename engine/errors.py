@@ -1,6 +1,7 @@
 """The errors that crossedge raises. Each message is one line that names the cause and the fix."""
 
 import difflib
+import numbers
 from collections.abc import Collection
 
 
@@ -22,6 +23,8 @@ class LimitError(CrossedgeError):
 
 def find_name(name: str, names: Collection[str], kind: str) -> str:
     """Return the member of `names` that `name` spells in any letter case, or fail with the nearest one."""
+    if not isinstance(name, str):
+        raise InputError(f"A {kind} is given by its name, and not as a {type(name).__name__}; give the name.")
     if name in names:
         return name
     folded = {known.casefold(): known for known in names}
@@ -44,3 +47,9 @@ def require(condition: object, message: str) -> None:
     """Raise an InputError unless the condition holds."""
     if not condition:
         raise InputError(message)
+
+
+def require_whole(value: object, name: str, least: int, most: int = 10**7) -> None:
+    """Raise an InputError unless an option is None or a whole number in its range."""
+    fits = value is None or (isinstance(value, numbers.Integral) and least <= int(value) <= most)
+    require(fits, f"{name} is {value!r}; give a whole number from {least} to {most:,}.")

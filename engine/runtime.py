@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import Any, Protocol, TypeVar
 
-from crossedge.errors import require
+from crossedge.errors import require_whole
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -49,7 +49,7 @@ def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
 
 def using_threads(threads: int | None) -> contextlib.AbstractContextManager[None]:
     """Limit a block to so many threads. None keeps the present limit."""
-    require(threads is None or threads >= 1, f"threads is {threads}; give 1 or more.")
+    require_whole(threads, "threads", 1, 4096)
     return setting(_threads, threads or _threads.get())
 
 

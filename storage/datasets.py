@@ -104,7 +104,13 @@ def adopt_edits(session: Session, name: str) -> Any:
 
 
 def store(
-    session: Session, name: str, select: str, replace: bool, source: str | None, source_state: dict[str, Any]
+    session: Session,
+    name: str,
+    select: str,
+    replace: bool,
+    source: str | None,
+    source_state: dict[str, Any],
+    aside: dict[str, str],
 ) -> Any:
     """Make a dataset of a query's rows. One that is replaced keeps its trees, as starting points, and its history."""
     require(name.strip() and name.isprintable(), f"{name!r} can't name a dataset; give a name with --name.")
@@ -126,24 +132,24 @@ def store(
     )
     session.run(f"UPDATE {table} SET {ROW_ID} = rowid - {session.value(f'SELECT rowid FROM {table} LIMIT 1')}")
     dataset.next_row = 0
-    aside = dict.fromkeys(_counters(session, table, columns(session, dataset)), "row counter")
+    aside = aside | _counters(session, table, columns(session, dataset))
     return _changed(
         session, dataset, aside=as_json(aside), source=source, source_state=as_json(source_state), edited=False
     )
 
 
-def _counters(session: Session, table: str, types: dict[str, str]) -> list[str]:
-    integers = [name for name, kind in types.items() if _INTEGER.fullmatch(kind)]
-    if not integers or len(types) == 1:
-        return []
-    ends = ", ".join(f"min({name}), max({name})" for name in map(quoted, integers))
-    rows, *found = session.run(f"SELECT count(*), {ends} FROM {table}").fetchone()
+def _counters(session: Session, table: str, types: dict[str, str]) -> dict[str, str]:
+    numeric = [name for name, kind in types.items() if kind_of(kind) == "number"]
+    if not numeric or len(types) == 1:
+        return {}
+    spans = ", ".join(f"max({name})::DOUBLE - min({name})::DOUBLE" for name in map(quoted, numeric))
+    rows, *found = session.run(f"SELECT count(*), {spans} FROM {table}").fetchone()
 
     def distinct(name: str) -> int:
-        return session.value(f"SELECT count(DISTINCT {quoted(name)}) FROM {table}")
+        return session.value(f"SELECT count(DISTINCT {quoted(name)}) FROM {table} WHERE {quoted(name)} % 1 = 0")
 
-    spans = zip(integers, found[::2], found[1::2], strict=True)
-    return [name for name, low, high in spans if low is not None and is_counter(name, rows, high - low, distinct)]
+    pairs = zip(numeric, found, strict=True)
+    return {name: "row counter" for name, span in pairs if span is not None and is_counter(name, rows, span, distinct)}
 
 
 def append(session: Session, name: str, select: str) -> tuple[Any, int]:
@@ -151,6 +157,9 @@ def append(session: Session, name: str, select: str) -> tuple[Any, int]:
     dataset = named(session, name)
     table, types = quoted(dataset.table_name), columns(session, dataset)
     given = session.types(f"({select})")
+    if (own_ids := column_names([ROW_ID])[0]) in given.keys() - types.keys():  # rows read from a dataset get new ids
+        select = f"SELECT * EXCLUDE ({own_ids}) FROM ({select})"
+        del given[own_ids]
     spelling = {column.casefold(): column for column in given}
     optional = [column for column, reason in json.loads(dataset.aside).items() if reason == "label"]
     lacking = [column for column in types if column.casefold() not in spelling and column not in optional]
@@ -166,14 +175,27 @@ def append(session: Session, name: str, select: str) -> tuple[Any, int]:
         session.run(f"CREATE TEMP TABLE _ce_new AS {select}")
         select, dataset = "FROM _ce_new", adopt_edits(session, name)
     widened = [_widen(session, table, column, kind, theirs, given[theirs]) for column, (kind, theirs) in unlike.items()]
+    if texts := [
+        f"{_as_text(quoted(theirs), given[theirs])} AS {quoted(theirs)}"
+        for kind, theirs in unlike.values()
+        if kind == "VARCHAR"
+    ]:
+        select = f"SELECT * REPLACE ({', '.join(texts)}) {select}"
     first = max(dataset.next_row, session.value(f"SELECT coalesce(max({ROW_ID}), -1) + 1 FROM {table}"))
     numbered = f"SELECT {first} + row_number() OVER () - 1 AS {ROW_ID}, * FROM ({select})"
     added = session.value(f"INSERT INTO {table} BY NAME {numbered}")
     require(added, _EMPTY)
     new = f"{table} WHERE {ROW_ID} >= {first}"
-    return _changed(
-        session, dataset, None if any(widened) else int(dataset.fingerprint) + checksum(session, new, types)
-    ), added
+    fingerprint = None if any(widened) else int(dataset.fingerprint) + checksum(session, new, types)
+    aside = json.loads(dataset.aside)
+    if dataset.rows < 100:  # too few rows may have shown no counter; one that was seen stays one, gaps and all
+        aside = _counters(session, table, types) | aside
+    return _changed(session, dataset, fingerprint, aside=as_json(aside)), added
+
+
+def _as_text(value: str, kind: str) -> str:
+    """A value as a label: the real 1.0 is 1."""
+    return rf"regexp_replace({value}::VARCHAR, '\.0$', '')" if _REAL.fullmatch(kind) else f"{value}::VARCHAR"
 
 
 def _widen(session: Session, table: str, column: str, ours: str, name: str, theirs: str) -> bool:
@@ -181,20 +203,28 @@ def _widen(session: Session, table: str, column: str, ours: str, name: str, thei
     new = quoted(name)
     if ours == "VARCHAR" or not session.value(f"SELECT count({new}) FROM _ce_new"):
         return False
-    if kind_of(theirs) == "number" == kind_of(ours):
-        if not session.value(f"SELECT count(*) FROM _ce_new WHERE try_cast({new} AS {ours}) IS DISTINCT FROM {new}"):
-            return False
-        wider = "BIGINT" if _INTEGER.fullmatch(ours) and _INTEGER.fullmatch(theirs) else "DOUBLE"
-    else:
-        target = "DOUBLE" if kind_of(ours) == "number" else ours
-        word = session.value(
-            f"SELECT {new}::VARCHAR FROM _ce_new WHERE {new} IS NOT NULL AND try_cast({new} AS {target}) IS"
-            " NULL LIMIT 1"
-        )
-        require(word is None, f"Column {column!r} is of type {ours}, but the new rows hold {word!r}; correct them.")
-        if kind_of(ours) != "number" or theirs != "VARCHAR":
-            return False
+
+    def first(condition: str) -> str | None:
+        return session.value(f"SELECT {new}::VARCHAR FROM _ce_new WHERE {new} IS NOT NULL AND {condition} LIMIT 1")
+
+    # Text is judged by what it says; any other value must come back unchanged from the column's type.
+    said = (
+        {"DATE": "TIMESTAMP"}.get(ours, "DOUBLE" if kind_of(ours) == "number" else ours)
+        if theirs == "VARCHAR"
+        else theirs
+    )
+    numbers = kind_of(ours) == "number" == kind_of(said)
+    unreadable = first(f"try_cast({new} AS {said}) IS NULL")
+    changed = first(f"try_cast(try_cast({new} AS {ours}) AS {said}) IS DISTINCT FROM try_cast({new} AS {said})")
+    wider = {(True, False): "DOUBLE", (False, True): "TIMESTAMP"}.get((numbers, ours == "DATE" and said == "TIMESTAMP"))
+    bad = unreadable or (not wider and changed)
+    require(not bad, f"Column {column!r} is of type {ours}, but the new rows hold {bad!r}; correct them.")
+    if numbers and theirs == "VARCHAR":
         wider = "VARCHAR"  # numbers that were kept as typed, such as 01
+    elif not changed:
+        return False
+    elif _INTEGER.fullmatch(ours) and _INTEGER.fullmatch(theirs):
+        wider = "BIGINT"
     session.run(f"ALTER TABLE {table} ALTER {quoted(column)} TYPE {wider}")
     return True
 
@@ -203,7 +233,8 @@ def delete(session: Session, name: str, where: str) -> tuple[Any, int]:
     dataset = named(session, name)
     table, types = quoted(dataset.table_name), columns(session, dataset)
     session.run(
-        f"CREATE TEMP TABLE _ce_doomed AS SELECT rowid AS place FROM {table} WHERE {guard.expression(session, where)}"
+        f"CREATE TEMP TABLE _ce_doomed AS SELECT rowid AS place FROM {table} WHERE"
+        f" {guard.condition(session, where, table)}"
     )
     doomed = f"{table} WHERE rowid IN (FROM _ce_doomed)"
     fingerprint = int(dataset.fingerprint) - checksum(session, doomed, types)
@@ -232,10 +263,10 @@ def relabel_from(session: Session, name: str, column: str, select: str, key: str
     require(matched, f"No {key!r} in the file matches one in {dataset.name!r}; check the key.")
     value = f"_ce_new.{value}"
     if old := next((one for one in types if one.casefold() == column.casefold()), None):
-        cast = (
-            "" if kind_of(types[old]) == kind_of(given[find_name(column, given, "column")]) == "number" else "::VARCHAR"
-        )
-        value = f"CASE WHEN _ce_new.{theirs} IS NULL THEN {table}.{quoted(old)}{cast} ELSE {value}{cast} END"
+        before, kind = f"{table}.{quoted(old)}", given[find_name(column, given, "column")]
+        if not all(one == "BOOLEAN" or kind_of(one) == "number" for one in (kind, types[old])):
+            before, value = _as_text(before, types[old]), _as_text(value, kind)
+        value = f"CASE WHEN _ce_new.{theirs} IS NULL THEN {before} ELSE {value} END"
     return _set_column(session, dataset, column, value, f"{table} LEFT JOIN _ce_new ON {on}"), matched
 
 

@@ -1,12 +1,14 @@
 """Arrays and frames from NumPy, pandas, Polars and Arrow, as one flat Arrow table."""
 
+import os
 import sys
 from typing import Any
 
 import numpy as np
 
 from crossedge.errors import InputError, require
-from crossedge.storage.names import column_names
+from crossedge.runtime import log
+from crossedge.storage.names import CATEGORIES, column_names
 
 
 def _is_pandas(data: Any) -> bool:
@@ -23,6 +25,10 @@ def _is_frame(data: Any) -> bool:
 
 
 def _array(data: Any) -> np.ndarray:
+    require(
+        not isinstance(data, str | os.PathLike), "This takes an array or a frame; for a file, use crossedge.open()."
+    )
+    require(not hasattr(data, "collect"), "The frame is lazy; call .collect() first.")
     require(not hasattr(data, "toarray"), "Sparse matrices aren't taken; call .toarray() first.")
     try:
         array = (
@@ -102,7 +108,7 @@ def _flatten(name: str, values: Any) -> list[tuple[str, Any]]:
 
     kind = values.type
     if pa.types.is_dictionary(kind):  # categories are text, whatever they look like
-        return [(name, values.cast(pa.dictionary(kind.index_type, pa.large_string())).cast(pa.large_string()))]
+        return [(name, values.cast(pa.dictionary(kind.index_type, pa.large_string())))]
     if pa.types.is_float16(kind) or pa.types.is_null(kind):
         return [(name, values.cast(pa.float32() if pa.types.is_float16(kind) else pa.string()))]
     if not pa.types.is_nested(kind):
@@ -111,9 +117,18 @@ def _flatten(name: str, values: Any) -> list[tuple[str, Any]]:
     if not (pa.types.is_floating(inner) or pa.types.is_integer(inner)):
         return []
     lengths = pc.unique(pc.list_value_length(values)).drop_null().to_pylist()
-    require(len(lengths) <= 1, uneven_lists(name))
+    if len(lengths) > 1:
+        note_uneven(name)
+        return []
     return [part for at in range(sum(lengths)) for part in _flatten(f"{name}_{at}", pc.list_element(values, at))]
 
 
-def uneven_lists(name: str) -> str:
-    return f"Column {name!r} holds lists of unequal lengths, so it is no embedding; pad them or leave it out."
+def note_uneven(name: str) -> None:
+    log.warning("Column %r holds lists of unequal lengths, so it is no embedding, and was left out.", name)
+
+
+def categorical(table: Any) -> dict[str, str]:
+    """The columns of an Arrow table that were declared to be categories, with the reason to leave each out."""
+    import pyarrow as pa
+
+    return {field.name: CATEGORIES for field in table.schema if pa.types.is_dictionary(field.type)}

@@ -47,6 +47,14 @@ def expression(session: Session, text: str) -> str:
         raise InputError(f"{text!r} is not one SQL expression: {first_line(error)}; correct it.") from error
 
 
+def condition(session: Session, text: str, relation: str) -> str:
+    """An expression that is true or false. DuckDB would take any number but 0 as true."""
+    found = expression(session, text)
+    (kind,) = session.types(f"(SELECT {found} FROM {relation})").values()
+    require(kind == "BOOLEAN", f"{text!r} is of type {kind}, and not true or false; write a comparison.")
+    return found
+
+
 def _table_functions(node: Any) -> Iterator[str]:
     if isinstance(node, dict) and node.get("type") == "TABLE_FUNCTION":
         yield node["function"].get("function_name", "").lower()

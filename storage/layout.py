@@ -73,6 +73,8 @@ def find_layout(head: list[list[str]], name: str, header: bool | None, skip: int
             first = best[0] if data is None else best[-1]
         else:
             first = data
+            while first and weight(rows[first - 1][1]) and count(rows[first - 1][1])[1]:  # data, though mostly missing
+                first -= 1
     else:
         first = 0
     at, row = rows[first][0], padded(rows[first][1])
@@ -105,13 +107,14 @@ def _is_header(row: list[str], below: list[list[str]], numeric: list[int], count
     counting = rising and all(b - a == 1 for a, b in itertools.pairwise(values))
     texts = {at: {one[at] for one in below if at < len(one)} for at in range(len(row)) if at not in numeric}
     odd = words or any(
-        row[at] not in seen and row[at] not in MISSING and len(seen) < len(below) / 10 for at, seen in texts.items()
+        row[at] not in seen and row[at] not in MISSING and len(seen) < len(below) / 4 for at, seen in texts.items()
     )
     fractions = any("." in cell for one in below[:20] for cell in one)
-    if (rising and odd) or (
-        counting and fractions and (values[0] in (0, 1) or numbers > 2) and "." not in "".join(row)
+    unlike_data = fractions and not any("." in row[at] for at in numeric if at < len(row))
+    if (rising and odd and (words or unlike_data)) or (
+        counting and unlike_data and (values[0] in (0, 1) or numbers > 2)
     ):
         return True
-    if odd or (counting and numbers > 3):
+    if odd or (counting and (numbers > 3 or (numbers == 3 and values[0] == 0))):
         raise InputError(_ask(name, "starts with a row that could be names or data", "--header or --no-header"))
     return False

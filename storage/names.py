@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable
 
 ROW_ID = "row_id"
 SIDE = "(table)"  # where two tables are pooled, the column that says which one a row came from
+CATEGORIES = "categories"  # why a column is left out that was declared to be no quantity, whatever it looks like
 MOST_COLUMNS = 20_000
 
 _INDEX = re.compile(r"unnamed(: \d+|_\d+)?|__index_level_\d+__", re.IGNORECASE)
@@ -39,8 +40,13 @@ def column_names(given: Iterable[object]) -> list[str]:
     return names
 
 
-def is_counter(name: str, rows: int, span: int, distinct: Callable[[str], int]) -> bool:
-    """Whether an integer column numbers the rows: an unnamed index, or all distinct and dense or named like an id."""
+def is_counter(name: str, rows: int, span: float, distinct: Callable[[str], int]) -> bool:
+    """Whether a column numbers the rows: an unnamed index, or all distinct and dense or named like an id.
+
+    `span` is its greatest value less its least, and `distinct` counts the different whole numbers in it.
+    """
+    if span % 1:
+        return False
     if _INDEX.fullmatch(name):
         return True
     return (

@@ -13,10 +13,10 @@ from typing import Any, TypeVar
 
 import duckdb
 
-from crossedge.errors import InputError, listed, require
+from crossedge.errors import InputError, find_name, listed, require
 from crossedge.storage import celltypes, frames
 from crossedge.storage.datasets import kind_of
-from crossedge.storage.names import column_names, quoted
+from crossedge.storage.names import column_names, literal, quoted
 from crossedge.storage.session import Session
 from crossedge.storage.store import Store, first_line, settings
 from crossedge.storage.text import Reading, TextFile, path_literal
@@ -39,19 +39,21 @@ def _ending(path: Path) -> str:
 
 
 def load(
-    store: Store, data: Any, options: Reading, texts: Collection[str], use: Callable[[Session, str], T]
+    store: Store, data: Any, given: dict[str, Any], texts: Collection[str], use: Callable[[Session, str], T]
 ) -> tuple[T, dict[str, Any]]:
     """Call `use` with a write transaction and a query for the data; return its result, and what was understood.
 
     `texts` names, in folded case, the columns that must be read as text.
     """
+    options = Reading(**{find_name(name, list(Reading.__annotations__), "option"): one for name, one in given.items()})
     require(options.decimal in (None, ".", ","), f"The decimal mark is {options.decimal!r}; give '.' or ','.")
     require((options.skip or 0) >= 0, f"skip is {options.skip}; give 0 or more rows.")
     paths = paths_of(data)
     if paths is None:
         return _from_arrow(store, frames.to_arrow(data), use), {}
     for path in paths:
-        require(str(path) == "-" or (path.exists() and not path.is_dir()), f"There is no file {path}; check the path.")
+        require(not path.is_dir(), f"{path} is a folder; name the files in it, as in {path}/*.")
+        require(str(path) == "-" or path.exists(), f"There is no file {path}; check the path.")
     kinds = {next((kind for kind in (PARQUET, JSON, (".npy",)) if _ending(path) in kind), None) for path in paths}
     require(len(kinds) == 1, "The files are of different formats; import one kind, and `append` the others.")
     name, kind = listed([str(path) for path in paths]).replace("'", ""), kinds.pop()
@@ -65,12 +67,7 @@ def load(
             return _from_arrow(
                 store, frames.to_arrow(np.concatenate([np.load(path, allow_pickle=False) for path in paths])), use
             ), {}
-        reader = (
-            "read_parquet({}, hive_partitioning = false)"
-            if kind == PARQUET
-            else "read_json({}, hive_partitioning = false, sample_size = -1)"
-        )
-        parts = [_flattened(scratch, reader.format(path_literal(path))) for path in paths]
+        parts = [_flattened(scratch, _parquet(path) if kind == PARQUET else _json(scratch, path)) for path in paths]
         _require_alike([names for _, names in parts], paths)
         return _write(store, " UNION ALL BY NAME ".join(select for select, _ in parts), use), {}
 
@@ -79,10 +76,22 @@ class _Unreadable(Exception):
     """DuckDB failed on the data, and not on the database."""
 
 
+def _without_nan(session: Session, select: str) -> str:
+    """NaN is stored as NULL. DuckDB sorts NaN above every number, so `x > 100` would hold for it."""
+    types = session.types(f"({select})")
+    require(
+        any(kind_of(kind) != "other" for kind in types.values()),
+        "The data holds only nested values; give one flat record for each row.",
+    )
+    reals = [quoted(name) for name, kind in types.items() if kind in ("FLOAT", "DOUBLE")]
+    replaced = ", ".join(f"CASE WHEN NOT isnan({name}) THEN {name} END AS {name}" for name in reals)
+    return f"SELECT * REPLACE ({replaced}) FROM ({select})" if reals else select
+
+
 def _write(store: Store, select: str, use: Callable[[Session, str], T]) -> T:
     with store.write(files=True) as session:
         try:
-            return use(session, select)
+            return use(session, _without_nan(session, select))
         except (duckdb.ConversionException, duckdb.InvalidInputException) as error:
             raise _Unreadable(str(error)) from error
 
@@ -108,7 +117,7 @@ def _explained(name: str) -> Iterator[None]:
 
 def _from_arrow(store: Store, table: Any, use: Callable[[Session, str], T]) -> T:
     with store.write() as session, session.holding(table, "_ce_frame") as name:
-        return use(session, f"FROM {name}")
+        return use(session, _without_nan(session, f"FROM {name}"))
 
 
 def _require_alike(layouts: list[list[str]], paths: list[Path]) -> None:
@@ -120,6 +129,22 @@ def _require_alike(layouts: list[list[str]], paths: list[Path]) -> None:
         )
 
 
+def _parquet(path: Path) -> str:
+    return f"read_parquet({path_literal(path)}, hive_partitioning = false)"
+
+
+def _json(scratch: Any, path: Path) -> str:
+    """Strings stay strings, however much they look like dates."""
+    source = f"{path_literal(path)}, hive_partitioning = false"
+    guess = f"FROM read_json({source}, sample_size = -1, map_inference_threshold = -1, field_appearance_threshold = 0)"
+    types = {name: str(kind) for name, kind, *_ in scratch.execute(f"{guess} LIMIT 0").description}
+    kept = {name: "VARCHAR" if kind.startswith(("DATE", "TIME", "UUID")) else kind for name, kind in types.items()}
+    return (
+        f"read_json({source},"
+        f" columns = {{{', '.join(f'{literal(name)}: {literal(kind)}' for name, kind in kept.items())}}})"
+    )
+
+
 def _flattened(scratch: Any, relation: str) -> tuple[str, list[str]]:
     """A query in which each list of numbers is spread over columns, and its columns' names."""
     values = []
@@ -129,7 +154,9 @@ def _flattened(scratch: Any, relation: str) -> tuple[str, list[str]]:
             least, most = scratch.execute(
                 f"SELECT min(len({quoted(name)})), max(len({quoted(name)})) FROM {relation}"
             ).fetchone()
-            require(least == most, frames.uneven_lists(name))
+            if least != most:
+                frames.note_uneven(name)
+                most = 0
             values += [(f"{quoted(name)}[{at + 1}]", f"{name}_{at}") for at in range(most or 0)]
         elif str(kind) == "JSON":  # words among numbers
             values.append((f"nullif({quoted(name)} ->> '$', '')", name))

@@ -42,14 +42,18 @@ class Selection:
             )
             self.relation = (
                 f"(SELECT {ROW_ID}, {a}, 0 AS {quoted(SIDE)} FROM {self.relation} UNION ALL BY NAME"
-                f" SELECT -1 - {ROW_ID} AS {ROW_ID}, {b},"
+                f" SELECT {ROW_ID}, {b},"
                 f" 1 AS {quoted(SIDE)} FROM {quoted(self.datasets[1].table_name)})"
             )
             self.types = {name: kind for name, kind in session.types(self.relation).items() if name != ROW_ID}
         if where:
-            self.relation = f"(FROM {self.relation} WHERE {guard.expression(session, where)})"
+            self.relation = f"(FROM {self.relation} WHERE {guard.condition(session, where, self.relation)})"
+        if len(names) == 2:
+            renumbered = f"CASE {quoted(SIDE)} WHEN 0 THEN {ROW_ID} ELSE -1 - {ROW_ID} END AS {ROW_ID}"
+            self.relation = f"(SELECT * REPLACE ({renumbered}) FROM {self.relation})"
         if sample:
-            content = f"hash({', '.join(quoted(name) for name in self.types if self.aside.get(name) != 'row counter')})"
+            own = [name for name in self.types if self.aside.get(name) not in ("row counter", "label")]
+            content = f"hash({', '.join(map(quoted, own))})"
             session.run(
                 f"""CREATE TEMP TABLE _ce_sample AS
                 SELECT {ROW_ID} FROM (SELECT {ROW_ID}, {content} AS content FROM {self.relation})

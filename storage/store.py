@@ -197,6 +197,7 @@ class Store:
                     ),
                     "",
                 )
+                hint += " Text takes single quotes." * ("Referenced column" in text)
                 raise InputError(f"The SQL failed: {first_line(error)}; correct it.{hint}") from error
             if isinstance(error, duckdb.Error):
                 raise StorageError(f"{self.path}: {first_line(error)}; check the file and its disk.") from error

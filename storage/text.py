@@ -1,5 +1,6 @@
 """Delimited text and spreadsheets, as a relation of text cells that DuckDB can read."""
 
+import collections
 import csv
 import gzip
 import itertools
@@ -19,6 +20,7 @@ HEAD_BYTES = 2**18
 HEAD_ROWS = 400
 MOST_CELL = 2**22  # characters
 MOST_LINE = 2**23  # bytes
+_TOTALS = ("total", "totals", "grand total", "sum")
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 # Left free, the detector takes a few Western accents for one of dozens of rare code pages.
 ENCODINGS = ["ascii", "utf_8", "cp1252", "cp1251"]
@@ -43,8 +45,7 @@ def path_literal(path: Path) -> str:
 
 
 def _is_total(row: list[str]) -> bool:
-    first = next((cell for cell in row if cell.strip()), "")
-    return len(row) > 1 and first.strip(" :").lower() in ("total", "totals", "grand total", "sum")
+    return len(row) > 1 and any(cell.strip(" :").lower() in _TOTALS for cell in (row[0], row[-1]))
 
 
 class TextFile:
@@ -102,7 +103,10 @@ class TextFile:
             " JSON Lines, .xlsx or .npy.",
         )
         self.encoding = "utf-8-sig" if encoding in ("ascii", "utf_8", "utf-8") else str(encoding)
-        text = head.decode(self.encoding, "ignore")
+        try:
+            text = head.decode(self.encoding, "ignore")
+        except LookupError:
+            raise InputError(f"There is no encoding {encoding!r}; give one such as utf-8 or cp1250.") from None
         require(
             "\0" not in text,
             f"{self.name} is not text; give CSV, Parquet, JSON Lines, .xlsx or .npy, with its usual ending.",
@@ -163,13 +167,17 @@ class TextFile:
         sheet = self.understood["sheet"] = find_name(
             self.options.sheet or (used or book.sheet_names)[0], book.sheet_names, "sheet"
         )
-        for row in book.get_sheet_by_name(sheet, load_merged_cells=False).to_python():
+        cells = book.get_sheet_by_name(sheet, load_merged_cells=False)
+        yield from [[]] * (cells.start or (0, 0))[0]  # so that --skip counts the rows as the sheet numbers them
+        for row in cells.to_python():
             yield [repr(cell).removesuffix(".0") if isinstance(cell, float) else str(cell) for cell in row]
 
     def _ends_in_total(self) -> bool:
-        with self.path.open("rb") as stream:
-            stream.seek(-min(2**16, self.path.stat().st_size), 2)
-            last = stream.read().strip().splitlines()[-1].decode("latin-1")
+        with self._open("rb") as stream:
+            if self.path.suffix.lower() != ".gz":
+                stream.seek(-HEAD_BYTES, 2)
+            tail = b"".join(collections.deque(iter(lambda: stream.read(HEAD_BYTES), b""), maxlen=2))
+        last = (tail.strip().splitlines() or [b""])[-1].decode("latin-1")
         return _is_total(last.replace('"', "").split(self.separator or None))
 
     def _data_rows(self) -> Iterator[tuple[int, list[str]]]:

@@ -1,3 +1,4 @@
+import datetime
 import json
 import tempfile
 from pathlib import Path
@@ -243,3 +244,50 @@ def test_check_finds_damage_and_repairs_it(run, data, damage, tmp_path):
     assert "--repair" in run("check", fails=True)["problems"][0]["repair"]
     assert run("check", "--repair")["ok"]
     assert (data.tree().total_length, run("check")["compared_with_data"]) == (length, 1)
+
+
+def test_nan_is_missing_and_conditions_are_boolean(db):
+    import pyarrow as pa
+
+    data = db.add("d", pa.table({"a": [0.5, float("nan"), 7.5], "b": [3, 1, 9]}))
+    assert data.delete("a > 100")["deleted"] == 0 and data.describe()["columns"][0]["missing"] == 1
+    with pytest.raises(crossedge.InputError, match="true or false"):
+        data.delete("b - 5")
+
+
+def test_append_keeps_every_value_or_refuses(db):
+    day, moment = datetime.date(2020, 1, 2), datetime.datetime(2020, 1, 2, 13, 45)
+    data = db.add("d", {"when": [day], "flag": [True], "real": np.ones(1, np.float32), "label": ["0"]})
+    data.append({"row_id": [0], "when": [moment], "flag": [0], "real": [16777217], "label": [1.0]})
+    assert db.query("FROM d")[1][1] == (1, moment, False, 16777217, "1")
+    with pytest.raises(crossedge.InputError, match=r"'flag'.*'2'"):
+        data.append({"when": [day], "flag": [2], "real": [1], "label": ["0"]})
+
+
+def test_a_refit_lasts_under_a_filter(data):
+    data.tree()
+    shared, refitted = (data.tree(where="x0 > -1", refit=refit).total_length for refit in (False, True))
+    assert shared != refitted == data.tree(where="x0 > -1").total_length
+
+
+def test_a_filter_sees_both_tables_own_ids(db, data):
+    assert data.compare(db.add("e", {"x0": np.arange(50) / 7}), where="row_id < 30").groups == {"d": 30, "e": 30}
+
+
+def test_codes_counters_and_dates_are_no_features(db, rng):
+    import pandas as pd
+
+    frame = pd.DataFrame({"x": rng.normal(size=60), "id": np.arange(60.0), "zip": "01000", "day": "01.01.2020"})
+    frame = frame.assign(
+        kind=pd.Categorical([10, 20, 77] * 20), long=pd.array([None, *[10**17, 10**17 + 1] * 29, None], "Int64")
+    )
+    data = db.add("d", frame[:3])
+    data.append(frame[3:])
+    for found in data.compare(by="long"), crossedge.compare(frame, by="long"):
+        assert found.features == ["x"] and found.groups == {str(10**17): 29, str(10**17 + 1): 29}
+
+
+def test_a_source_file_is_never_overwritten(run, tmp_path, wdbc):
+    wdbc.to_csv(tmp_path / "w.csv", index=False)
+    assert "another file" in run("tree", "w.csv", "--export", "w.csv", fails=True)
+    assert (tmp_path / "w.csv").read_text().startswith("mean_radius")

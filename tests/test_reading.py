@@ -1,4 +1,5 @@
 import gzip
+import json
 
 import numpy as np
 import pandas as pd
@@ -98,6 +99,7 @@ def test_other_formats_and_places(read, db, tmp_path, run):
         ("a,b\n1,Leë Röbî-Buçdâsô\n", ["a", "b"], [(1, "Leë Röbî-Buçdâsô")]),
         ("a,b,c\n1,#DIV/0!,x\n2,3,y\n4,5,z\n", ["a", "b", "c"], [(1, "#DIV/0!", "x"), (2, "3", "y"), (4, "5", "z")]),
         ("t °C;µg\n1;2\n".encode("cp1252"), ["t °C", "µg"], [(1, 2)]),
+        ("1.2,,\n3.5,4,x\n1,2,y\n", ["column1", "column2", "column3"], [(1.2, None, None), (3.5, 4, "x"), (1, 2, "y")]),
         ("body mass\n1.5\n2.5\n", ["body mass"], [(1.5,), (2.5,)]),
         ('"a" "b"\n"1" 5 6\n"2" 7 9\n', ["unnamed", "a", "b"], [(1, 5, 6), (2, 7, 9)]),
     ],
@@ -133,6 +135,8 @@ def test_a_surprise_far_down_is_read_right(read, last, expected):
         ("a,b\nkg,cm\n1,2\n3,4\n", "--skip"),
         (b"a,b\n" + b"1,x\n" * 90_000 + b"2,caf\xe9\n", "--encoding"),
         ('a,b\n1,x\n2,"open\n3,y\n', "quote"),
+        ("1.2,1.5,rare\n" + "2.5,1.5,x\n" * 20, "--header"),
+        ("0,1,2\n5,1,7\n3,3,2\n", "--header"),
         ("a,b\n", "no rows"),
         ("", "empty"),
         (bytes(range(256)), "not text"),
@@ -152,3 +156,13 @@ def test_words_and_spellings_are_named_when_they_matter(db, read):
     with pytest.raises(crossedge.InputError, match="letter case"):
         db["t"].compare(by="Y", exclude="A")
     assert db["t"].compare(by="y", where="a <> 'oops'").features == ["a", "b"]
+
+
+def test_json_strings_stay_as_typed_and_wide_records_stay_flat(read):
+    line = json.dumps({f"c{at}": 0.5 for at in range(250)} | {"y": "12-01-02"})
+    names, rows = read(f"{line}\n{line}\n", "t.jsonl")
+    assert (len(names), rows[0][-1]) == (251, "12-01-02")
+
+
+def test_totals_are_left_out_of_a_large_gzipped_file(read):
+    assert len(read(gzip.compress(b"y,a\n" + b"x,1.5\n" * 60_000 + b"Total,90000\n"), "t.csv.gz")[1]) == 60_000

@@ -29,7 +29,10 @@ def from_arrow(column: Any) -> Column:
     if pa.types.is_decimal(kind) or pa.types.is_float16(kind):
         return column.cast(pa.float64()).to_numpy()
     if pa.types.is_integer(kind) or pa.types.is_floating(kind):
-        return column.to_numpy()
+        values = column.to_numpy()
+        # A gap turns integers into floats. Those too long for that go on as text, which loses no digit.
+        if not (column.null_count and pa.types.is_integer(kind) and (np.abs(values) >= 2**53).any()):
+            return values
     encoded = column.cast(pa.large_string()).combine_chunks().dictionary_encode()
     return _sorted_levels(encoded.indices.fill_null(MISSING).to_numpy(), encoded.dictionary.to_pylist())
 

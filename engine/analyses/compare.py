@@ -9,7 +9,7 @@ import numpy as np
 from crossedge.analyses.columns import Levels
 from crossedge.analyses.sample import Sample
 from crossedge.analyses.table import Table
-from crossedge.errors import find_name, require
+from crossedge.errors import find_name, require, require_whole
 from crossedge.results import Comparison, Records
 from crossedge.statistics import divergence
 from crossedge.statistics.edgetests import TESTS, default_permutations, edge_test, holm
@@ -21,7 +21,7 @@ MOST_PAIRED = 50  # groups, beyond which there is no pairwise table
 
 
 def check_layers(k: int) -> int:
-    require(1 <= k <= MOST_LAYERS, f"k is {k}; give a number of trees from 1 to {MOST_LAYERS}.")
+    require_whole(k, "k", 1, MOST_LAYERS)
     return k
 
 
@@ -44,7 +44,7 @@ def compare(
     """
     test = find_name(test, TESTS, "test")
     require((by == SIDE) == (SIDE in table.kinds), "Say what to compare: either a column with --by, or a second table.")
-    require(permutations is None or permutations >= 0, f"permutations is {permutations}; give 0 or more.")
+    require_whole(permutations, "permutations", 0)
     sample = Sample(table, options, [by], layers=check_layers(k))
     groups = sample.classes()
     groups = groups._replace(names=list(sides)) if sides else groups

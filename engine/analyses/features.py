@@ -10,21 +10,29 @@ import numpy as np
 from crossedge.analyses.columns import Levels
 from crossedge.analyses.table import Table
 from crossedge.errors import InputError, find_name, require
-from crossedge.storage.names import SIDE
+from crossedge.storage.names import CATEGORIES, SIDE
 
 Names: TypeAlias = str | Sequence[str] | None
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[-+]?inf(inity)?", re.IGNORECASE)
-_DRESSED = re.compile(r"[-+−(]?[$€£]? ?-?\d+([.,' \u00a0\u202f]\d+)* ?[%$€£)]?")  # 1,234.5 or 12% or $3
+_DRESSED = re.compile(r"[-+−(]?[$€£]? ?-?\d+([.,' \u00a0\u202f]\d{3})*([.,]\d+)? ?[-%$€£)]?")  # 1,234.5 or 12% or $3
+_CODE = re.compile(r"0\d+")
 
 
 def numeric_texts(table: Table) -> set[str]:
-    """The text columns in which most values are numbers."""
-    peeked = table.peek([name for name, kind in table.kinds.items() if kind == "text" and name != SIDE])
+    """The text columns in which most values are numbers, and none is a code such as 007."""
+    peeked = table.peek(
+        [
+            name
+            for name, kind in table.kinds.items()
+            if kind == "text" and name != SIDE and table.aside.get(name) != CATEGORIES
+        ]
+    )
     return {
         name
         for name, values in peeked.items()
         if sum(bool(_NUMBER.fullmatch(value) or _DRESSED.fullmatch(value)) for value in values) > len(values) / 2
+        if not any(map(_CODE.fullmatch, values))
     }
 
 

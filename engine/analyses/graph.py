@@ -10,7 +10,7 @@ from crossedge.analyses.compare import check_layers
 from crossedge.analyses.rowtree import RowTree
 from crossedge.analyses.sample import Sample
 from crossedge.analyses.table import Table
-from crossedge.errors import require
+from crossedge.errors import require, require_whole
 from crossedge.results import Graph, Records, Sketch, SpanningTree
 from crossedge.statistics.counts import mixing, total_edges
 
@@ -65,7 +65,8 @@ def graph(
         components is None or (components >= 1 and k == 1),
         "--components takes a number from 1, and one tree; check it and --k.",
     )
-    require(steps >= 0, f"steps is {steps}; give 0 or more.")
+    require_whole(steps, "steps", 0)
+    require(cut is None or cut >= 0, f"cut is {cut}; give a length of 0 or more.")
     sample = Sample(table, options, [label] if label else [], layers=check_layers(k), least=2)
     classes = sample.classes() if label else None
     sample.tree(ordered=True)

@@ -9,7 +9,7 @@ from crossedge.analyses import features
 from crossedge.analyses.features import Names
 from crossedge.analyses.sample import Sample
 from crossedge.analyses.table import Table
-from crossedge.errors import listed, require
+from crossedge.errors import listed, require, require_whole
 from crossedge.results import CopulaDependence, Information
 from crossedge.statistics import information
 from crossedge.trees.limits import check_time
@@ -19,7 +19,7 @@ LEAST_ROWS = 10
 
 def check(proportion: float, permutations: int, options: dict[str, Any]) -> None:
     require(0.01 <= proportion <= 0.99, f"The proportion is {proportion}; give one from 0.01 to 0.99.")
-    require(permutations >= 1, f"permutations is {permutations}; give 1 or more.")
+    require_whole(permutations, "permutations", 1)
     mixes = options.get("metric", "euclidean").lower() == "cosine" or options.get("representation")
     require(
         not mixes,
@@ -84,7 +84,7 @@ def copula(
     from crossedge.statistics import copula as method
 
     check(proportion, permutations, options)
-    require(simulations is None or simulations >= 5, f"simulations is {simulations}; give 5 or more.")
+    require_whole(simulations, "simulations", 5)
     sample = Sample(table, options | {"scale": "none"}, least=LEAST_ROWS)
     require(len(sample.features) > 1, "Dependence takes two columns or more; name them with --features.")
     require(not sample.space.levels, f"{listed(sample.space.levels)} is text, which has no ranks; use `mi` for it.")

@@ -8,7 +8,7 @@ import numpy as np
 from crossedge.analyses.columns import MISSING
 from crossedge.analyses.sample import Sample
 from crossedge.analyses.table import MemoryTable, Table
-from crossedge.errors import find_name, require
+from crossedge.errors import find_name, require, require_whole
 from crossedge.results import Representation
 from crossedge.storage.names import SIDE
 
@@ -41,9 +41,8 @@ def represent(
     require(
         not transfers or family == "subset", "Only columns can be chosen to transfer to a domain; add --family subset."
     )
-    require(
-        all(cost is None or cost >= 1 for cost in (dimension, max_dimension)), "A dimension is below 1; give 1 or more."
-    )
+    require_whole(dimension, "dimension", 1)
+    require_whole(max_dimension, "max_dimension", 1)
     require(penalty is None or penalty >= 0, f"The penalty is {penalty}; give 0 or more.")
     require(not options.get("representation"), "A representation can't be built on another; leave that option out.")
     sample = Sample(table, options, [SIDE], carry=[label]) if transfers else Sample(table, options, [label])
@@ -60,6 +59,8 @@ def represent(
     problem = Problem(points[order], classes.codes[order], len(classes.names), max_dimension, domain)
     member, point, curve = select(family, problem, penalty, dimension, seed)
     table.did("built" if family in ("subset", "all") else "reused")
+    if dimension and member.cost != dimension:
+        sample.notes.append(f"The family has no member of dimension {dimension} here, so this is the nearest below it.")
     owners = sample.space.owners()
     return Representation(
         **sample.common(),

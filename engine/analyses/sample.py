@@ -13,7 +13,7 @@ from crossedge.analyses.columns import Column, Levels, as_levels, missing, take
 from crossedge.analyses.features import Names
 from crossedge.analyses.space import METRICS, SCALES, Request, Space
 from crossedge.analyses.table import Table
-from crossedge.errors import InputError, find_name, listed, require
+from crossedge.errors import InputError, find_name, listed, require, require_whole
 from crossedge.storage.names import SIDE
 from crossedge.trees.limits import check_memory
 from crossedge.trees.tree import Tree
@@ -41,8 +41,8 @@ class Options:
         for name in given:
             require(name == find_name(name, names, "option"), f"Write the option {name!r} in lower case.")
         options = cls(**given)
-        require(0 <= options.seed < 2**63, f"The seed is {options.seed}; give a whole number from 0.")
-        require(options.sample is None or options.sample >= 4, f"sample is {options.sample}; give 4 rows or more.")
+        require_whole(options.seed, "seed", 0, 2**63 - 1)
+        require_whole(options.sample, "sample", 4, 2**31)
         return options
 
 
@@ -63,7 +63,9 @@ class Sample:
         self.table, self.options, self.layers, self.least = table, Options.of(given), layers, least
         self.notes: list[str] = []
         options, self.label_names = self.options, [find_name(name, table.kinds, "column") for name in [*labels, *carry]]
-        self._numeric = feature_rules.numeric_texts(table)
+        self._numeric = feature_rules.numeric_texts(table) | {
+            name for name, kind in table.kinds.items() if kind == "number"
+        }
         fixed = options.representation
         require(
             not fixed or options.features is options.exclude is options.scale is None,
@@ -145,6 +147,12 @@ class Sample:
                     f"Column {name!r} has {len(column.names):,} levels, above the limit of {MOST_LEVELS:,};"
                     " leave it out.",
                 )
+                require(
+                    levels or len(column.names) <= max(20, len(self.ids) / 2),
+                    f"Column {name!r} is text that is nearly all distinct; leave it out,"
+                    " or make it a number with `relabel`.",
+                )
+                _check_spellings(name, column)
                 check_memory(len(self.ids), len(column.names), copies=2)
         self._space = self.table.space(self.request, self._columns, self.options.refit, self.layers)
         self._loaded = True
@@ -196,14 +204,7 @@ class Sample:
             count <= MOST_CLASSES,
             f"Column {name!r} has {count:,} classes, above the limit of {MOST_CLASSES:,}; merge some with `relabel`.",
         )
-        spellings: dict[str, str] = {}
-        for level in levels.names:
-            twin = spellings.setdefault(level.casefold(), level)
-            require(
-                twin == level,
-                f"Column {name!r} holds both {twin!r} and {level!r}, which differ only in letter case;"
-                " use `relabel` to merge them or to tell them apart.",
-            )
+        _check_spellings(name, levels)
         if (fitted := self.options.representation) and fitted["label"] == name:
             self.notes.append(
                 f"The representation was fitted to {name!r}. On the rows that it was fitted on,"
@@ -227,3 +228,14 @@ class Sample:
         from crossedge.trees.digests import row_digests
 
         return f"{self.points.shape}{row_digests(self.points).sum()}"
+
+
+def _check_spellings(name: str, levels: Levels) -> None:
+    spellings: dict[str, str] = {}
+    for level in levels.names:
+        twin = spellings.setdefault(level.casefold(), level)
+        require(
+            twin == level,
+            f"Column {name!r} holds both {twin!r} and {level!r}, which differ only in letter case;"
+            " use `relabel` to merge them or to tell them apart.",
+        )

@@ -36,6 +36,8 @@ def shift(table: Table, *, label: str, source_error: float | None = None, **opti
         min(len(labelled[0]), side.sum()) >= LEAST_ROWS,
         f"This needs {LEAST_ROWS} labelled source rows and {LEAST_ROWS} target rows; give more.",
     )
+    shared = not len(labelled[1]) or np.isin(classes.codes[labelled[1]], classes.codes[labelled[0]]).any()
+    require(shared, f"The source and the target share no class of {label!r}; spell the labels alike in both.")
     whole = edge_test(sample.tree(ordered=True), side, permutations=None, seed=sample.options.seed)
     if source_error is None:
         findings = interval.search(shuffled_rows(sample, classes.codes, len(classes.names), labelled[0]))

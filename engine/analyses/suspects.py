@@ -9,7 +9,7 @@ from crossedge.analyses.columns import Levels
 from crossedge.analyses.compare import check_layers
 from crossedge.analyses.sample import Sample
 from crossedge.analyses.table import Table
-from crossedge.errors import require
+from crossedge.errors import require, require_whole
 from crossedge.results import Records, Suspects
 from crossedge.statistics.edgetests import edge_test
 from crossedge.storage.names import SIDE
@@ -32,7 +32,7 @@ def suspects(
     require(
         (label == SIDE) == (SIDE in table.kinds), "Say what to check: either a column with --label, or a second table."
     )
-    require(top >= 1, f"top is {top}; give 1 or more.")
+    require_whole(top, "top", 1)
     sample = Sample(table, options, [label], layers=check_layers(k))
     classes = sample.classes()
     classes = classes._replace(names=list(sides)) if sides else classes

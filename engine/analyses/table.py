@@ -10,7 +10,7 @@ from crossedge.analyses.columns import Column, Levels, from_arrow, joined
 from crossedge.analyses.space import Request, Space
 from crossedge.errors import require
 from crossedge.runtime import executor
-from crossedge.storage.names import SIDE, is_counter, one_sided
+from crossedge.storage.names import CATEGORIES, SIDE, is_counter, one_sided
 from crossedge.trees.tree import Tree
 
 if TYPE_CHECKING:
@@ -111,19 +111,26 @@ class MemoryTable(Table):
             return cls({f"{prefix}{at}": column for at, column in enumerate(matrix.T)}, {})
         table = frames.to_arrow(data, prefix)
         columns = {name: from_arrow(table[name]) for name in table.column_names}
-        whole = {name: one for name, one in columns.items() if isinstance(one, np.ndarray) and one.dtype.kind in "iu"}
-        counters = [
-            name
-            for name, one in whole.items()
-            if len(one) and len(columns) > 1
-            if is_counter(name, len(one), int(one.max()) - int(one.min()), lambda name: len(np.unique(whole[name])))
-        ]
-        return cls(columns, dict.fromkeys(counters, "row counter"))
+        numeric = {name: one for name, one in columns.items() if isinstance(one, np.ndarray) and len(one)}
+
+        def distinct(name: str) -> int:
+            return len(np.unique(numeric[name][numeric[name] % 1 == 0]))
+
+        spans = {name: float(one.max()) - float(one.min()) for name, one in numeric.items() if len(columns) > 1}
+        counters = [name for name, span in spans.items() if is_counter(name, len(table), span, distinct)]
+        return cls(columns, frames.categorical(table) | dict.fromkeys(counters, "row counter"))
 
     def beside(self, other: "MemoryTable") -> tuple["MemoryTable", list[str]]:
         """This table with another's columns added, and the names that they go by there."""
         names = [name + "_" * (name in self.columns) for name in other.columns]
-        return MemoryTable(self.columns | dict(zip(names, other.columns.values(), strict=True)), self.aside), names
+        categories = {
+            name: CATEGORIES
+            for name, own in zip(names, other.columns, strict=True)
+            if other.aside.get(own) == CATEGORIES
+        }
+        return MemoryTable(
+            self.columns | dict(zip(names, other.columns.values(), strict=True)), self.aside | categories
+        ), names
 
     def labelled(self, labels: Any) -> tuple["MemoryTable", str]:
         """This table with its label column, which is given by name or by value."""

@@ -140,15 +140,24 @@ class Dataset:
         with self._store.read() as session:
             return datasets.describe(session, datasets.named(session, self.name))
 
+    def spare(self, output: str | Path | None) -> None:
+        """Refuse an output that would overwrite the file that this dataset came from."""
+        if output and Path(output).exists():
+            with self._store.read() as session:
+                source = datasets.named(session, self.name).source
+            require(
+                str(Path(output).resolve()) != source,
+                f"{output} is the source of {self.name!r}; write to another file.",
+            )
+
     def _load(self, data: Any, reading: dict[str, Any], use: Any) -> tuple[Any, int]:
         from crossedge.storage.reading import load, paths_of
-        from crossedge.storage.text import Reading
 
         texts: Any = ()
         if paths_of(data):
             with self._store.read() as session:
                 texts = datasets.text_columns(session, self.name)
-        return load(self._store, data, Reading(**reading), texts, use)[0]
+        return load(self._store, data, reading, texts, use)[0]
 
     def append(self, data: Any, **reading: Any) -> dict[str, Any]:
         """Add rows, given as to `Database.add`. Columns are matched by name. The next question updates the trees."""
@@ -260,6 +269,7 @@ class Dataset:
         from crossedge.jobs.stored import StoredTable
         from crossedge.storage.export import write_table
 
+        self.spare(output)
         with Job(self._store, "represent", [self.name], {"where": where}) as job:
             space = (
                 records.representation(job.selection.session, representation)

@@ -39,10 +39,12 @@ def add(store: Store, name: str, data: Any, replace: bool, options: dict[str, An
 
 def _add(store: Store, data: Any, options: dict[str, Any], choose: Any) -> dict[str, Any]:
     """`choose` gives the name and whether to replace, once the write lock is held."""
+    from crossedge.storage import frames
     from crossedge.storage.reading import load, paths_of
-    from crossedge.storage.text import Reading
 
     paths, source, state = paths_of(data) or [], None, {}
+    data = paths or frames.to_arrow(data)
+    aside = {} if paths else frames.categorical(data)
     if len(paths) == 1 and paths[0].is_file():
         source, state = (
             str(paths[0].resolve()),
@@ -54,11 +56,11 @@ def _add(store: Store, data: Any, options: dict[str, Any], choose: Any) -> dict[
         dataset = (
             datasets.named(session, name)
             if replace is None
-            else datasets.store(session, name, select, replace, source, state)
+            else datasets.store(session, name, select, replace, source, state, aside)
         )
         return datasets.describe(session, dataset)
 
-    described, understood = load(store, data, Reading(**options), (), use)
+    described, understood = load(store, data, options, (), use)
     return described | {"read_as": understood}
 
 
@@ -68,6 +70,8 @@ def _of_file(session: Session, path: Path) -> Any:
 
 def _unchanged(dataset: Any, path: Path) -> bool:
     state = json.loads(dataset.source_state)
+    if state["stamps"] and state["stamps"][0] != path.stat().st_size:
+        return False
     return bool(state["stamps"] and state["stamps"] == _stamps(path)) or state["digest"] == _digest(path)
 
 
@@ -76,6 +80,7 @@ def resolve(store: Store, source: str | Path) -> tuple[str, bool]:
 
     A changed file replaces its dataset's rows, unless the dataset has been changed too: then it becomes a new one.
     """
+    require(isinstance(source, str | Path), "A source is a dataset's name or a file; `add` an array or frame first.")
     path, known, earlier = Path(source).expanduser(), {}, None
     if store.exists():
         with store.read() as session:
@@ -88,7 +93,14 @@ def resolve(store: Store, source: str | Path) -> tuple[str, bool]:
         )
         require(not looks_like_file, f"There is no file or dataset {str(source)!r}; check the path.")
         require(known, f"There is no file {str(source)!r}, and {store.path} holds no dataset; check the name and --db.")
-        return find_name(str(source), known, "dataset"), False
+        dataset = known[find_name(str(source), known, "dataset")]
+        if dataset.source and Path(dataset.source).is_file() and not _unchanged(dataset, Path(dataset.source)):
+            log.warning(
+                "%s has changed since it was imported as %r; name the file to ask about its new content.",
+                dataset.source,
+                dataset.name,
+            )
+        return dataset.name, False
     if earlier and _unchanged(earlier, path):
         if earlier.edited:
             log.warning(

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from crossedge import __version__, analyses, results
+from crossedge.errors import require_whole
 from crossedge.runtime import running
 from crossedge.storage import datasets, records, schema
 from crossedge.storage.selection import Selection
@@ -125,6 +126,8 @@ def run(store: Store, analysis: str, names: Sequence[str], given: dict[str, Any]
     refit = given.pop("refit", False)
     if isinstance(fitted := given.get("representation"), results.Representation):
         given["representation"] = fitted.space
+    for name in "seed", "sample":
+        require_whole(given.get(name), name, 0, 2**63 - 1)
     parameters = json.loads(as_json(given))
     with running(**how), Job(store, analysis, names, parameters) as job:
         session = job.selection.session

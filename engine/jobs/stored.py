@@ -76,8 +76,9 @@ class StoredTable(Table):
     def _spaces(self, request: Request) -> list[Any]:
         """The stored spaces that these rows may share, best first.
 
-        A question about a whole dataset takes only that dataset's space. A filter takes it too, or else its own.
-        A pair takes the space of either dataset, or that of an earlier pair with the same first dataset.
+        A question about a whole dataset takes only that dataset's space. A filter or a pair takes its own, if it has
+        one. Otherwise a filter takes its dataset's, and a pair that of either dataset, or of an earlier pair with the
+        same first dataset.
         """
         scope, key = self.selection.scope(), _key(request)
         by_size = sorted(self.selection.datasets, key=lambda dataset: -dataset.rows)
@@ -95,7 +96,8 @@ class StoredTable(Table):
             and one.dataset_id == self.dataset.dataset_id
             and json.loads(one.scope or "{}").keys() == {"with"}
         ]
-        return [one for one in found if not one.scope] + [one for one in found if scope and one.scope == scope] + pairs
+        own = [one for one in found if scope and one.scope == scope and one.dataset_id == self.dataset.dataset_id]
+        return own + [one for one in found if not one.scope] + pairs
 
     def _place(self, request: Request, family: str = "", replicate: int | None = None) -> dict[str, Any]:
         scope = self.selection.scope(request.guards)

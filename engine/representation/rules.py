@@ -31,7 +31,7 @@ def kernel_ridge(
     Those rows get their leave-one-out scores, in closed form; the others were never fitted.
     """
     centred = matrix - matrix.mean(axis=0)
-    points = (centred * np.sqrt(sharpness / max(centred.var(axis=0).sum(), 1e-300))).astype(np.float32)
+    points = (centred * np.sqrt(sharpness / (centred.var(axis=0).sum() or 1))).astype(np.float32)
     norms, anchors = np.einsum("ij,ij->i", points, points), min(anchors, len(points))
 
     def similarity(start: int, stop: int) -> np.ndarray:

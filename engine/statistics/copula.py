@@ -8,12 +8,11 @@ from crossedge.statistics import divergence
 from crossedge.statistics.counts import cross_edges
 from crossedge.statistics.information import Estimate
 from crossedge.trees.grow import tree_of
-from crossedge.trees.points import distinct
 
 
 def random_ranks(matrix: np.ndarray, seed: int) -> np.ndarray:
     """Each column's ranks over N + 1, with ties broken at random and separately for each column."""
-    ordered = matrix[np.argsort(distinct(matrix)[1], kind="stable")]
+    ordered = matrix[np.lexsort(matrix.T[::-1])]
     rng, ranks = np.random.default_rng([seed, 0]), np.empty(matrix.shape)
     for axis, column in enumerate(ordered.T):
         shuffle = rng.permutation(len(column))
