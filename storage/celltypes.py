@@ -14,6 +14,7 @@ from crossedge.storage.names import literal, quoted
 
 HEAD_CELLS = 20_000
 FEW = 1000  # spellings, up to which a column might be a label
+SHORT = 8  # characters, likewise
 SPACES = " \t\u00a0"
 SURPRISE = "crossedge: a later cell is of another type"
 
@@ -28,23 +29,23 @@ def _clean(cell: str) -> str:
 
 
 _PROFILE = rf"""
-SELECT name, count(v) AS cells, bool_or(v IS DISTINCT FROM raw) AS padded,
-    count(*) FILTER (regexp_full_match(v, '[-+]?\d+')) AS integers,
-    count(*) FILTER (regexp_full_match(v, '(?i)[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)')) AS numbers,
-    count(*) FILTER (regexp_full_match(v, '(?i)[-+]?\d*,\d+(e[-+]?\d+)?')) AS commas,
-    count(*) FILTER (regexp_full_match(v, '[-+]?[1-9]\d{{0,2}}[,.]\d{{3}}')) AS grouped,
-    any_value(v) FILTER (regexp_full_match(v, '[-+]?\d*,\d+')) AS with_comma,
-    any_value(v) FILTER (regexp_full_match(v, '[-+]?\d*\.\d+')) AS with_point,
+SELECT name, sum(n * (v IS NOT NULL)::INT) AS cells, bool_or(v IS DISTINCT FROM raw) AS padded,
+    sum(if(regexp_full_match(v, '[-+]?\d+'), n, 0)) AS integers,
+    sum(if(regexp_full_match(v, '(?i)[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)'), n, 0)) AS numbers,
+    sum(if(regexp_full_match(v, '(?i)[-+]?\d*,\d+(e[-+]?\d+)?'), n, 0)) AS commas,
+    sum(if(regexp_full_match(v, '[-+]?[1-9]\d{{0,2}},\d{{3}}'), n, 0)) AS grouped,
+    min(v) FILTER (regexp_full_match(v, '[-+]?\d*,\d+')) AS with_comma,
+    min(v) FILTER (regexp_full_match(v, '[-+]?\d*\.\d+')) AS with_point,
     bool_or(regexp_full_match(v, '[-+]?(0\d+|\d{{19,}})')) AS coded,
     count(DISTINCT regexp_replace(short, '[.,]0$', '')) AS spellings,
     count(DISTINCT try_cast(replace(short, ',', '.') AS DOUBLE)) AS "values",
-    list(DISTINCT short)[:{FEW + 1}] AS known,
-    count(short) + count(*) FILTER (regexp_full_match(v, '-?[0.,]+')) AS shorts
+    list(short)[:{FEW + 2}] AS known, max(length(v)) AS longest
 FROM (
-    SELECT name, raw, {_clean("raw")} AS v,
-        CASE WHEN length(v) <= 8 AND NOT regexp_full_match(v, '-?[0.,]+') THEN v END AS short
-    FROM (%s)
+    SELECT *, {_clean("raw")} AS v, if(length(v) <= {SHORT} AND NOT regexp_full_match(v, '-?[0.,]+'), v, NULL) AS short
+    FROM (SELECT name, raw, count(*) AS n FROM (%s) GROUP BY ALL)
 ) GROUP BY name"""
+
+Profile = dict[str, Any]
 
 
 class Typed(NamedTuple):
@@ -53,18 +54,17 @@ class Typed(NamedTuple):
     decimal: str
 
 
-def typed(
-    connection: Any, relation: str, names: Sequence[str], whole: bool, decimal: str | None, texts: Collection[str]
-) -> Typed:
-    """Profile all the cells, or the first ones. Columns in `texts` stay text in any case."""
+def profile(connection: Any, relation: str, names: Sequence[str], whole: bool) -> dict[str, Profile]:
+    """What the named columns' cells look like: all of them, or the first ones."""
     rows = "" if whole else f"LIMIT {max(200, HEAD_CELLS // len(names))}"
-    cells = (
-        f"SELECT unnest(range({len(names)})) AS name,"
-        f" unnest(list_value(*COLUMNS(*))) AS raw FROM (FROM {relation} {rows})"
-    )
-    cursor = connection.execute(_PROFILE.replace("%s", cells))
+    cells = f"SELECT unnest(range({len(names)})) AS name, unnest([{', '.join(map(quoted, names))}]) AS raw"
+    cursor = connection.execute(_PROFILE.replace("%s", f"{cells} FROM (FROM {relation} {rows})"))
     fields = [column[0] for column in cursor.description]
-    profiles = {names[row[0]]: dict(zip(fields, row, strict=True)) for row in cursor.fetchall()}
+    return {names[row[0]]: dict(zip(fields, row, strict=True), whole=whole) for row in cursor.fetchall()}
+
+
+def typed(profiles: dict[str, Profile], names: Sequence[str], decimal: str | None, texts: Collection[str]) -> Typed:
+    """Columns in `texts` stay text in any case."""
     numeric = {
         name: one
         for name, one in profiles.items()
@@ -73,59 +73,55 @@ def typed(
     decimal = decimal or _decimal_mark(numeric)
     values, doubles = [], set()
     for name in names:
-        cell, one = quoted(name), numeric.get(name)
-        value = _clean(cell)
-        if one:
-            require(
-                decimal == "." or not one["with_point"],
-                f"Column {name!r} holds {one['with_point']!r} in a file of decimal commas;"
-                " remove thousands separators, and use one decimal mark.",
-            )
-            bare = value if one["padded"] else cell
-            number = f"replace({bare}, ',', '.')" if decimal == "," else bare
-            check = "true"
-            if (
-                one["numbers"] + one["commas"] * (decimal == ",") < one["cells"]
-                or one["coded"]
-                or one["values"] < one["spellings"] <= FEW
-            ):
-                value = (
-                    f"CASE WHEN regexp_full_match({value}, '[-+]?\\d*,\\d+') THEN replace({value}, ',',"
-                    f" '.') ELSE {value} END"
-                    if decimal == ","
-                    else value
-                )
-            elif one["integers"] == one["cells"]:
-                value, check = f"{bare}::BIGINT", f"try_cast({bare} AS BIGINT)::VARCHAR = {bare}"
-            elif one["shorts"] == one["cells"] and one["spellings"] <= min(FEW, one["cells"] / 20):
-                known = ", ".join(literal(spelling) for spelling in one["known"] if spelling) or "NULL"
-                value, check = f"{number}::DOUBLE", f"{bare} IN ({known}) OR try_cast({number} AS DOUBLE) = 0"
-            elif decimal == "," or one["padded"]:
-                value, check = f"{number}::DOUBLE", f"NOT contains({bare}, '.')" if decimal == "," else "true"
-            else:
-                value = cell
-                doubles.add(name)
-            if not whole and check != "true":
-                value = f"CASE WHEN {check} THEN {value} WHEN {bare} IS NOT NULL THEN error('{SURPRISE}') END"
-        elif not whole and not profiles[name]["cells"]:
-            value = f"CASE WHEN {value} IS NOT NULL THEN error('{SURPRISE}') ELSE {value} END"
+        cell, one = quoted(name), profiles[name]
+        if name in numeric:
+            value, check = _number(name, one, decimal)
+        else:
+            value, check = _clean(cell), None if one["cells"] else "false"
+        if value == cell:
+            doubles.add(name)
+        if check and not one["whole"]:
+            value = f"CASE WHEN {check} THEN {value} WHEN {_clean(cell)} IS NOT NULL THEN error('{SURPRISE}') END"
         values.append(f"{value} AS {cell}")
     return Typed(", ".join(values), frozenset(doubles), decimal)
 
 
-def _decimal_mark(numeric: dict[str, dict[str, Any]]) -> str:
-    commas = {name: one for name, one in numeric.items() if one["commas"]}
-    if not commas:
-        return "."
-    name, one = next(iter(commas.items()))
-    if sum(one["commas"] for one in commas.values()) < sum(
-        one["numbers"] - one["integers"] for one in numeric.values()
-    ):
-        return "."  # the cells with commas stay text, and an analysis that meets one names it
-    clear = any(one["commas"] > one["grouped"] for one in commas.values())
+def _number(name: str, one: Profile, decimal: str) -> tuple[str, str | None]:
+    """The SQL for a mostly numeric column's value, and for the check that a later cell is like those profiled."""
     require(
-        clear,
-        f"In column {name!r}, {one['with_comma']!r} could have a decimal comma or a thousands separator;"
+        decimal == "." or not one["with_point"],
+        f"Column {name!r} holds {one['with_point']!r} in a file of decimal commas;"
+        " remove thousands separators, and use one decimal mark.",
+    )
+    cell, comma = _clean(quoted(name)), decimal == ","
+    has_words = one["numbers"] + one["commas"] * comma < one["cells"]
+    if has_words or one["coded"] or one["values"] < one["spellings"] <= FEW:
+        return (rf"regexp_replace({cell}, '^([-+]?\d*),(\d+)$', '\1.\2')" if comma else cell), None
+    cell = cell if one["padded"] else quoted(name)
+    number = f"replace({cell}, ',', '.')" if comma else cell
+    if one["integers"] == one["cells"]:
+        return f"{cell}::BIGINT", f"try_cast({cell} AS BIGINT)::VARCHAR = {cell}"
+    if not one["whole"] and one["longest"] <= SHORT and one["spellings"] <= min(FEW, one["cells"] / 20):
+        # It may be a label. A new spelling is safe if it and all the known ones are their numbers' shortest.
+        known = [spelling for spelling in one["known"] if spelling]
+        check = f"{cell} IN ({', '.join(map(literal, known)) or 'NULL'}) OR try_cast({number} AS DOUBLE) = 0"
+        if not comma and all(repr(float(spelling)) in (spelling, f"{spelling}.0") for spelling in known):
+            check += f" OR try_cast({cell} AS DOUBLE)::VARCHAR IN ({cell}, {cell} || '.0')"
+        return f"{number}::DOUBLE", check
+    if comma or one["padded"]:
+        return f"{number}::DOUBLE", f"NOT contains({cell}, '.')" if comma else None
+    return cell, None
+
+
+def _decimal_mark(numeric: dict[str, Profile]) -> str:
+    commas = {name: one for name, one in numeric.items() if one["commas"]}
+    points = sum(one["numbers"] - one["integers"] for one in numeric.values())
+    if not commas or sum(one["commas"] for one in commas.values()) < points:
+        return "."  # any cells with commas stay text, and an analysis that meets one names it
+    name, first = next(iter(commas.items()))
+    require(
+        any(one["commas"] > one["grouped"] for one in commas.values()),
+        f"In column {name!r}, {first['with_comma']!r} could have a decimal comma or a thousands separator;"
         " give --decimal ',' or remove the separators.",
     )
     return ","

@@ -184,7 +184,7 @@ def _from_text(
             for path in paths
         ]
         _require_alike([file.names for file in files], paths)
-        names, whole = files[0].names, all(file.small for file in files)
+        names = files[0].names
 
         def cells(doubles: frozenset[str] = frozenset()) -> str:
             folded = {name.casefold() for name in doubles}
@@ -194,16 +194,21 @@ def _from_text(
             )
             return f"({' UNION ALL BY NAME '.join(parts)})"
 
+        profiles: dict[str, celltypes.Profile] = {}
+        due, whole = names, all(file.small for file in files)
         while True:
             try:
-                found = celltypes.typed(scratch, cells(), names, whole, options.decimal, texts)
+                profiles |= celltypes.profile(scratch, cells(), due, whole)
+                found = celltypes.typed(profiles, names, options.decimal, texts)
                 present = " OR ".join(f"{quoted(name)} IS NOT NULL" for name in names)
                 select = f"SELECT {found.values} FROM {cells(found.doubles)} WHERE {present}"
                 return _write(store, select, use), files[0].understood | {"decimal": found.decimal}
             except (_Unreadable, duckdb.InvalidInputException) as error:
-                mistyped = celltypes.SURPRISE in str(error) or "Conversion Error" in str(error)
-                if mistyped and not whole:
-                    whole = True
+                guessed = [name for name, one in profiles.items() if not one["whole"]]
+                if celltypes.SURPRISE in str(error) and guessed:  # only a column that was checked can have failed so
+                    due, whole = [name for name in guessed if name not in found.doubles], True
+                elif "Conversion Error" in str(error) and guessed:
+                    due, whole = guessed, True
                 elif irregular := [file for file in files if not file.tidied]:
                     for file in irregular:
                         file.tidy()

@@ -52,7 +52,7 @@ def combine(replicates: np.ndarray, proportion: float) -> Estimate:
     """Average the replicates' measures, allowing for the rows that they share.
 
     Under independence, two replicates' contrasts of kept with permuted rows correlate by pq, and their counts, which
-    are quadratic in those contrasts, by about (pq)². The p-value allows 1.5 times that. It takes the tail of a χ²
+    are quadratic in those contrasts, by about (pq)². The p-value allows the most, 1/16. It takes the tail of a χ²
     with a degree for every four points, since few points make the count skewed. Under dependence the kept rows carry
     a linear term, which replicates share by p; the interval allows max(p, ½).
     """
@@ -66,9 +66,7 @@ def combine(replicates: np.ndarray, proportion: float) -> Estimate:
     def share(correlation: float) -> float:
         return correlation + (1 - correlation) / len(replicates)
 
-    z = (expected - cross - 0.5 / len(replicates) * (points > expected)) / math.sqrt(
-        variance * share(1.5 * (proportion * (1 - proportion)) ** 2)
-    )
+    z = (expected - cross - 0.5 / len(replicates) * (points > expected)) / math.sqrt(variance * share(1 / 16))
     degrees = max(1.0, (points - 1) / 4)
     pvalue = float(chdtrc(degrees, max(0.0, degrees + z * math.sqrt(2 * degrees))))
     interval = divergence.interval(unclipped, expected, variance, share(max(proportion, 0.5)))
