@@ -38,6 +38,7 @@ def against_peer(points):
 
 
 def table(sizes):
+    against_peer(cloud("gaussian", 3000, 2))  # loads both
     header("rows × columns", "Gaussian: ours, peer (s)", *KINDS)
     for rows, columns in sizes:
         times = [against_peer(cloud(kind, rows, columns)) for kind in KINDS]

@@ -51,5 +51,5 @@ def require(condition: object, message: str) -> None:
 
 def require_whole(value: object, name: str, least: int, most: int = 10**7) -> None:
     """Raise an InputError unless an option is None or a whole number in its range."""
-    fits = value is None or (isinstance(value, numbers.Integral) and least <= int(value) <= most)
-    require(fits, f"{name} is {value!r}; give a whole number from {least} to {most:,}.")
+    if value is not None and not (isinstance(value, int | numbers.Integral) and least <= int(value) <= most):
+        raise InputError(f"{name} is {value!r}; give a whole number from {least} to {most:,}.")

@@ -53,9 +53,17 @@ def using_threads(threads: int | None) -> contextlib.AbstractContextManager[None
     return setting(_threads, threads or _threads.get())
 
 
+def running(
+    threads: int | None = None, scheduler: str | None = None, force: bool = False
+) -> contextlib.AbstractContextManager[None]:
+    """Apply the options that say how a job runs, and that change no result. Without any, a tiny tree pays nothing."""
+    return (
+        _running(threads, scheduler, force) if threads is not None or scheduler or force else contextlib.nullcontext()
+    )
+
+
 @contextlib.contextmanager
-def running(threads: int | None = None, scheduler: str | None = None, force: bool = False) -> Iterator[None]:
-    """Apply the options that say how a job runs, and that change no result."""
+def _running(threads: int | None, scheduler: str | None, force: bool) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         stack.enter_context(using_threads(threads))
         stack.enter_context(setting(forced, force or forced.get()))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crossedge.errors import require
+from crossedge.errors import InputError, require
 from crossedge.runtime import in_chunks
 from crossedge.trees.compiled import inlined, kernel
 
@@ -40,10 +40,8 @@ def lexical_order(data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     keys, order, fresh = np.empty(count, np.int64), np.empty(count, np.int32), np.empty(count, np.bool_)
     extent = max(in_chunks(lambda start, stop: _pack(data, shift, keys, start, stop), count, 65536))
     require(extent < np.inf, "The points hold a missing or infinite value; drop or correct those rows.")
-    require(
-        extent == 0 or 1 / LARGEST < extent < LARGEST,
-        f"The largest value is {extent:.3g}, whose square can't be represented; change the units.",
-    )
+    if extent and not 1 / LARGEST < extent < LARGEST:
+        raise InputError(f"The largest value is {extent:.3g}, whose square can't be represented; change the units.")
     keys.sort()
     values = np.empty(count)
 
@@ -56,12 +54,8 @@ def lexical_order(data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def by_length(low: np.ndarray, high: np.ndarray, squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Sort edges by length and then by their ends; return them as an array of pairs, with their lengths."""
-    some = np.sort(squares[:: len(squares) // 256 + 1])
-    if (
-        len(squares) > 2000
-        and 0 <= low.min() <= high.max() < 2**31
-        and len(common := some[32:][some[32:] == some[:-32]])
-    ):
+    some = np.sort(squares[:: len(squares) // 256]) if len(squares) > 2000 else squares[:0]
+    if len(some) and len(common := some[32:][some[32:] == some[:-32]]) and 0 <= low.min() <= high.max() < 2**31:
         # A length shared by an eighth of the edges would be one long run for one thread; its ends sort as integers.
         length = np.sqrt(common[0])
         tied = np.sqrt(squares) == length
