@@ -6,7 +6,7 @@ from scipy import stats
 
 import crossedge
 
-RUNS = 10
+RUNS = 5
 MEAN = np.array([3.86, 3.10, 0.84, 0.84, 1.64, 1.08, 0.26, 0.01])
 VARIANCES = np.array([8.41, 12.06, 0.12, 0.22, 1.49, 1.77, 0.35, 2.73])
 
