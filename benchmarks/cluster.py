@@ -20,7 +20,7 @@ def cpu(function):
 
 
 if __name__ == "__main__":
-    rows, columns = 150_000, 128
+    rows, columns = 100_000, 128
     points = cloud("gaussian", rows, columns)
     crossedge.emst(points[:9000])
     local = cpu(lambda: crossedge.emst(points))
