@@ -148,3 +148,8 @@ def test_fisher_information_from_a_table(db, rng):
     assert data.fisher("rate").information[0][0] == pytest.approx(1 / 10, rel=0.15)
     with pytest.raises(crossedge.InputError, match="enough directions"):
         data.fisher("rate", where="rate = 8")
+
+
+def test_pure_noise_is_not_mistaken_for_a_pattern(rng):
+    uppers = [crossedge.bayes_error(*two_classes(200, 5, rng)).upper for _ in range(30)]
+    assert np.mean(np.array(uppers) >= 0.5) >= 0.9

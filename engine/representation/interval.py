@@ -34,6 +34,12 @@ class Findings(NamedTuple):
     def risk(self, name: str) -> float:
         return float(self.risks[name].mean())
 
+    def shows_pattern(self, share: float) -> bool:
+        """Whether some rule's risk is significantly below this share of the risk of knowing only the class sizes."""
+        labels = self.rows.labels
+        chance = 1 - np.sum((np.bincount(labels) / len(labels)) ** 2)
+        return any(own.mean() + Z * own.std() / math.sqrt(len(own)) < share * chance for own in self.risks.values())
+
 
 def most_rows(classes: int) -> int:
     return min(MOST_ROWS, MOST_SCORES // classes)
@@ -84,7 +90,9 @@ def upper_end(findings: Findings, tree: Tree, labels: np.ndarray) -> tuple[Bound
     """The least upper confidence bound, and the held-out error behind it."""
     classes, seen = findings.rows.classes, len(findings.rows.labels)
     name, error, upper = best_rule(findings)
-    bounds = [(Bound(min(upper, 1 - 1 / classes), f"{name} errs on {error:.2%} of {seen:,} held-out rows"), error)]
+    if not findings.shows_pattern(0.99):  # among many rules on pure noise, one is lucky too often to be believed
+        upper = 1.0
+    bounds = [(Bound(upper, f"{name} errs on {error:.2%} of {seen:,} held-out rows"), error)]
     # These use all the rows. They stand outside that allowance, so they are held to 99%.
     others = {"always naming the largest class": 1 - np.bincount(labels).max() / len(labels)}
     if len(labels) * classes <= 10**8:
@@ -144,8 +152,7 @@ def lower_end(findings: Findings, tree_rate: float, least_error: float) -> tuple
     if count <= FEW_ROWS:
         return Bound(0.0, f"{count} rows are too few to support a lower end"), curve
     spread = Z * float(findings.risks[leader].std()) / math.sqrt(count)
-    chance = 1 - float(np.sum((np.bincount(rows.labels) / count) ** 2))
-    if findings.risk(leader) > 0.95 * chance - spread and count ** (1 / rows.raw.shape[1]) < 30:
+    if not findings.shows_pattern(0.95) and count ** (1 / rows.raw.shape[1]) < 30:
         return Bound(0.0, "no rule found a pattern, and the rows are too sparse to rule one out"), curve
 
     def fall(name: str) -> float:
