@@ -13,7 +13,7 @@ import crossedge
 from crossedge.analyses.rowtree import RowTree
 from crossedge.runtime import Threads
 from crossedge.trees.grow import grow
-from crossedge.trees.lattice import unit_edges
+from crossedge.trees.lattice import short_edges
 from crossedge.trees.merge import build_in_groups
 from crossedge.trees.points import distinct
 from crossedge.trees.tree import Tree, positions
@@ -122,13 +122,13 @@ def test_oversized_jobs_are_refused_with_an_estimate(monkeypatch, rng):
         limits.check_time(1e7, "A tree")
 
 
-@pytest.mark.parametrize(("side", "columns"), [(4000, 1), (60, 2), (14, 3), (4, 6), (2, 12)])
+@pytest.mark.parametrize(("side", "columns"), [(4000, 1), (60, 2), (14, 3), (4, 6), (2, 12), (130, 2), (33, 3), (3, 11), (2, 17)])
 def test_crowded_lattices_equal_the_general_search(side, columns, rng):
     points = rng.integers(-3, side - 3, (9000, columns)).astype(float)
     points[:40] += rng.integers(2, size=(40, columns)) * (columns < 6) * 5
-    assert unit_edges(distinct(points)[0])
+    assert short_edges(distinct(points)[0])
     found = crossedge.emst(points)
     assert np.array_equal(found.edges, crossedge.emst(points, algorithm="kd").edges)
     assert np.array_equal(np.lexsort((*found.edges.T[::-1], found.lengths)), np.arange(8999))
     points[1, 0] += 0.5
-    assert not unit_edges(distinct(points)[0])
+    assert not short_edges(distinct(points)[0])

@@ -20,6 +20,7 @@ from crossedge.trees.search import NONE, Lists, Rules
 TILE = 384  # products are taken in squares that stay in the processor's cache
 BLOCK = 64  # the least distance between any two blocks of this many places is remembered
 MOST_BLOCKS = 2048
+SCOUTS = 32  # in large components one query in this many goes first, to tighten the bounds for the others
 UNDERFLOW = 2.0**-100  # more than all that a product can lose to underflow
 FAR = np.float32(1e37)  # the norm of the rows that pad the last block
 
@@ -50,7 +51,8 @@ class BlasSearch:
         if arrange and count > 4 * TILE:
             self.order = self._cluster_order()
             self._fill(points.subset(self.order))
-        self.exact = Exact(points.data, points.rows[self.order], self.order, self.scale**2)
+        self.laid_out = points.subset(self.order)
+        self.exact = Exact(*self.laid_out, self.order, self.scale**2)
         self.places = np.arange(len(self.vectors), dtype=np.int32).clip(max=count - 1)
         self.gaps: np.ndarray | None = None
         self.block = BLOCK * -(-count // (BLOCK * MOST_BLOCKS))
@@ -107,20 +109,24 @@ class BlasSearch:
                 report("Finding neighbours", (total + 1) / tiles)
         self.gaps = np.minimum(gaps, gaps.T)
         found = Lists.blank(count, width)
-        in_chunks(lambda start, stop: _measure(self.exact, places, limits, found, start, stop), count, 512)
+        in_chunks(lambda a, b: _measure(self.exact, places, limits, found, np.empty(width), a, b), count, 512)
         # Far from the centre, the margin can leave a list nearly empty. One exact query fills it, for all rounds.
         margins = 2 * slack(self.exact.data.shape[1]) * self.vectors[:count, -2]
-        short = (found.places[:, width // 2] == NONE) & (places[:count, -1] != NONE) & (margins > limits[:count] / 200)
+        short = found.places[:, width // 2] == self.places[:count]
+        short &= (places[:count, -1] != NONE) & (margins > limits[:count] / 200)
         if len(again := np.flatnonzero(short).astype(np.int32)):
-            bounds = squares(Points(self.exact.data, self.exact.rows), again, places[again, -1])
+            bounds = np.empty(count)
+            bounds[again] = squares(self.laid_out, again, places[again, -1])
             for whole, part in zip(found, self.query(again, bounds, width, Rules.others(count)), strict=True):
                 whole[again] = part
         return found
 
     def query(self, queries: np.ndarray, bounds: np.ndarray, width: int, rules: Rules) -> Lists:
-        found = Lists(
-            np.full((len(queries), width), NONE, np.int32), np.repeat(bounds[:, None], width, 1), bounds.copy()
-        )
+        if len(bounds) < len(queries) / SCOUTS > 16:
+            self.query(queries[::SCOUTS].copy(), bounds, width, rules)
+        found, due = Lists(np.repeat(queries[:, None], width, 1), np.zeros(len(queries))), np.arange(len(queries))
+        if len(rules.floors):
+            due = due[rules.floors[queries] <= bounds[rules.component[queries]]]
         components = rules.component[self.places]
         by_block = components.reshape(-1, BLOCK)
         owners = np.where((by_block == by_block[:, :1]).all(axis=1), by_block[:, 0], NONE)
@@ -132,12 +138,15 @@ class BlasSearch:
         spanned = np.arange(len(owners)) * BLOCK // self.block
 
         def answer(start: int, stop: int) -> None:
-            mine = queries[start:stop]
+            chosen = due[start:stop]
+            mine = queries[chosen]
+            own = rules.component[mine]
+            places, values = found.places[chosen], np.repeat(bounds[own, None], width, 1)
             # A block is skipped if it lies in the query's own component, or if the first pass found every one of
             # its points to be beyond the bound from every point of the query's block.
-            wanted = owners != rules.component[mine, None]
+            wanted = owners != own[:, None]
             if self.gaps is not None:
-                wanted &= self.gaps[mine // self.block][:, spanned] <= bounds[start:stop, None] * self.exact.unit
+                wanted &= self.gaps[mine // self.block][:, spanned] <= values[:, :1] * self.exact.unit
             blocks = np.flatnonzero(wanted.any(axis=0))
             left, step = _left(self.vectors[mine]), TILE * TILE // BLOCK // max(len(mine), 16)
             for at in range(0, len(blocks), step):
@@ -146,17 +155,18 @@ class BlasSearch:
                 span = (
                     slice(some[0] * BLOCK, (some[-1] + 1) * BLOCK) if run else (some[:, None] * BLOCK + offsets).ravel()
                 )
-                _confirm(
-                    left @ targets[span].T, self.exact, mine, self.places[span], components[span], rules, found, start
-                )
+                products = left @ targets[span].T
+                _confirm(products, self.exact, mine, self.places[span], components[span], rules, places, values)
+            found.places[chosen], found.floors[chosen] = places, values[:, -1]
+            np.minimum.at(bounds, own, values[:, -1])  # if threads race, either bound is true
 
         with serial_blas:
             size = max(
                 64,
                 min(TILE * TILE // len(self.places), 2048),
-                min(len(queries) // 2 + 1, 128 if self.gaps is not None else 256),
+                min(len(due) // 2 + 1, 128 if self.gaps is not None else 256),
             )
-            in_chunks(answer, len(queries), size, "Joining components")
+            in_chunks(answer, len(due), size, "Joining components")
         return found
 
 
@@ -233,35 +243,35 @@ def _sift(
 
 
 @inlined
-def _insert(order: np.ndarray, found: Lists, query: int, place: int, value: float) -> None:
-    """Put a measured point into a query's list, if it belongs there."""
-    places, values = found.places, found.squares
-    slot = width = places.shape[1]
-    while slot and value <= values[query, slot - 1]:
-        held = places[query, slot - 1]
-        if value == values[query, slot - 1] and held != NONE and order[held] <= order[place]:
+def _insert(order: np.ndarray, places: np.ndarray, values: np.ndarray, own: int, place: int, value: float) -> None:
+    """Put a measured point into the list of the point `own`, if it belongs there."""
+    slot = width = len(places)
+    while slot and value <= values[slot - 1]:
+        held = places[slot - 1]
+        if value == values[slot - 1] and held != own and order[held] <= order[place]:
             break
         slot -= 1
-    if slot < width and not (slot and places[query, slot - 1] == place):  # padding repeats a place
+    if slot < width and not (slot and places[slot - 1] == place):  # padding repeats a place
         for later in range(width - 1, slot, -1):
-            places[query, later], values[query, later] = places[query, later - 1], values[query, later - 1]
-        places[query, slot], values[query, slot] = place, value
+            places[later], values[later] = places[later - 1], values[later - 1]
+        places[slot], values[slot] = place, value
 
 
 @kernel
-def _measure(exact: Exact, places: np.ndarray, limits: np.ndarray, found: Lists, start: int, stop: int) -> None:
+def _measure(
+    exact: Exact, places: np.ndarray, limits: np.ndarray, found: Lists, values: np.ndarray, start: int, stop: int
+) -> None:
     """List the candidates that prove nearer than the lower bound on all the points that were passed over."""
-    width = found.places.shape[1]
     for place in range(start, stop):
         floor = max(0.0, limits[place] / exact.unit)
-        for slot in range(width):
-            found.places[place, slot], found.squares[place, slot] = NONE, floor
-        for slot in range(width):
+        for slot in range(len(values)):
+            found.places[place, slot], values[slot] = place, floor
+        for slot in range(len(values)):
             other = places[place, slot]
             if other != NONE:
                 value = square(exact.data, exact.rows[place], exact.rows[other])
                 if value < floor:
-                    _insert(exact.order, found, place, other, value)
+                    _insert(exact.order, found.places[place], values, place, other, value)
         found.floors[place] = floor
 
 
@@ -286,16 +296,16 @@ def _confirm(
     targets: np.ndarray,
     components: np.ndarray,
     rules: Rules,
-    found: Lists,
-    start: int,
+    places: np.ndarray,
+    values: np.ndarray,
 ) -> None:
     """Measure every eligible pair of a tile whose lower bound doesn't rule it out."""
     rows, columns = products.shape
     for row in range(rows):
-        query, place = start + row, queries[row]
+        place, limit = queries[row], values[row, values.shape[1] - 1]
         for first in range(0, columns, WIDTH):
             # Rounding the limit to float32 is monotone, so it can't fall below a bound that it was above.
-            close = load(products, row * columns + first) <= found.floors[query] * exact.unit
+            close = load(products, row * columns + first) <= limit * exact.unit
             near = bits(close & (load(components, first) != rules.component[place]))
             while near:
                 other = targets[first + lowest_bit(near)]
@@ -304,6 +314,7 @@ def _confirm(
                 if len(rules.starts):
                     for at in range(rules.starts[place], rules.starts[place + 1]):
                         barred |= rules.barred[at] == other
-                if not barred and not _beyond(exact.data, exact.rows[place], exact.rows[other], found.floors[query]):
-                    _insert(exact.order, found, query, other, square(exact.data, exact.rows[place], exact.rows[other]))
-                    found.floors[query] = found.squares[query, found.squares.shape[1] - 1]
+                if not barred and not _beyond(exact.data, exact.rows[place], exact.rows[other], limit):
+                    value = square(exact.data, exact.rows[place], exact.rows[other])
+                    _insert(exact.order, places[row], values[row], place, other, value)
+                    limit = values[row, values.shape[1] - 1]

@@ -2,6 +2,9 @@
 
 Neighbour lists answer most of a round. A point is searched for only when its list has run out and its floor leaves
 room for an edge as short as the best that its component has.
+
+Any component may sit a round out, since each of the others' least edges is in the tree regardless. So the first
+rounds are run in each block of places alone, without the components that need a search or lead out of the block.
 """
 
 from collections.abc import Callable
@@ -9,13 +12,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crossedge.runtime import in_chunks
+from crossedge.runtime import in_chunks, parallel, thread_count
 from crossedge.trees.compiled import inlined, kernel
-from crossedge.trees.lanes import lowest_bit
+from crossedge.trees.lanes import lowest_bit, pick
+from crossedge.trees.points import Points, square
 from crossedge.trees.search import NONE, Lists, Rules
 
 U = np.uint32  # an unsigned index spares Numba's test for a negative one
-SCOUTS = 32  # one doubtful point in this many is searched first, to tighten the bounds for the others
+BLOCK = 2**13  # places, whose first rounds fit the processor's cache
+SHARE = 2**14  # the fewest heads that are worth a second thread
 
 
 class Edges(NamedTuple):
@@ -38,14 +43,23 @@ class Edges(NamedTuple):
         return Edges(number.take(self.first), number.take(self.second), self.squares)
 
 
-class Heads(NamedTuple):
-    """Each point's nearest point in another component, where that is known."""
+class Round(NamedTuple):
+    """What a round knows."""
 
-    places: np.ndarray  # NONE if it isn't known
-    squares: np.ndarray  # its squared distance, or else a floor under it
+    order: np.ndarray
+    component: np.ndarray
+    floors: np.ndarray  # of each point whose list has run out; infinite until then
+    heads: Edges  # from each other point to the first listed one outside its component; at the front of its block
+    best: Edges  # of each component, from inside to outside
+    forest: Edges
+    scratch: np.ndarray  # three rows
+
+
+START, STOP, HEADS, OTHERS, COMPONENTS = range(5)  # a block's row: where it and each of its lists end
 
 
 def boruvka(
+    points: Points,
     order: np.ndarray,
     lists: Lists,
     rules: Rules,
@@ -54,60 +68,70 @@ def boruvka(
 ) -> Edges:
     """Return the edges that join the components of `rules`, numbered from 0, into a minimum spanning forest.
 
-    Every edge that the forest could need is in the lists, or among the `known` ones, or no shorter than the floors
-    of both its ends and within reach of `query`. `known` is overwritten.
+    `points` are by place. Every edge that the forest could need is in the lists, or among the `known` ones, or no
+    shorter than the floors of both its ends and within reach of `query`. `known` is overwritten.
     """
-    count = len(order)
-    component = rules.component.copy()
-    rules = Rules(component, rules.starts, rules.barred)
-    components = int(component.max()) + 1
-    known = known or Edges.blank(0)
-    heads = Heads(np.arange(count, dtype=np.int32), np.zeros(count))
-    best, forest = Edges.blank(components), Edges.blank(components)
-    doubtful, parents = np.empty(count, np.int32), np.empty((2, components), np.int32)
-    taken, live = 0, len(known.first)
-
-    def settle(queries: np.ndarray) -> None:
-        found = query(queries, best.squares[component[queries]], 1, rules)
-        _accept(queries, found, order, component, heads, best)
-
+    count, listed = len(order), len(lists.places)
+    component, floors = rules.component.copy(), np.empty(count) if listed else lists.floors.copy()
+    rules, known = Rules(component, rules.starts, rules.barred, floors), known or Edges.blank(0)
+    scratch = np.empty((3, count), np.int32)
+    state = Round(order, component, floors, Edges.blank(listed), Edges.blank(count), Edges.blank(count), scratch)
+    blocks = np.empty((-(-listed // BLOCK), 5), np.int64)
+    in_chunks(lambda start, stop: _start(points, lists, state, blocks, start, stop), len(blocks), 8 if count > 8 * BLOCK else 1)
+    components = _pool(state, blocks) if listed else int(component.max()) + 1
+    taken, live, busy = listed and count - components, len(known.first), listed // 4
     while components > 1:
-        in_chunks(lambda start, stop: _advance(lists, component, heads, doubtful, start, stop), count, 65536)
-        live, doubts, waiting = _propose(order, component, components, heads, known, live, best, doubtful, parents[0])
+        parts = min(thread_count(), busy // SHARE + 1)
+        parallel(lambda part: _propose(points, lists, state, blocks, components, part, parts), range(parts))
+        live, busy = _collect(state, blocks, known, live)
+        found = in_chunks(lambda start, stop: scratch[0, start : _doubt(state, start, stop)], count, 2**18)
+        doubtful = np.concatenate(found)
+        doubts, waiting = _spare(component, doubtful, scratch[1, :components])
         if doubts:
-            queries = doubtful[:doubts]
-            if doubts > 16 * SCOUTS:
-                settle(queries[::SCOUTS].copy())
-                unscouted = np.arange(doubts) % SCOUTS != 0
-                queries = queries[unscouted & (heads.squares[queries] <= best.squares[component[queries]])]
-            settle(queries)
-        joined = _merge(component, components, best, waiting, parents, forest, taken)
-        if not joined:  # what is left is barred
+            _accept(doubtful, query(doubtful[:doubts], state.best.squares[:components].copy(), 1, rules), state)
+        if len(doubtful):
+            state.best.squares[waiting] = np.inf
+        if not (joined := _merge(state, 0, components, taken)):  # what is left is barred
             break
+        in_chunks(lambda start, stop: _renumber(component[start:stop], scratch[1]), count, 2**18)
         taken, components = taken + joined, components - joined
-    return forest.subset(slice(taken))
+    return state.forest.subset(slice(taken))
 
 
 @kernel
-def _advance(lists: Lists, component: np.ndarray, heads: Heads, stale: np.ndarray, start: int, stop: int) -> None:
-    """Move each point whose head has joined its component on to its first listed point outside it.
+def _start(points: Points, lists: Lists, state: Round, blocks: np.ndarray, first: int, end: int) -> None:
+    """Run the first rounds of some blocks. Each numbers its components, and keeps its edges, from its first place."""
+    for number in range(first, end):
+        block, start, stop = blocks[number], number * BLOCK, min(number * BLOCK + BLOCK, len(state.order))
+        block[START], block[STOP], block[HEADS] = start, stop, stop
+        for place in range(U(start), U(stop)):
+            state.heads.first[place] = state.heads.second[place] = place
+        high, joined = stop, stop
+        while 3 * joined > high - start:
+            _clear(state.best, start, high)
+            _advance(points, lists, state, block, start, high)
+            for at in range(start, _doubt(state, start, stop)):
+                state.best.squares[U(state.component[U(state.scratch[0, U(at)])])] = np.inf
+            joined = _merge(state, start, high, start + stop - high)
+            _renumber(state.component[start:stop], state.scratch[1])
+            high -= joined
+        block[COMPONENTS] = high
 
-    Here and below, counting and selecting stand in for branches that the processor couldn't predict.
-    """
-    end = start
-    for place in range(U(start), U(stop)):
-        stale[U(end)], head = place, heads.places[place]
-        end += (head != NONE) & (component[U(max(head, 0))] == component[place])
-    for at in range(U(start), U(end)):
-        point, outside = U(stale[at]), 0
-        for slot in range(lists.places.shape[1]):
-            other = lists.places[point, slot]
-            outside |= ((other != NONE) & (component[U(max(other, 0))] != component[point])) << slot
-        if outside:
-            first = U(lowest_bit(outside))
-            heads.places[point], heads.squares[point] = lists.places[point, first], lists.squares[point, first]
-        else:  # components only grow, so the last head's distance is a floor too
-            heads.places[point], heads.squares[point] = NONE, max(heads.squares[point], lists.floors[point])
+
+@kernel
+def _pool(state: Round, blocks: np.ndarray) -> int:
+    """Number all the blocks' components from 0, and bring their edges together; return the number of components."""
+    components, taken, forest = 0, 0, state.forest
+    for block in blocks:
+        start, stop = block[START], block[STOP]
+        for place in range(U(start), U(stop)):
+            state.component[place] += components - start
+        for at in range(U(start), U(start + stop - block[COMPONENTS])):
+            forest.first[U(taken)], forest.second[U(taken)] = forest.first[at], forest.second[at]
+            forest.squares[U(taken)] = forest.squares[at]
+            taken += 1
+        components += block[COMPONENTS] - start
+    return components
 
 
 @inlined
@@ -117,106 +141,162 @@ def precedes(a: int, b: int, c: int, d: int) -> bool:
 
 
 @inlined
-def _offer(order: np.ndarray, best: Edges, own: int, inside: int, outside: int, value: float) -> None:
+def _offer(state: Round, inside: int, outside: int, value: float) -> None:
     """Make an edge its component's best, if it comes first in the order of edges."""
-    at = U(own)
+    order, best, at = state.order, state.best, U(state.component[U(inside)])
     held, first, second = best.squares[at], best.first[at], best.second[at]
     wins = value < held
     if value == held:
         wins = precedes(order[inside], order[outside], order[first], order[second])
-    # Selections, not a branch: which way it goes can't be predicted.
-    best.first[at], best.second[at] = inside if wins else first, outside if wins else second
+    # Here and below, counting and selecting stand in for branches that the processor couldn't predict.
+    best.first[at], best.second[at] = pick(wins, inside, first), pick(wins, outside, second)
     best.squares[at] = min(value, held)
+
+
+@inlined
+def _clear(best: Edges, low: int, high: int) -> None:
+    for own in range(U(low), U(high)):
+        best.squares[own] = np.inf
 
 
 @kernel
 def _propose(
-    order: np.ndarray,
-    component: np.ndarray,
-    components: int,
-    heads: Heads,
-    known: Edges,
-    live: int,
-    best: Edges,
-    doubtful: np.ndarray,
-    tally: np.ndarray,
-) -> tuple[int, int, int]:
-    """Find each component's best edge so far, and the points that might beat it.
-
-    The component with the most such points sits the round out, which is safe since each of the others' edges is in
-    the tree regardless. Returns the number of known edges still between components, of doubtful points, and that one.
-    """
-    for own in range(components):
-        best.squares[own], tally[own] = np.inf, 0
-    # `doubtful` takes the points without a head from its front, and those with one from its back.
-    headless, headed = 0, len(order) - 1
-    for place in range(len(order)):
-        doubtful[U(headless)] = doubtful[U(headed)] = place
-        headless += heads.places[place] == NONE
-        headed -= heads.places[place] != NONE
-    for at in range(U(headless), U(len(order))):
-        point = U(doubtful[at])
-        _offer(order, best, component[point], np.int32(point), heads.places[point], heads.squares[point])
-    kept = 0
-    for at in range(live):
-        a, b, value = known.first[at], known.second[at], known.squares[at]
-        if component[U(a)] != component[U(b)]:
-            _offer(order, best, component[U(a)], a, b, value)
-            _offer(order, best, component[U(b)], b, a, value)
-            known.first[kept], known.second[kept], known.squares[kept] = a, b, value
-            kept += 1
-    doubts, waiting = 0, NONE
-    for at in range(headless):
-        point = U(doubtful[at])
-        doubtful[U(doubts)], floor = point, heads.squares[point]
-        doubts += (floor <= best.squares[U(component[point])]) & (floor < np.inf)
-    for at in range(doubts):
-        own = component[doubtful[at]]
-        tally[own] += 1
-        if waiting == NONE or tally[own] > tally[waiting]:
-            waiting = own
-    searched = 0
-    for at in range(doubts):
-        doubtful[searched] = doubtful[at]
-        searched += component[doubtful[at]] != waiting
-    return kept, searched, waiting
-
-
-@kernel
-def _accept(
-    queries: np.ndarray, found: Lists, order: np.ndarray, component: np.ndarray, heads: Heads, best: Edges
+    points: Points, lists: Lists, state: Round, blocks: np.ndarray, components: int, part: int, parts: int
 ) -> None:
-    for at in range(len(queries)):
-        place = queries[at]
-        heads.places[place], heads.squares[place] = found.places[at, 0], found.floors[at]
-        if heads.places[place] != NONE:
-            _offer(order, best, component[place], place, heads.places[place], heads.squares[place])
+    """One thread's share of the blocks, and of the components, which are numbered in much the same order."""
+    low, high = components * part // parts, components * (part + 1) // parts
+    _clear(state.best, low, high)
+    for number in range(len(blocks) * part // parts, len(blocks) * (part + 1) // parts):
+        _advance(points, lists, state, blocks[number], low, high)
+
+
+@inlined
+def _advance(points: Points, lists: Lists, state: Round, block: np.ndarray, low: int, high: int) -> None:
+    """Bring a block's heads up to date. Offer those of the components `low` to `high`, and list the others."""
+    component, heads, scratch, start, stop = state.component, state.heads, state.scratch[0], block[START], block[HEADS]
+    end = start
+    for at in range(U(start), U(stop)):
+        scratch[U(end)] = at
+        end += component[U(heads.first[at])] == component[U(heads.second[at])]
+    moved = start
+    for stale in range(U(start), U(end)):
+        at = U(scratch[stale])
+        point, outside = U(heads.first[at]), 1
+        if end < stop or component[U(lists.places[point, 0])] == component[point]:  # else it is the first round
+            outside = 0
+            for slot in range(lists.places.shape[1]):
+                outside |= (component[U(lists.places[point, slot])] != component[point]) << slot
+        other = lists.places[point, U(lowest_bit(outside | 1 << (lists.places.shape[1] - 1)))]
+        heads.second[at] = pick(outside != 0, other, NONE)
+        state.floors[point] = pick(outside == 0, lists.floors[point], np.inf)
+        scratch[U(moved)] = at
+        moved += outside != 0
+    for stale in range(U(start), U(moved)):  # a short loop of its own lets the processor fetch many points at once
+        at = U(scratch[stale])
+        heads.squares[at] = square(points.data, U(points.rows[U(heads.first[at])]), U(points.rows[U(heads.second[at])]))
+    end = start
+    for at in range(U(start), U(stop)):
+        heads.first[U(end)], heads.second[U(end)] = heads.first[at], heads.second[at]
+        heads.squares[U(end)] = heads.squares[at]
+        end += heads.second[at] != NONE
+    others = start
+    for at in range(U(start), U(end)):
+        if low <= component[U(heads.first[at])] < high:
+            _offer(state, heads.first[at], heads.second[at], heads.squares[at])
+        else:
+            scratch[U(others)] = at
+            others += 1
+    block[HEADS], block[OTHERS] = end, others
 
 
 @kernel
-def _merge(
-    component: np.ndarray, components: int, best: Edges, waiting: int, scratch: np.ndarray, forest: Edges, taken: int
-) -> int:
-    """Add the best edges to the forest and renumber the components; return how many were added.
+def _collect(state: Round, blocks: np.ndarray, known: Edges, live: int) -> tuple[int, int]:
+    """Offer the remaining heads and the known edges; return how many known edges and heads lie between components."""
+    heads, busy, kept = state.heads, 0, 0
+    for block in blocks:
+        busy += block[HEADS] - block[START]
+        for other in range(block[START], block[OTHERS]):
+            at = U(state.scratch[0, other])
+            _offer(state, heads.first[at], heads.second[at], heads.squares[at])
+    for edge in range(live):
+        a, b = known.first[edge], known.second[edge]
+        known.first[U(kept)], known.second[U(kept)], known.squares[U(kept)] = a, b, known.squares[edge]
+        kept += state.component[U(a)] != state.component[U(b)]
+    for edge in range(kept):
+        _offer(state, known.first[edge], known.second[edge], known.squares[edge])
+        _offer(state, known.second[edge], known.first[edge], known.squares[edge])
+    return kept, busy
 
-    Edges are totally ordered, so the only cycles are pairs of components that chose each other.
+
+@kernel
+def _doubt(state: Round, start: int, stop: int) -> int:
+    """List in scratch, from `start` on, the points of a range that might beat their component's best edge; return the end."""
+    end = start
+    for point in range(U(start), U(stop)):
+        state.scratch[0, U(end)], floor = point, state.floors[point]
+        end += (floor <= state.best.squares[U(state.component[point])]) & (floor < np.inf)
+    return end
+
+
+@kernel
+def _spare(component: np.ndarray, doubtful: np.ndarray, tally: np.ndarray) -> tuple[int, int]:
+    """Let the component with the most doubtful points sit the round out; return the others' count, and that one."""
+    if not len(doubtful):
+        return 0, NONE
+    for own in range(len(tally)):
+        tally[own] = 0
+    waiting = most = searched = 0
+    for point in doubtful:
+        own = component[U(point)]
+        tally[U(own)] += 1
+        if tally[U(own)] > most:
+            waiting, most = own, tally[U(own)]
+    for point in doubtful:
+        doubtful[U(searched)] = point
+        searched += component[U(point)] != waiting
+    return searched, waiting
+
+
+@kernel
+def _accept(queries: np.ndarray, found: Lists, state: Round) -> None:
+    """Offer what was found. Components only grow, so its distance is a floor for later rounds."""
+    for at in range(len(found.floors)):
+        place = queries[at]
+        state.floors[U(place)] = max(state.floors[U(place)], found.floors[at])
+        if found.places[at, 0] != place:
+            _offer(state, place, found.places[at, 0], found.floors[at])
+
+
+@kernel
+def _merge(state: Round, low: int, high: int, taken: int) -> int:
+    """Put the best edges among a range of components into the forest, from `taken` on; return how many.
+
+    Edges are totally ordered, so the only cycles are pairs of components that chose each other. Each component's new
+    number, counted from `low`, is left in the second row of scratch.
     """
-    parent, number = scratch[0], scratch[1]
-    for own in range(components):
-        parent[own] = component[U(best.second[own])] if own != waiting and best.squares[own] < np.inf else own
-    roots = 0
-    for own in range(components):
-        is_root, at = parent[U(parent[own])] == own, U(taken + own - roots)
+    best, forest, parent, number = state.best, state.forest, state.scratch[1], state.scratch[2]
+    for own in range(U(low), U(high)):
+        other = state.component[U(pick(best.squares[own] < np.inf, best.second[own], 0))]
+        parent[own] = pick((best.squares[own] < np.inf) & (low <= other) & (other < high), other, own)
+    roots = low
+    for own in range(U(low), U(high)):
+        is_root, at = parent[U(parent[own])] == own, U(taken + np.int64(own) - roots)
         forest.first[at], forest.second[at], forest.squares[at] = best.first[own], best.second[own], best.squares[own]
-        parent[own], number[own] = own if is_root else parent[own], roots
+        parent[own], number[own] = pick(is_root, own, parent[own]), roots
         roots += is_root
     moving = True
     while moving:  # each pass at least halves every path to a root
         moving = False
-        for own in range(components):
+        for own in range(U(low), U(high)):
             above = parent[U(parent[U(parent[own])])]
             moving |= above != parent[U(above)]
             parent[own] = above
+    for own in range(U(low), U(high)):
+        parent[own] = number[U(parent[own])]
+    return high - roots
+
+
+@kernel
+def _renumber(component: np.ndarray, number: np.ndarray) -> None:
     for place in range(len(component)):
-        component[place] = number[U(parent[U(component[place])])]
-    return components - roots
+        component[place] = number[U(component[place])]

@@ -7,7 +7,7 @@ import numpy as np
 from crossedge.trees.boruvka import Edges, boruvka
 from crossedge.trees.choice import choose
 from crossedge.trees.compiled import kernel
-from crossedge.trees.lattice import unit_edges
+from crossedge.trees.lattice import short_edges
 from crossedge.trees.pieces import connect, pieces_of
 from crossedge.trees.points import Points
 from crossedge.trees.prim import prim
@@ -45,10 +45,13 @@ def build(
         return [Edges.blank(0)] * layers, None
     if algorithm == "prim" or (algorithm == "auto" and layers == 1 and not keep and count**2 * (dimension + 3) < FEW):
         return [prim(points)], None
-    if algorithm == "auto" and layers == 1 and not keep and (steps := unit_edges(points)):
+    if algorithm == "auto" and layers == 1 and not keep and (start := short_edges(points)):
+        steps, floor = start
+        if len(steps.first) == count - 1:
+            return [steps], None
         search = choose(points, "kd")
         pieces = pieces_of(steps, np.ones(count, np.bool_))[search.order]
-        return [Edges.joined(steps, connect(search, pieces, np.full(count, 2.0)).renumbered(search.order))], None
+        return [Edges.joined(steps, connect(search, pieces, np.full(count, floor)).renumbered(search.order))], None
     search = choose(points, algorithm)
     lists = search.neighbours(search.width + 2 * min(layers - 1, 12))
     kept = None
@@ -56,12 +59,12 @@ def build(
         floors = lists.floors if layers == 1 else lists.squares[:, search.width]
         kept = Surroundings(lists.places[:, : search.width], floors).renumbered(search.order, count)
     rules = Rules.others(count)
-    forests = [boruvka(search.order, lists, rules, search.query)]
+    forests = [boruvka(search.laid_out, search.order, lists, rules, search.query)]
     while len(forests) < layers:
         taken = Edges.joined(*forests)
-        rules = Rules(rules.component, np.zeros(count + 2, np.int64), np.empty(2 * len(taken.first), np.int32))
+        rules = rules._replace(starts=np.zeros(count + 2, np.int64), barred=np.empty(2 * len(taken.first), np.int32))
         _bar(taken, len(forests[-1].first), lists, rules)
-        forests.append(boruvka(search.order, lists, rules, search.query))
+        forests.append(boruvka(search.laid_out, search.order, lists, rules, search.query))
     return [forest.renumbered(search.order) for forest in forests], kept
 
 
@@ -80,6 +83,5 @@ def _bar(edges: Edges, latest: int, lists: Lists, rules: Rules) -> None:
             starts[place + 1] += 1
             if at >= count - latest:
                 for slot in range(lists.places.shape[1]):
-                    lists.places[place, slot] = (
-                        NONE if lists.places[place, slot] == other else lists.places[place, slot]
-                    )
+                    if lists.places[place, slot] == other:
+                        lists.places[place, slot] = place

@@ -32,7 +32,7 @@ def forecast(points: Points) -> dict[str, float]:
     starts = np.unique((2 * np.arange(PACKETS) + 1) * leaves // (2 * PACKETS)) * LEAF
     queries = (starts[:, None] + np.arange(WIDTH)).ravel().astype(np.int32)
     queries = queries[queries < size]
-    found = sample.query(queries, np.full(len(queries), np.inf), sample.width, Rules.others(size))
+    found = sample.query(queries, np.full(size, np.inf), sample.width, Rules.others(size))
     scanned = sample.leaves_scanned / len(starts)
 
     def seconds(per_packet: float) -> float:
@@ -45,10 +45,10 @@ def forecast(points: Points) -> dict[str, float]:
     if dimension > WIDE and seconds(scanned) < blas:
         # Clusters make the first pass cheap and the later rounds dear, which only a whole tree of the sample shows.
         sample.leaves_scanned = 0
-        boruvka(sample.order, sample.neighbours(sample.width), Rules.others(size), sample.query)
+        boruvka(sample.laid_out, sample.order, sample.neighbours(sample.width), Rules.others(size), sample.query)
         scanned = sample.leaves_scanned * WIDTH / size
     # Where float32's margin is as wide as the gaps between neighbours, products rule nothing out.
-    probed = points.data[sample.points.rows[sample.order[queries]]].astype(np.float64)
+    probed = sample.laid_out.data[queries].astype(np.float64)
     margins = 2 * slack(dimension) * np.square(probed - np.median(probed, axis=0)).sum(axis=1)
     blurred = np.mean(margins > 0.25 * found.floors) > 0.1
     return {"kd": seconds(scanned), "blas": math.inf if blurred else blas}

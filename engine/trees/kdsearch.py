@@ -1,4 +1,10 @@
-"""Neighbour search for low intrinsic dimension: sixteen nearby queries walk a k-d tree together, one in each lane."""
+"""Neighbour search for low intrinsic dimension: sixteen nearby queries walk a k-d tree together, one in each lane.
+
+Each lane keeps its nearest points in order of squared distance, then tag. For the lists of all the points there is a
+quicker way: the tag overwrites the distance's lowest bits, and these keys are kept in order by minimum and maximum
+alone. Their order is the true one if no two kept keys agree in the bits that are left, or if only zeros were
+overwritten, as with integers. Where neither holds, the packet is done again in the plain way.
+"""
 
 import copy
 from typing import NamedTuple
@@ -8,23 +14,33 @@ import numpy as np
 from crossedge.runtime import in_chunks
 from crossedge.trees import kdtree
 from crossedge.trees.compiled import inlined, kernel
-from crossedge.trees.kdtree import AXIS, RIGHT, START, STOP, KdTree
-from crossedge.trees.lanes import WIDTH, aligned, bits, load, lowest_bit, spread, store, where
-from crossedge.trees.points import Points
-from crossedge.trees.search import NONE, Lists, Rules
+from crossedge.trees.kdtree import AXIS, DEEPEST, RIGHT, START, STOP, KdTree
+from crossedge.trees.lanes import WIDTH, aligned, bits, load, lowest_bit, pick, spread, store, where, words
+from crossedge.trees.points import Points, square
+from crossedge.trees.search import Lists, Rules
 
+U = np.uint32  # an unsigned index spares Numba's test for a negative one
 MIXED = -1  # the owner of a node whose points lie in several components
 EMPTY = np.iinfo(np.int64).max  # the tag of an unused slot, which loses every tie
-PLACE = 0xFFFFFFFF  # a tag holds the point's number above its place, so that tags compare as numbers do
+ALL = slice(None)
 SPAN = 1024  # queries farther apart in the layout than this share too little of their walks
+
+
+class Targets(NamedTuple):
+    """The points that can be found."""
+
+    tree: KdTree
+    tags: np.ndarray  # of each: its number above its place, so that tags compare as numbers do
+    owners: np.ndarray  # of each node: the component that holds all its points, or MIXED
+    places: int  # the mask of a tag's place
 
 
 class Packet(NamedTuple):
     """Working memory for WIDTH queries; the last axis is the lane."""
 
     coordinates: np.ndarray
-    names: np.ndarray  # each query's place, then its component
-    squares: np.ndarray  # the nearest found so far, ascending; an unused slot holds the query's bound
+    names: np.ndarray  # each query's place, its component, and its position among the queries
+    squares: np.ndarray  # the nearest found so far, ascending, or their keys; an unused slot holds the query's bound
     tags: np.ndarray
     clear: np.ndarray  # the squared distance to the nearest box that might hold an eligible point
     stack: np.ndarray
@@ -32,63 +48,74 @@ class Packet(NamedTuple):
 
 class KdSearch:
     def __init__(self, points: Points) -> None:
-        self.tree, self.order = kdtree.build(points)
-        self.points, self.tiles = points, self.tree.tiles
-        self.tags = self.order.astype(np.int64) << 32 | np.arange(len(self.order))
-        self.width = 8 if points.data.shape[1] <= 3 else 6
+        self.tree, self.order, self.laid_out = kdtree.build(points)
+        self.shift = len(self.order).bit_length()
+        self.tags = self.order.astype(np.int64) << self.shift | self.laid_out.rows
+        self.found: np.ndarray | slice = ALL  # the places in the tree
+        self.width = 7 if points.data.shape[1] <= 3 else 6
         self.leaves_scanned = 0
 
     def among(self, places: np.ndarray) -> "KdSearch":
         search = copy.copy(self)
-        search.tree, chosen = kdtree.build(self.points.subset(self.order[places]))
-        search.tags = self.tags[places[chosen]]
+        search.tree, chosen, _ = kdtree.build(self.laid_out.subset(places))
+        search.found = places[chosen]
+        search.tags = self.tags[search.found]
         return search
 
     def neighbours(self, width: int) -> Lists:
         rules = Rules.others(len(self.order))
-        return self.query(rules.component, np.full(len(self.order), np.inf), width, rules)
+        return self._answer(rules.component, np.empty(0), width, rules)
 
     def query(self, queries: np.ndarray, bounds: np.ndarray, width: int, rules: Rules) -> Lists:
-        found = Lists.blank(len(queries), width)
-        dimension = self.tiles.shape[1]
-        owners = np.empty(len(self.tree.nodes), np.int32)
-        _find_owners(self.tree.nodes, self.tags, rules.component, owners)
+        if width == 1 and len(queries) > WIDTH * len(bounds) and not len(rules.starts) and self.found is ALL:
+            _tighten(self.laid_out.data, queries, rules.component, bounds)
+        return self._answer(queries, bounds, width, rules)
+
+    def _answer(self, queries: np.ndarray, bounds: np.ndarray, width: int, rules: Rules) -> Lists:
+        found, data = Lists.blank(len(queries), width), self.laid_out.data
+        dimension = data.shape[1]
+        targets = Targets(self.tree, self.tags, np.empty(len(self.tree.nodes), np.int32), (1 << self.shift) - 1)
+        _find_owners(self.tree.nodes, rules.component[self.found], targets.owners)
 
         def walk(start: int, stop: int) -> int:
-            memory = aligned((dimension + 2 * width + 4) * WIDTH).reshape(-1, WIDTH)
-            words, slots = memory[-3:].view(np.int32).reshape(-1, WIDTH), memory[dimension:-4]
-            tags = slots[width:].view(np.int64)
-            packet = Packet(memory[:dimension], words[:2], slots[:width], tags, memory[-4], words[2:].ravel())
-            return _query(self.tree, self.tags, owners, self.tiles, queries, bounds, rules, packet, found, start, stop)
+            memory = aligned((dimension + 2 * width + 5) * WIDTH).reshape(-1, WIDTH)
+            names, slots = memory[-2:].view(np.int32).reshape(-1, WIDTH), memory[dimension:-3]
+            tags, stack = slots[width + 1 :].view(np.int64), np.empty(DEEPEST, np.int32)
+            packet = Packet(memory[:dimension], names, slots[: width + 1], tags, memory[-3], stack)
+            return _query(targets, data, queries, bounds, rules, packet, found, start, stop)
 
         # A chunk stays short of a second even if nothing can be pruned, so that Ctrl-C is seen.
-        size = (
-            max(1, min(256 if dimension < 5 else 32, 2**28 // self.tree.tiles.size, len(queries) // 128 + 32)) * WIDTH
-        )
-        self.leaves_scanned += sum(in_chunks(walk, len(queries), size, "Finding neighbours"))
+        size = max(1, min(1024 if dimension < 5 else 32, 2**29 // len(self.tree.columns), len(queries) // 64 + 64))
+        self.leaves_scanned += sum(in_chunks(walk, len(queries), size * WIDTH, "Finding neighbours"))
         return found
 
 
 @kernel
-def _find_owners(nodes: np.ndarray, tags: np.ndarray, component: np.ndarray, owners: np.ndarray) -> None:
-    """Give each node the component that holds all its points, or MIXED."""
+def _tighten(data: np.ndarray, queries: np.ndarray, component: np.ndarray, bounds: np.ndarray) -> None:
+    """Adjacent places are mostly near, so where two components meet in the layout there is a good bound for both."""
+    for place in queries:
+        for other in (max(place - 1, 0), min(place + 1, len(data) - 1)):
+            if component[U(other)] != component[U(place)]:
+                bounds[U(component[U(place)])] = min(bounds[U(component[U(place)])], square(data, place, other))
+
+
+@kernel
+def _find_owners(nodes: np.ndarray, component: np.ndarray, owners: np.ndarray) -> None:
     for node in range(len(nodes) - 1, -1, -1):
-        if nodes[node, RIGHT]:
-            owners[node] = owners[node + 1] if owners[node + 1] == owners[nodes[node, RIGHT]] else MIXED
+        start, stop, right = U(nodes[node, START]), U(nodes[node, STOP]), U(nodes[node, RIGHT])
+        if right:
+            owners[node] = owners[node + 1] if owners[node + 1] == owners[right] else MIXED
             continue
-        owners[node] = component[tags[nodes[node, START]] & PLACE]
-        for at in range(nodes[node, START] + 1, nodes[node, STOP]):
-            if component[tags[at] & PLACE] != owners[node]:
-                owners[node] = MIXED
-                break
+        unlike = 0
+        for at in range(start, stop):
+            unlike |= component[at] ^ component[start]
+        owners[node] = MIXED if unlike else component[start]
 
 
 @kernel
 def _query(
-    tree: KdTree,
-    tags: np.ndarray,
-    owners: np.ndarray,
-    tiles: np.ndarray,
+    targets: Targets,
+    data: np.ndarray,
     queries: np.ndarray,
     bounds: np.ndarray,
     rules: Rules,
@@ -97,42 +124,85 @@ def _query(
     start: int,
     stop: int,
 ) -> int:
-    """Answer a range of the queries, a packet at a time; return the number of leaves scanned."""
-    width, scanned = len(packet.squares), 0
+    """Answer a range of the queries, a packet at a time; return the number of leaves scanned.
+
+    Without bounds it tries keys that hold the place, then keys that hold the whole tag, and stays with what works.
+    """
+    width, scanned, places = found.places.shape[1], 0, targets.places
+    mask = 0 if len(bounds) else places
     while start < stop:
-        count = 1
-        while count < WIDTH and start + count < stop and queries[start + count] - queries[start] < SPAN:
-            count += 1
+        count, end = _board(queries, bounds, rules, packet.names[2], found, start, stop)
+        if not count:
+            break
         for lane in range(WIDTH):
-            place = queries[start + min(lane, count - 1)]
+            place = U(queries[U(packet.names[2, min(lane, count - 1)])])
             packet.names[0, lane], packet.names[1, lane] = place, rules.component[place]
-            packet.squares[0, lane] = bounds[start + lane] if lane < count else -1.0  # a spare lane wants nothing
-            for axis in range(tiles.shape[1]):
-                packet.coordinates[axis, lane] = tiles[place // WIDTH, axis, place % WIDTH]
-        for slot in range(width):
+            bound = bounds[U(rules.component[place])] if len(bounds) else np.inf
+            packet.squares[0, lane] = bound if lane < count else -1.0  # a spare lane wants nothing
+            for axis in range(data.shape[1]):
+                packet.coordinates[axis, lane] = data[place, axis]
+        last = width if mask else width - 1  # keys take one more slot, which becomes the floor
+        for slot in range(last + 1):
             store(packet.squares, slot * WIDTH, load(packet.squares, 0))
             store(packet.tags, slot * WIDTH, EMPTY)
-        scanned += _walk(tree, tags, owners, rules, packet)
+        leaves, overwritten = _walk(targets, rules, packet, last * WIDTH, mask)
+        scanned += leaves
+        if mask and not _unpack_keys(packet, mask, count) and (overwritten or mask == places):
+            mask = (places + 1) ** 2 - 1 if mask == places and places < 2**24 else 0
+            continue
         for lane in range(count):
+            query = U(packet.names[2, lane])
             for slot in range(width):
                 tag = packet.tags[slot, lane]
-                found.places[start + lane, slot] = NONE if tag == EMPTY else tag & PLACE
-                found.squares[start + lane, slot] = packet.squares[slot, lane]
+                found.places[query, slot] = packet.names[0, lane] if tag == EMPTY else tag & places
             # A list that didn't fill may be clear far beyond its bound, which spares the query in later rounds.
-            found.floors[start + lane] = max(packet.squares[width - 1, lane], packet.clear[lane])
-        start += count
+            found.floors[query] = max(packet.squares[last, lane], packet.clear[lane])
+            if len(bounds) and packet.squares[last, lane] < bounds[U(packet.names[1, lane])]:
+                bounds[U(packet.names[1, lane])] = packet.squares[last, lane]  # if threads race, either bound is true
+        start = end
     return scanned
 
 
 @inlined
-def _walk(tree: KdTree, tags: np.ndarray, owners: np.ndarray, rules: Rules, packet: Packet) -> int:
-    nodes, boxes, stack = tree.nodes, tree.boxes, packet.stack
-    last = (len(packet.squares) - 1) * WIDTH
+def _board(
+    queries: np.ndarray, bounds: np.ndarray, rules: Rules, seats: np.ndarray, found: Lists, start: int, stop: int
+) -> tuple[int, int]:
+    """Seat the next queries whose floors are within their bounds; return how many, and where to go on from."""
+    count, first = 0, 0
+    while count < WIDTH and start < stop:
+        place = queries[U(start)]
+        first = first if count else place
+        if place - first >= SPAN:
+            break
+        seats[U(count)], found.places[U(start), 0], found.floors[U(start)] = start, place, 0.0
+        count += not len(rules.floors) or rules.floors[U(place)] <= bounds[U(rules.component[U(place)])]
+        start += 1
+    return count, start
+
+
+@inlined
+def _unpack_keys(packet: Packet, mask: int, count: int) -> bool:
+    """Split each key into its tag and a floor under its distance; return whether the floors in each lane differ."""
+    before, tied = spread(-1.0), 0
+    for slot in range(0, packet.squares.size, WIDTH):
+        keys = load(packet.squares, slot)
+        floors = words(words(keys) & ~mask)
+        store(packet.squares, slot, floors)
+        store(packet.tags, slot, where(keys < np.inf, words(keys) & mask, spread(EMPTY)))
+        tied |= bits((floors == before) & (keys < np.inf))
+        before = floors
+    return not tied & ((1 << count) - 1)
+
+
+@inlined
+def _walk(targets: Targets, rules: Rules, packet: Packet, last: int, mask: int) -> tuple[int, int]:
+    """Returns the number of leaves scanned, and whether a key overwrote more than zeros."""
+    nodes, boxes, stack = targets.tree.nodes, targets.tree.boxes, packet.stack
     components = load(packet.names, WIDTH)
-    stack[0], top, scanned, clear = 0, 1, 0, spread(np.inf)
+    stack[0], top, scanned, overwritten, clear = 0, 1, 0, 0, spread(np.inf)
     while top:
         top -= 1
-        node = np.uint32(stack[top])
+        node = U(stack[U(top)])
         # Rounding is monotone and the sum runs as in `points.square`, so no point in a box is nearer than the box.
         total = spread(0.0)
         for axis in range(boxes.shape[2]):
@@ -143,62 +213,77 @@ def _walk(tree: KdTree, tags: np.ndarray, owners: np.ndarray, rules: Rules, pack
             total = total + gap * gap
         # A query skips a box beyond its last slot (an equal distance may still win the tie), and a node that lies
         # wholly in its own component.
-        foreign, right = components != owners[node], nodes[node, RIGHT]
+        foreign, right = components != targets.owners[node], U(nodes[node, RIGHT])
         wanted = bits((total <= load(packet.squares, last)) & foreign)
         if not wanted or not right:
             clear = where(foreign & (total < clear), total, clear)
         if not wanted:
             continue
         if right:
-            axis = nodes[node, AXIS]
-            value = packet.coordinates[axis, lowest_bit(wanted)]
-            left_first = value - boxes[node + 1, 1, axis] < boxes[right, 0, axis] - value
-            stack[top] = right if left_first else node + 1
-            stack[top + 1] = node + 1 if left_first else right
+            axis = U(nodes[node, AXIS])
+            value = packet.coordinates[axis, U(lowest_bit(wanted))]
+            left_first = value - boxes[node + U(1), 1, axis] < boxes[right, 0, axis] - value
+            stack[U(top)] = pick(left_first, right, node + U(1))
+            stack[U(top + 1)] = pick(left_first, node + U(1), right)
             top += 2
         else:
             scanned += 1
-            _scan(tree.tiles, tags, nodes[node, START], nodes[node, STOP], wanted, rules, packet)
+            start, size = nodes[node, START], nodes[node, STOP] - nodes[node, START]
+            near = _sift(targets.tree.columns, start, size, wanted, packet, last)
+            overwritten |= _admit(targets, start, size, near, rules, packet, last, mask)
     store(packet.clear, 0, clear)
-    return scanned
+    return scanned, overwritten
 
 
 @inlined
-def _scan(
-    tiles: np.ndarray, tags: np.ndarray, start: int, stop: int, wanted: int, rules: Rules, packet: Packet
-) -> None:
-    """Offer a leaf's points to the queries that want it."""
-    dimension, last = tiles.shape[1], (len(packet.squares) - 1) * WIDTH
-    near = 0
-    while wanted:  # few queries want any one leaf, so here the lanes hold the leaf's points
-        lane = lowest_bit(wanted)
+def _sift(columns: np.ndarray, start: int, size: int, wanted: int, packet: Packet, last: int) -> int:
+    """The points of a leaf that some query could use, as bits. Few queries want any one leaf, so lanes hold points."""
+    dimension, near = len(packet.coordinates), 0
+    while wanted:
+        lane = U(lowest_bit(wanted))
         wanted &= wanted - 1
         front = back = spread(0.0)
         for axis in range(dimension):
-            value, at = spread(packet.coordinates[axis, np.uint32(lane)]), start * dimension + axis * WIDTH
-            gap, other = value - load(tiles, at), value - load(tiles, at + dimension * WIDTH)
+            value, at = spread(packet.coordinates[axis, lane]), start * dimension + axis * size
+            gap, other = value - load(columns, at), value - load(columns, at + WIDTH)
             front, back = front + gap * gap, back + other * other
-        worst = packet.squares[np.uint32(last // WIDTH), np.uint32(lane)]
+        worst = packet.squares[U(last // WIDTH), lane]
         near |= bits(front <= worst) | bits(back <= worst) << WIDTH
-    near &= (1 << (stop - start)) - 1
+    return near & ((1 << size) - 1)
+
+
+@inlined
+def _admit(targets: Targets, start: int, size: int, near: int, rules: Rules, packet: Packet, last: int, mask: int) -> int:
+    """Offer those points to every query; return whether a key overwrote more than zeros."""
+    dimension, overwritten = len(packet.coordinates), spread(0)
     while near:
         offset = lowest_bit(near)
         near &= near - 1
-        tag, at_tile = tags[np.uint32(start + offset)], np.uint32((start + offset) // WIDTH)
-        place = np.uint32(tag & PLACE)
+        tag = targets.tags[U(start + offset)]
+        place = U(tag & targets.places)
         eligible = load(packet.names, WIDTH) != rules.component[place]
         if len(rules.starts):
             for at in range(rules.starts[place], rules.starts[place + 1]):
                 eligible = eligible & (load(packet.names, 0) != rules.barred[at])
         total = spread(0.0)
         for axis in range(dimension):
-            gap = load(packet.coordinates, axis * WIDTH) - tiles[at_tile, axis, np.uint32(offset % WIDTH)]
+            value = targets.tree.columns[np.uint64(start * dimension + axis * size + offset)]
+            gap = load(packet.coordinates, axis * WIDTH) - value
             total = total + gap * gap
+        if mask:
+            overwritten = overwritten | words(total)
+            key = words(where(eligible, words(words(total) & ~mask | tag & mask), spread(np.inf)))
+            for slot in range(0, last + 1, WIDTH):
+                held = words(load(packet.squares, slot))
+                store(packet.squares, slot, words(where(key < held, key, held)))
+                key = where(key < held, held, key)
+            continue
         # In each lane, a slot that the newcomer beats takes the slot before it, or the newcomer if that one stands.
         before, before_tag, displaced = spread(0.0), spread(tag), total < 0.0
         for slot in range(0, last + 1, WIDTH):
-            held, held_tag = load(packet.squares, slot), load(packet.tags, slot)
-            wins = eligible & ((total < held) | ((total == held) & (spread(tag) < held_tag)))
-            store(packet.squares, slot, where(wins, where(displaced, before, total), held))
+            kept, held_tag = load(packet.squares, slot), load(packet.tags, slot)
+            wins = eligible & ((total < kept) | ((total == kept) & (spread(tag) < held_tag)))
+            store(packet.squares, slot, where(wins, where(displaced, before, total), kept))
             store(packet.tags, slot, where(wins, where(displaced, before_tag, spread(tag)), held_tag))
-            before, before_tag, displaced = held, held_tag, wins
+            before, before_tag, displaced = kept, held_tag, wins
+    return bits(overwritten & mask != 0)

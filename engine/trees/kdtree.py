@@ -1,15 +1,18 @@
-"""Building a balanced k-d tree whose leaves are full."""
+"""Building a k-d tree. Nodes are halved at a whole number of leaves, unless that would part many equal values."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
 
 from crossedge.runtime import in_chunks, parallel, thread_count
 from crossedge.trees.compiled import inlined, kernel
-from crossedge.trees.lanes import WIDTH, aligned
-from crossedge.trees.points import Points, frozen, partition, pivot_of
+from crossedge.trees.lanes import WIDTH, aligned, bit_count, bits, load, pick
+from crossedge.trees.points import Points, frozen, partition
 
 LEAF = 2 * WIDTH
+LEAST = 8  # points on the smaller side of a cut between values, which also holds at least 1/32 of its node
+DEEPEST = 768  # more levels than such cuts can make of 2³¹ points
 SAMPLE = 32  # points looked at to choose a node's axis
 CACHED = 2**17  # a subtree of this many coordinates fits the processor's cache, and is one task
 
@@ -17,50 +20,61 @@ CACHED = 2**17  # a subtree of this many coordinates fits the processor's cache,
 class KdTree(NamedTuple):
     """Nodes are numbered in preorder, so a node's left child is the next node."""
 
-    tiles: np.ndarray  # place p is at [p // WIDTH, :, p % WIDTH]; copies of the last point fill the last leaf
-    nodes: np.ndarray  # per node: first point, end, right child (0 in a leaf), axis
+    columns: np.ndarray  # flat: from its first place × the dimension, a leaf's coordinates, axis after axis
+    nodes: np.ndarray  # per node: first place, end, right child (0 in a leaf), axis
     boxes: np.ndarray  # per node: the least coordinates, then the greatest
 
 
 START, STOP, RIGHT, AXIS = range(4)
 
 
-def build(points: Points) -> tuple[KdTree, np.ndarray]:
-    """Return the tree, and the point at each of its places."""
+def build(points: Points) -> tuple[KdTree, np.ndarray, Points]:
+    """Return the tree, the point at each of its places, and a copy of the points in that order."""
     count, dimension = len(points.rows), points.data.shape[1]
-    nodes = np.empty((2 * -(-count // LEAF) - 1, 4), np.int32)
-    nodes[0, :2] = 0, count
-    boxes = np.empty((len(nodes), 2, dimension))
-    order = np.arange(count, dtype=np.int32)
-    tiles = aligned((len(nodes) + 1) // 2 * LEAF * dimension, points.data.dtype).reshape(-1, dimension, WIDTH)
-    tree = KdTree(tiles, nodes, boxes)
     values = np.empty(count)
-    ordered = np.empty((count, dimension), points.data.dtype)
-    in_chunks(lambda start, stop: _gather(points.data, points.rows, ordered, start, stop), count, CACHED)
-    source = frozen(ordered)
+    flat = [aligned(count * dimension + LEAF, points.data.dtype) for _ in range(2)]
+    first, second = (one[:-LEAF].reshape(count, dimension) for one in flat)
+    order, local = (np.arange(count, dtype=np.int32) for _ in range(2))
+    # Sizes aren't known beforehand, so each subtree first has room for the most nodes that it could need.
+    room = np.zeros((2 * (count // LEAST + 1), 4), np.int32)
+    room[0, STOP] = count
+    large, level, upper, tasks = max(8192, min(CACHED // 4 // dimension, count // thread_count() + LEAF)), [0], [], []
+    if count > large:
+        in_chunks(lambda start, stop: _gather(points.data, points.rows, first, start, stop), count, CACHED)
+    while level:
+        tasks += [node for node in level if room[node, STOP] - room[node, START] <= large]
+        level = [node for node in level if room[node, STOP] - room[node, START] > large]
+        parallel(lambda node: _split(frozen(first), order, values, np.empty(WIDTH), room, node, False), level)
+        upper += level
+        level = [child for node in level for child in (node + 1, int(room[node, RIGHT]))]
+    source = Points(frozen(first), order) if upper else points
+    in_chunks(lambda start, stop: _gather(*source, second, start, stop), count, CACHED)
 
     def finish(node: int) -> None:
-        start, stop = nodes[node, :2]
-        end = node + 2 * -(-(stop - start) // LEAF) - 1
-        _split(source, order, values, nodes, node, end)
-        _enclose(source, order, tree, node, end)
+        """A task's points now lie together, and stay in the cache while it splits them."""
+        start, stop = room[node, :2].tolist()
+        _split(frozen(second), local, values, np.empty(WIDTH), room, node, True)
+        _gather(frozen(second), local, first, start, stop)
+        order[start:stop] = order.take(local[start:stop])
 
-    level, upper = [0], []
-    while count // len(level) > max(2048, min(CACHED // dimension, count // thread_count())):
-        parallel(lambda node: _split(source, order, values, nodes, node, node + 1), level)
-        upper += level
-        level = [child for node in level for child in (node + 1, int(nodes[node, RIGHT]))]
-    parallel(finish, level)
-    for node in reversed(upper):
-        _enclose(source, order, tree, node, node + 1)
-    return tree, order
+    parallel(finish, tasks)
+    number = np.empty(len(room), np.int32)
+    nodes = room[: _close_up(room, number)].copy()
+    flat[1][-LEAF:] = 0  # a scan reads a whole leaf's worth
+    tree, laid_out = KdTree(flat[1], nodes, np.empty((len(nodes), 2, dimension))), frozen(first)
+    each = functools.partial(_enclose, laid_out, tree, True)
+    parallel(each, number[tasks]) if count * dimension > CACHED else [each(node) for node in number[tasks]]
+    for node in number[upper[::-1]]:
+        _enclose(laid_out, tree, False, node)
+    return tree, order, Points(laid_out, np.arange(count, dtype=np.int32))
 
 
 @kernel
 def _gather(data: np.ndarray, rows: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
-    for at in range(start, stop):
+    for at in range(np.uint32(start), np.uint32(stop)):
+        row = np.uint32(rows[at])
         for axis in range(data.shape[1]):
-            out[at, axis] = data[rows[at], axis]
+            out[at, axis] = data[row, axis]
 
 
 @inlined
@@ -79,49 +93,92 @@ def _widest_axis(data: np.ndarray, order: np.ndarray, start: int, stop: int) -> 
     return widest
 
 
+@inlined
+def _pivot(values: np.ndarray, sample: np.ndarray, low: int, middle: int, high: int) -> float:
+    """Of WIDTH values from all over a range, the one whose rank should leave `middle` just inside the smaller part."""
+    size = high - low
+    for at in range(WIDTH):
+        sample[at] = values[np.uint32(low + at * size // WIDTH)]
+    rank = (middle - low) * WIDTH // size
+    rank += (size > 4 * WIDTH) * ((rank < 5) - (rank > 10))
+    pivot, lanes = -np.inf, load(sample, 0)
+    for at in range(WIDTH):
+        pivot = max(pivot, pick(bit_count(bits(lanes < sample[at])) <= rank, sample[at], -np.inf))
+    return pivot
+
+
+@inlined
+def _select(values: np.ndarray, order: np.ndarray, sample: np.ndarray, start: int, middle: int, stop: int) -> int:
+    """Quickselect. Returns where to cut: at `middle`, or at the nearer end of a long run of equal values there.
+
+    Boxes that share a value can't be told apart by it, and in a column of few values that would end all pruning.
+    """
+    low, high, least = start, stop, max(LEAST, (stop - start) // 32)
+    while low < middle < high:
+        pivot = _pivot(values, sample, low, middle, high)
+        cut = partition(values, order, low, high, pivot)
+        if cut == low:  # the pivot is the least value: set its copies apart
+            cut = partition(values, order, low, high, np.nextafter(pivot, np.inf))
+            if cut > middle:
+                end = low if low - start > stop - cut else cut
+                return end if 8 * (cut - low) > stop - start and min(end - start, stop - end) >= least else middle
+        if cut <= middle:
+            low = cut
+        else:
+            high = cut
+    return middle
+
+
 @kernel
-def _split(data: np.ndarray, order: np.ndarray, values: np.ndarray, nodes: np.ndarray, first: int, end: int) -> None:
-    """Halve each node of a range, by quickselect, at a whole number of leaves."""
-    for node in range(first, end):
-        start, stop = np.int64(nodes[node, START]), np.int64(nodes[node, STOP])
-        nodes[node, RIGHT] = 0
+def _split(data: np.ndarray, order: np.ndarray, values: np.ndarray, sample: np.ndarray, room: np.ndarray, root: int, whole: bool) -> None:
+    """Cut a node in two, and with `whole` all that is below it. A subtree of m points has 2⌊m/LEAST⌋ − 1 rows."""
+    end = root + max(1, 2 * ((room[root, STOP] - room[root, START]) // LEAST) - 1) if whole else root + 1
+    for node in range(root, end):
+        start, stop = np.int64(room[node, START]), np.int64(room[node, STOP])
         if stop - start <= LEAF:
             continue
         axis = _widest_axis(data, order, start, stop)
         for at in range(start, stop):
             values[np.uint32(at)] = data[np.uint32(order[np.uint32(at)]), np.uint32(axis)]
-        leaves = (stop - start + LEAF - 1) // LEAF // 2
-        middle = start + leaves * LEAF
-        low, high = start, stop
-        while low < middle < high:
-            pivot = pivot_of(values, low, high)
-            cut = partition(values, order, low, high, pivot)
-            if cut == low:  # the pivot is the least value: set its copies apart
-                cut = min(middle, partition(values, order, low, high, np.nextafter(pivot, np.inf)))
-            if cut <= middle:
-                low = cut
-            else:
-                high = cut
-        right = node + 2 * leaves
-        nodes[node, RIGHT], nodes[node, AXIS] = right, axis
-        nodes[node + 1, START], nodes[node + 1, STOP] = start, middle
-        nodes[right, START], nodes[right, STOP] = middle, stop
+        middle = start + (stop - start + LEAF - 1) // LEAF // 2 * LEAF
+        middle = _select(values, order, sample, start, min(middle, stop - LEAST), stop)
+        right = node + 2 * ((middle - start) // LEAST)
+        room[node, RIGHT], room[node, AXIS] = right, axis
+        room[node + 1, START], room[node + 1, STOP] = start, middle
+        room[right, START], room[right, STOP] = middle, stop
 
 
 @kernel
-def _enclose(data: np.ndarray, order: np.ndarray, tree: KdTree, first: int, end: int) -> None:
-    """Fill the leaves of a range of nodes and fit their boxes, children before parents."""
-    tiles, nodes, boxes = tree
-    for node in range(end - 1, first - 1, -1):
-        start, right = np.int64(nodes[node, START]), nodes[node, RIGHT]
-        for axis in range(data.shape[1]):
+def _close_up(room: np.ndarray, number: np.ndarray) -> int:
+    """Move the nodes to the front and note each one's new number; return their count."""
+    count = 0
+    for node in range(len(room)):
+        number[node] = count
+        for field in range(4):
+            room[count, field] = room[node, field]
+        count += room[node, STOP] > 0
+    for node in range(count):
+        room[node, RIGHT] = number[room[node, RIGHT]]
+    return count
+
+
+@kernel
+def _enclose(data: np.ndarray, tree: KdTree, whole: bool, root: int) -> None:
+    """Fit a node's box. With `whole`, first fill the leaves below it and fit their boxes, children before parents."""
+    columns, nodes, boxes = tree
+    dimension, last = data.shape[1], root
+    while whole and nodes[last, RIGHT]:
+        last = nodes[last, RIGHT]
+    for node in range(last, root - 1, -1):
+        start, stop, right = np.uint64(nodes[node, START]), np.uint64(nodes[node, STOP]), nodes[node, RIGHT]
+        for axis in range(dimension):
             if right:
                 low = min(boxes[node + 1, 0, axis], boxes[right, 0, axis])
                 high = max(boxes[node + 1, 1, axis], boxes[right, 1, axis])
             else:
                 low, high = np.inf, -np.inf
-                for at in range(start, start + LEAF):
-                    value = data[np.uint32(order[min(at, len(order) - 1)]), axis]
-                    tiles[at // WIDTH, axis, at % WIDTH] = value
+                offset = start * np.uint64(dimension - 1) + np.uint64(axis) * (stop - start)
+                for at in range(start, stop):
+                    value = columns[offset + at] = data[at, axis]
                     low, high = min(low, value), max(high, value)
             boxes[node, 0, axis], boxes[node, 1, axis] = low, high

@@ -109,9 +109,35 @@ def summed(_: Any, values: Any) -> Any:
 
 
 @intrinsic
+def words(_: Any, values: Any) -> Any:
+    """The bits of float64 lanes as integers, or the reverse. Non-negative numbers keep their order."""
+    other = Lanes(types.int64 if values.scalar == types.float64 else types.float64)
+    return other(values), lambda context, builder, _, args: builder.bitcast(args[0], context.get_value_type(other))
+
+
+@intrinsic
 def lowest_bit(_: Any, value: Any) -> Any:
     """The position of the lowest set bit of a non-zero integer."""
     return types.int64(types.int64), lambda context, builder, _, args: builder.cttz(args[0], ir.IntType(1)(1))
+
+
+@intrinsic
+def bit_count(_: Any, value: Any) -> Any:
+    """The number of set bits of an integer."""
+    return types.int64(types.int64), lambda context, builder, _, args: builder.ctpop(args[0])
+
+
+@intrinsic
+def pick(_: Any, condition: Any, yes: Any, no: Any) -> Any:
+    """`yes if condition else no` for scalars, in the type of `yes`, and never by a branch."""
+    kind = types.unliteral(yes)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        chosen = builder.select(args[0], args[1], context.cast(builder, args[2], no, kind))
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    return kind(types.boolean, kind, no), emit
 
 
 def _define(function: Callable[..., Any], instruction: str) -> None:

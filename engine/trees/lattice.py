@@ -1,24 +1,29 @@
 """A head start for points that crowd an integer lattice, where ties would defeat the pruning of a search.
 
-No two such points are nearer than 1, so Kruskal's algorithm takes the pairs at distance 1 first. With the points in
-lexicographic order, those pairs can be walked in the order of edges, with no search.
+Kruskal's algorithm takes the pairs at squared distance 1 first, then 2, then 3. Those are steps of ±1 along one, two
+or three axes, and with the points in lexicographic order they can be tried in the order of edges, with no search.
 """
 
+import functools
+import itertools
 import math
 
 import numpy as np
 
 from crossedge.trees.boruvka import Edges
 from crossedge.trees.compiled import kernel
+from crossedge.trees.lanes import lowest_bit, pick
 from crossedge.trees.pieces import join
 from crossedge.trees.points import Points
 
-SPARSEST = 500  # lattice sites for each point, beyond which few are adjacent
-ENOUGH = 0.84  # the share of the tree that unit edges must supply; the rest is searched for without lists
+SPARSEST = 64  # lattice sites for each point, beyond which few are adjacent
+MOST_STEPS = 400  # of one length; trying more costs as much as a search
+PLENTY = 0.97  # with this share of the tree, longer steps aren't tried
+ENOUGH = 0.84  # the share of the tree that steps must supply; the rest is searched for without lists
 
 
-def unit_edges(points: Points) -> Edges | None:
-    """The tree's edges of length 1, if the points are integers and those edges are most of the tree."""
+def short_edges(points: Points) -> tuple[Edges, float] | None:
+    """The tree's shortest edges and a floor under the others, if the points are integers and those are most of it."""
     count, dimension = len(points.rows), points.data.shape[1]
     some = points.data[points.rows[:: count // 64 + 1]]
     if dimension > 30 or (some != some.round()).any():
@@ -26,13 +31,26 @@ def unit_edges(points: Points) -> Edges | None:
     ends = np.empty((2, dimension))
     if not _integer_ends(points.data, ends) or math.prod((ends[1] - ends[0] + 1).tolist()) > SPARSEST * count:
         return None
-    spans = (ends[1] - ends[0]).astype(np.int64) + 2  # one spare site, so that no step wraps into the next row
-    if math.prod(spans.tolist()) >= 2**62:
-        return None
-    strides, edges = np.append(np.cumprod(spans[:0:-1])[::-1], 1), Edges.blank(count)
-    scratch = np.empty(count + 1, np.int64), np.zeros(dimension, np.int64), np.arange(count, dtype=np.int32)
-    taken = _walk(points, ends[0], strides, *scratch, edges)
-    return edges.subset(slice(taken)) if taken >= ENOUGH * count else None
+    spans = (ends[1] - ends[0]).astype(np.int64) + 1
+    strides, holders = np.append(np.cumprod(spans[:0:-1])[::-1], 1), np.zeros(spans.prod(), np.int32)
+    sites = np.empty((count, 2), np.int64)
+    _settle(points, ends, strides, sites, holders)
+    edges, parent, taken, square = Edges.blank(count), np.arange(count, dtype=np.int32), 0, 1
+    while square <= min(3, dimension) and taken < PLENTY * count:
+        if math.comb(dimension, square) << (square - 1) > MOST_STEPS:
+            break
+        steps, needs = _steps(dimension, square)
+        taken = _walk(sites, holders, steps @ strides, needs, parent, edges, taken, square)
+        square += 1
+    return (edges.subset(slice(taken)), float(square)) if taken >= ENOUGH * count else None
+
+
+@functools.cache
+def _steps(dimension: int, square: int) -> tuple[np.ndarray, np.ndarray]:
+    """The steps of one length that lead to a later site, in order, and the room that each needs, as in `_settle`."""
+    moves = itertools.product(itertools.combinations(range(dimension), square), *[(-1, 1)] * (square - 1))
+    steps = np.unique([np.bincount(axes, [1, *signs], dimension) for axes, *signs in moves], axis=0).astype(np.int64)
+    return steps, np.hstack([steps > 0, steps < 0]) @ (1 << np.arange(2 * dimension))
 
 
 @kernel
@@ -50,30 +68,42 @@ def _integer_ends(data: np.ndarray, ends: np.ndarray) -> bool:
 
 
 @kernel
+def _settle(points: Points, ends: np.ndarray, strides: np.ndarray, sites: np.ndarray, holders: np.ndarray) -> None:
+    """Note each point's site, and as bits the axes on which it has room to go up, then down; and each site's point.
+
+    Point 0 is no step's goal, so it can stand for an empty site.
+    """
+    for point in range(len(sites)):
+        site, room, row = 0, 0, np.uint32(points.rows[point])
+        for axis in range(len(strides)):
+            value = points.data[row, axis]
+            site += int(value - ends[0, axis]) * strides[axis]
+            room |= (value < ends[1, axis]) << axis | (value > ends[0, axis]) << (len(strides) + axis)
+        sites[point, 0], sites[point, 1], holders[site] = site, room, point
+
+
+@kernel
 def _walk(
-    points: Points,
-    origin: np.ndarray,
-    strides: np.ndarray,
     sites: np.ndarray,
-    cursors: np.ndarray,
+    holders: np.ndarray,
+    steps: np.ndarray,
+    needs: np.ndarray,
     parent: np.ndarray,
     edges: Edges,
+    taken: int,
+    square: int,
 ) -> int:
-    """Number the sites in lexicographic order; a cursor for each axis then follows the site one step along it."""
-    count, taken = len(points.rows), 0
-    for point in range(count):
-        site, row = 0, np.uint32(points.rows[point])
-        for axis in range(len(strides)):
-            site += int(points.data[row, axis] - origin[axis]) * strides[axis]
-        sites[point] = site
-    sites[count] = 2**63 - 1
-    for point in range(count):
-        for axis in range(len(strides) - 1, -1, -1):
-            other, wanted = cursors[axis], sites[point] + strides[axis]
-            while sites[other] < wanted:
-                other += 1
-            cursors[axis] = other
-            if sites[other] == wanted and join(parent, point, other):
-                edges.first[taken], edges.second[taken], edges.squares[taken] = point, other, 1.0
-                taken += 1
+    """Try every step from every point, and take those that close no cycle; return the new number of edges."""
+    for point in range(len(sites)):
+        site, room = sites[point, 0], sites[point, 1]
+        for first in range(0, len(steps), 63):
+            held = 0
+            for at in range(np.uint32(first), np.uint32(min(first + 63, len(steps)))):
+                goal = pick(needs[at] & ~room == 0, site + steps[at], sites[0, 0])
+                held |= (holders[np.uint64(goal)] != 0) << (np.int64(at) - first)
+            while held:
+                other = holders[np.uint64(site + steps[np.uint32(first + lowest_bit(held))])]
+                held &= held - 1
+                edges.first[taken], edges.second[taken], edges.squares[taken] = point, other, square
+                taken += join(parent, point, other)
     return taken

@@ -39,7 +39,7 @@ def build_in_groups(points: Points, executor: Executor) -> Edges:
         intercepts = [x if slope == q else (y - slope * x) % q for slope in range(first, min(first + slopes, q + 1))]
         groups = [np.flatnonzero(line == at).astype(np.int32) for line in intercepts for at in range(q)]
         trees = executor.map(_tree_of, [points.data[points.rows[group]] for group in groups], "Building groups' trees")
-        known = spanning(count, Edges.joined(known, *map(Edges.renumbered, trees, groups)))
+        known = spanning(points, Edges.joined(known, *map(Edges.renumbered, trees, groups)))
     return known
 
 
@@ -47,8 +47,7 @@ def _tree_of(ordered: np.ndarray) -> Edges:
     return build(Points(frozen(ordered), np.arange(len(ordered), dtype=np.int32)))[0][0]
 
 
-def spanning(count: int, candidates: Edges) -> Edges:
+def spanning(points: Points, candidates: Edges) -> Edges:
     """The minimum spanning forest of a sparse set of edges, with ties broken as everywhere else."""
-    rules = Rules.others(count)
-    nothing = Lists.blank(count, 0)._replace(floors=np.full(count, np.inf))
-    return boruvka(rules.component, nothing, rules, lambda queries, *_: Lists.blank(len(queries), 1), candidates)
+    rules, nothing = Rules.others(len(points.rows)), Lists.none(np.full(len(points.rows), np.inf))
+    return boruvka(points, rules.component, nothing, rules, lambda *_: nothing, candidates)

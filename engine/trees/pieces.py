@@ -16,8 +16,8 @@ def pieces_of(edges: Edges, present: np.ndarray) -> np.ndarray:
 
 def connect(search: Search, pieces: np.ndarray, floors: np.ndarray, known: Edges | None = None) -> Edges:
     """The edges that join the pieces, given that any edge shorter than a floor of one of its ends is `known`."""
-    nothing = Lists.blank(len(pieces), 0)._replace(floors=floors)
-    return boruvka(search.order, nothing, Rules.others(0)._replace(component=pieces), search.query, known)
+    rules = Rules.others(0)._replace(component=pieces)
+    return boruvka(search.laid_out, search.order, Lists.none(floors), rules, search.query, known)
 
 
 @inlined

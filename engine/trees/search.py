@@ -8,19 +8,25 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from crossedge.trees.points import Points
+
 NONE = -1
 
 
 class Lists(NamedTuple):
     """For each query, its nearest eligible points, nearest first, with no nearer one left out."""
 
-    places: np.ndarray  # queries × width, NONE in an unused slot
-    squares: np.ndarray  # their squared distances
+    places: np.ndarray  # queries × width; an unused slot holds the query's own place
     floors: np.ndarray  # no eligible point outside the list has a smaller squared distance
 
     @classmethod
     def blank(cls, queries: int, width: int) -> "Lists":
-        return cls(np.empty((queries, width), np.int32), np.empty((queries, width)), np.empty(queries))
+        return cls(np.empty((queries, width), np.int32), np.empty(queries))
+
+    @classmethod
+    def none(cls, floors: np.ndarray) -> "Lists":
+        """Floors alone."""
+        return cls(np.empty((0, 1), np.int32), floors)
 
 
 class Rules(NamedTuple):
@@ -29,22 +35,27 @@ class Rules(NamedTuple):
     component: np.ndarray
     starts: np.ndarray  # the places barred to p are barred[starts[p]:starts[p + 1]]; both are empty if none is
     barred: np.ndarray
+    floors: np.ndarray  # unless empty: a search may pass over a query whose floor is above its bound
 
     @classmethod
     def others(cls, count: int) -> "Rules":
         """Every point but the query itself is eligible."""
-        return cls(np.arange(count, dtype=np.int32), np.empty(0, np.int64), np.empty(0, np.int32))
+        return cls(np.arange(count, dtype=np.int32), np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0))
 
 
 class Search(Protocol):
     order: np.ndarray
+    laid_out: Points  # by place
     width: int  # the length of list that suits this search
 
     def neighbours(self, width: int) -> Lists:
         """Lists for every point. One may come back short, with a floor to match."""
 
     def query(self, queries: np.ndarray, bounds: np.ndarray, width: int, rules: Rules) -> Lists:
-        """For ascending places, the `width` nearest eligible points whose squared distance is within the bound."""
+        """For ascending places, the `width` nearest eligible points whose squared distance is within a bound.
+
+        `bounds` has one for each component. A list that fills lowers it to that list's floor, for later queries.
+        """
 
     def among(self, places: np.ndarray) -> "Search":
         """A search for the same queries that finds only these places."""
