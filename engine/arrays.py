@@ -14,13 +14,12 @@ from crossedge import analyses, results
 from crossedge.analyses.rowtree import RowTree
 from crossedge.analyses.table import MemoryTable
 from crossedge.errors import find_name, require, require_whole
-from crossedge.runtime import running
+from crossedge.runtime import running, split_options
 from crossedge.storage import frames
 
 
 def _run(analysis: str, table: MemoryTable, /, **given: Any) -> Any:
-    given = {name: value for name, value in given.items() if value is not None}
-    how = {name: given.pop(name) for name in ("threads", "scheduler", "force") if name in given}
+    given, how = split_options(given)
     require("where" not in given, "`where` is SQL, for stored datasets; index the array or frame instead.")
     if fitted := given.get("representation"):
         require(

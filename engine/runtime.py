@@ -62,6 +62,12 @@ def running(
     )
 
 
+def split_options(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Of the options that were given a value, those of the question, and those for `running`."""
+    asked = {name: value for name, value in given.items() if value is not None}
+    return asked, {name: asked.pop(name) for name in ("threads", "scheduler", "force") if name in asked}
+
+
 @contextlib.contextmanager
 def _running(threads: int | None, scheduler: str | None, force: bool) -> Iterator[None]:
     with contextlib.ExitStack() as stack:

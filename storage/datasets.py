@@ -7,9 +7,10 @@ import re
 from collections.abc import Collection
 from typing import Any
 
+import duckdb
 import sqlalchemy as sa
 
-from crossedge.errors import find_name, listed, require
+from crossedge.errors import InputError, find_name, listed, require
 from crossedge.storage import guard, schema, trees
 from crossedge.storage.names import MOST_COLUMNS, ROW_ID, column_names, is_counter, quoted, unused
 from crossedge.storage.session import Session, as_json
@@ -30,9 +31,7 @@ def now() -> datetime.datetime:
 
 
 def catalogue(session: Session) -> dict[str, Any]:
-    return {
-        dataset.name: dataset for dataset in session.rows(schema.datasets.select().order_by(schema.datasets.c.name))
-    }
+    return {one.name: one for one in sorted(session.find(schema.datasets), key=lambda one: one.name)}
 
 
 def named(session: Session, name: str) -> Any:
@@ -42,12 +41,12 @@ def named(session: Session, name: str) -> Any:
 
 def columns(session: Session, dataset: Any) -> dict[str, str]:
     """The dataset's own columns and their SQL types, as its table has them now."""
-    present = dataset.table_name.casefold() in session.table_names()
-    require(
-        present,
-        f"The table of dataset {dataset.name!r} was dropped from outside; `drop` the dataset and import it again.",
-    )
-    return {name: kind for name, kind in session.types(quoted(dataset.table_name)).items() if name != ROW_ID}
+    try:
+        return {name: kind for name, kind in session.types(quoted(dataset.table_name)).items() if name != ROW_ID}
+    except duckdb.CatalogException:
+        raise InputError(
+            f"The table of dataset {dataset.name!r} was dropped from outside; `drop` the dataset and import it again."
+        ) from None
 
 
 def checksum(session: Session, relation: str, types: dict[str, str]) -> int:
@@ -61,17 +60,25 @@ def checksum(session: Session, relation: str, types: dict[str, str]) -> int:
     )
 
 
-def is_current(session: Session, dataset: Any, types: dict[str, str]) -> bool:
+def is_current(session: Session, dataset: Any) -> bool:
     """Whether the table is as crossedge left it."""
-    table = quoted(dataset.table_name)
+    if dataset.seal == session.seal:
+        return True
+    table, types = quoted(dataset.table_name), columns(session, dataset)
     return ROW_ID in session.types(table) and str(checksum(session, table, types)) == dataset.fingerprint
 
 
-def _changed(session: Session, dataset: Any, fingerprint: int | None = None, **values: Any) -> Any:
-    """Record a new version of the dataset, and return it."""
+def _changed(session: Session, dataset: Any, fingerprint: int | None = None, only: str = "", **values: Any) -> Any:
+    """Record a new version of the dataset, and return it.
+
+    Give the `fingerprint` if rows have only come or gone, and name a column as `only` if no other has changed.
+    """
     table = quoted(dataset.table_name)
     rows, last = session.run(f"SELECT count(*), coalesce(max({ROW_ID}), -1) FROM {table}").fetchone()
-    fingerprint = checksum(session, table, columns(session, dataset)) if fingerprint is None else fingerprint
+    if fingerprint is None:
+        fingerprint, values["seal"] = checksum(session, table, columns(session, dataset)), session.seal
+        session.memory.pop("rows", None)
+    values["marks"] = as_json((json.loads(dataset.marks) if only else {}) | {only: str(fingerprint)})
     standing = {
         "version": dataset.version + 1,
         "rows": rows,
@@ -87,7 +94,9 @@ def _changed(session: Session, dataset: Any, fingerprint: int | None = None, **v
 def adopt_edits(session: Session, name: str) -> Any:
     """Take edits made by another client as a new version, giving an id to each row that has none of its own."""
     dataset = named(session, name)
-    if is_current(session, dataset, columns(session, dataset)):
+    if is_current(session, dataset):
+        if dataset.seal != session.seal:
+            session.update(schema.datasets, dataset.dataset_id, seal=session.seal)
         return dataset
     table = quoted(dataset.table_name)
     session.run(f"ALTER TABLE {table} ADD COLUMN IF NOT EXISTS {ROW_ID} BIGINT")
@@ -281,7 +290,7 @@ def _set_column(session: Session, dataset: Any, column: str, value: str, relatio
         f"CREATE OR REPLACE TABLE {table} AS SELECT {selection} FROM {relation} ORDER BY {table}.{ROW_ID}"
     )
     require(rows == dataset.rows, "The expression must give one value for each row; correct it.")
-    return _changed(session, dataset, aside=as_json(aside))
+    return _changed(session, dataset, only=old or column, aside=as_json(aside))
 
 
 def drop(session: Session, name: str) -> Any:
@@ -298,6 +307,7 @@ def drop(session: Session, name: str) -> Any:
     for table in schema.steps, schema.spaces, schema.datasets:
         session.delete(table, dataset_id=number)
     session.drop(dataset.table_name)
+    session.memory.clear()
     return dataset
 
 

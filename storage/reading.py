@@ -57,7 +57,7 @@ def load(
     kinds = {next((kind for kind in (PARQUET, JSON, (".npy",)) if _ending(path) in kind), None) for path in paths}
     require(len(kinds) == 1, "The files are of different formats; import one kind, and `append` the others.")
     name, kind = listed([str(path) for path in paths]).replace("'", ""), kinds.pop()
-    with _explained(name), contextlib.closing(duckdb.connect(config=settings(True))) as scratch:
+    with _explained(name), contextlib.closing(duckdb.connect(config=settings())) as scratch:
         scratch.execute("SET enable_progress_bar = false")
         if kind is None:
             return _from_text(store, scratch, paths, options, texts, use)

@@ -26,6 +26,8 @@ datasets = _table(
     rows=BigInteger,
     next_row=BigInteger,
     fingerprint=Text,  # of the table's content when crossedge last saw it
+    marks=Text,  # JSON: that fingerprint as of each column's last relabelling, and under "" of any other change
+    seal=BigInteger,  # while the file's time stamp equals this, no other client has written since it was checked
     aside=Text,  # JSON: numeric columns that are no features by default, with the reason
     source=Text,  # the file that it was imported from
     source_state=Text,  # JSON: that file's digest, its time stamps, and the options that it was read with
@@ -49,15 +51,16 @@ trees = _table(
     points=BigInteger,
     layers=Integer,
     total_length=Double,
+    algorithm=Text,  # the search for its updates, if it has surroundings
     updated=DateTime,
 )
 # Layer 0 holds the edges from a point's first row to its copies.
 edges = _table("edges", tree_id=Integer, source=BigInteger, target=BigInteger, layer=SmallInteger, square=Double)
-members = _table("members", tree_id=Integer, row_id=BigInteger, digest=BigInteger, partner_offset=BigInteger)
-# An unused slot holds the row's own id.
-surroundings = _table(
-    "surroundings", tree_id=Integer, row_id=BigInteger, floor=Double, **dict.fromkeys(NEIGHBOURS, BigInteger)
+members = _table(
+    "members", tree_id=Integer, row_id=BigInteger, digest=BigInteger, slot=Integer, partner_offset=BigInteger
 )
+# The slots of each point's nearest points. Its own fills any gap.
+surroundings = _table("surroundings", tree_id=Integer, slot=Integer, floor=Double, **dict.fromkeys(NEIGHBOURS, Integer))
 jobs = _table(
     "jobs",
     "job_id",

@@ -6,7 +6,9 @@ from typing import Any
 
 from crossedge.storage import datasets, guard
 from crossedge.storage.names import ROW_ID, SIDE, one_sided, quoted
-from crossedge.storage.session import Session, as_json
+from crossedge.storage.session import Session, as_json, digest
+
+MOST_REMEMBERED = 2**30  # bytes of the last columns read, which spare the next question reading them again
 
 
 class Selection:
@@ -17,7 +19,7 @@ class Selection:
     ) -> None:
         self.session = session
         self.datasets = [datasets.named(session, name) for name in names]
-        layouts = self._layouts = [datasets.columns(session, dataset) for dataset in self.datasets]
+        layouts = [datasets.columns(session, dataset) for dataset in self.datasets]
         self.aside: dict[str, str] = json.loads(self.datasets[-1].aside) | json.loads(self.datasets[0].aside)
         self.types, self.relation = layouts[0], quoted(self.datasets[0].table_name)
         self.filters = {"where": where, "sample": [sample, seed] if sample else None}
@@ -64,13 +66,15 @@ class Selection:
 
     def edited(self) -> list[str]:
         """The datasets that another client has changed since crossedge last looked."""
-        pairs = zip(self.datasets, self._layouts, strict=True)
-        return [one.name for one, types in pairs if not datasets.is_current(self.session, one, types)]
+        return [one.name for one in self.datasets if not datasets.is_current(self.session, one)]
 
     def fingerprint(self, names: Sequence[str] | None = None) -> str:
         """Changes whenever the selected rows do, in the named columns or in any."""
         if names is None and not self.filtered:
             return " ".join(dataset.fingerprint for dataset in self.datasets)
+        if names is not None and not self.filtered:
+            marks = [{name.casefold(): mark for name, mark in json.loads(one.marks).items()} for one in self.datasets]
+            return digest([[name, *(own.get(name.casefold(), own[""]) for own in marks)] for name in names])
         return str(
             datasets.checksum(self.session, self.relation, self.types if names is None else dict.fromkeys(names, ""))
         )
@@ -89,8 +93,32 @@ class Selection:
     def read(self, names: Sequence[str]) -> Any:
         """An Arrow table of the ids and the named columns, in the order of the tables' rows."""
         values = "".join(f", {self._value(name)} AS {quoted(name)}" for name in names)
-        order = f"ORDER BY {ROW_ID} < 0, abs({ROW_ID})" * self.filtered  # a join in a filter may shuffle the rows
-        return self.session.run(f"SELECT {ROW_ID}{values} FROM {self.relation} {order}").to_arrow_table()
+        query, dataset, memory = f"SELECT {ROW_ID}{values} FROM {self.relation}", self.datasets[0], self.session.memory
+        if self.filtered or self.datasets[1:]:
+            order = f"ORDER BY {ROW_ID} < 0, abs({ROW_ID})" * self.filtered  # a join in a filter may shuffle the rows
+            return self.session.run(f"{query} {order}").to_arrow_table()
+        owner, held = memory.get("rows", (None, None))
+        own = owner and owner.dataset_id == dataset.dataset_id
+        if own and set(names) <= set(held.column_names):
+            table = held.select([ROW_ID, *names])
+            if owner.version != dataset.version:
+                table = self._caught_up(table, f"{query} WHERE {ROW_ID} >= {owner.next_row}")
+        else:
+            table = self.session.run(query).to_arrow_table()
+        if table.nbytes <= MOST_REMEMBERED and (not own or table.num_columns >= held.num_columns):
+            memory["rows"] = dataset, table
+        return table
+
+    def _caught_up(self, earlier: Any, newer: str) -> Any:
+        """Rows that were read before, less those deleted since, and with those that the query finds appended."""
+        import numpy as np
+        import pyarrow as pa
+
+        table = pa.concat_tables([earlier, self.session.run(newer).to_arrow_table()])
+        if len(table) != self.datasets[0].rows:
+            present = self.session.run(f"SELECT {ROW_ID} FROM {self.relation}").to_arrow_table()[ROW_ID]
+            table = table.filter(np.isin(table[ROW_ID].to_numpy(), present.to_numpy()))
+        return table.combine_chunks()
 
     def peek(self, names: Sequence[str]) -> dict[str, list[str]]:
         """Up to a thousand values of each column, from all over the table."""

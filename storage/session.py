@@ -1,6 +1,7 @@
 """One transaction on the database."""
 
 import contextlib
+import hashlib
 import json
 from collections.abc import Iterator
 from types import SimpleNamespace
@@ -8,7 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from crossedge.storage.names import quoted
+from crossedge.storage.names import literal, quoted
 
 
 def as_json(value: Any) -> str:
@@ -16,10 +17,16 @@ def as_json(value: Any) -> str:
     return json.dumps(value, sort_keys=True, default=lambda one: one.tolist() if hasattr(one, "tolist") else str(one))
 
 
+def digest(*parts: Any) -> str:
+    return hashlib.sha256(as_json(parts).encode()).hexdigest()[:32]
+
+
 class Session:
     def __init__(self, connection: sa.Connection) -> None:
         self.connection = connection
         self.driver: Any = connection.connection.driver_connection
+        self.seal = 0  # the file's time stamp when it was opened; see `store`
+        self.memory: dict[str, Any] = {}  # what earlier sessions left, if no other client has written since
 
     def run(self, statement: Any) -> Any:
         """Run SQL text or a SQLAlchemy statement.
@@ -37,7 +44,12 @@ class Session:
         return [SimpleNamespace(**dict(zip(names, row, strict=True))) for row in cursor.fetchall()]
 
     def find(self, table: sa.Table, **equal: Any) -> list[Any]:
-        return self.rows(table.select().filter_by(**equal))
+        """A table's rows with these values."""
+        tests = (
+            f"{quoted(name)} IS NOT DISTINCT FROM {'NULL' if one is None else literal(one)}"
+            for name, one in equal.items()
+        )
+        return self.rows(f"FROM {table.name} WHERE {' AND '.join(tests) or 'true'}")
 
     def value(self, statement: Any) -> Any:
         row = self.run(statement).fetchone()

@@ -1,6 +1,9 @@
 """Opening the file: waiting for its lock, checking its format, and turning failures into plain errors.
 
 DuckDB allows one writer or many readers, so the file is open only for the length of a transaction.
+
+After a commit the file's time stamp is set back a little, to a value that the datasets known to be unedited hold as
+their seal. Any later write moves the time stamp forward, so a seal that still matches spares a table its checksum.
 """
 
 import contextlib
@@ -17,8 +20,8 @@ import sqlalchemy as sa
 
 from crossedge.errors import InputError, LimitError, StorageError
 from crossedge.runtime import log, thread_count
-from crossedge.storage.names import literal, quoted
-from crossedge.storage.schema import REVISION, VERSION_TABLE
+from crossedge.storage.names import literal
+from crossedge.storage.schema import REVISION, VERSION_TABLE, datasets
 from crossedge.storage.session import Session
 
 _BUSY = (
@@ -27,6 +30,8 @@ _BUSY = (
     "being used by another process",
     "Unique file handle conflict",
 )
+_NAME = "_ce_file"
+_TICK = 20_000  # microseconds: more than a file system's clock lags
 _turns: dict[Path, threading.RLock] = {}  # within a process DuckDB shares one open file, so threads take turns
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_turns.clear)
@@ -36,16 +41,15 @@ def first_line(error: BaseException) -> str:
     return str(error).split("\n")[0].split("Error: ", 1)[-1].rstrip(".!")
 
 
-def settings(files: bool) -> dict[str, Any]:
+def settings() -> dict[str, Any]:
     return {
         "storage_compatibility_version": "v1.0.0",
         "autoinstall_known_extensions": False,
         "autoload_known_extensions": False,
         "python_enable_replacements": False,
-        "enable_external_access": files,
         "threads": thread_count(),
         # On measurements and lengths these take most of a write's time, and save little.
-        "disabled_compression_methods": "alp,alprd",
+        "disabled_compression_methods": "alp,alprd,rle",
     }
 
 
@@ -53,6 +57,13 @@ class Store:
     def __init__(self, path: str | os.PathLike[str], timeout: float = 60) -> None:
         self.path, self.timeout = Path(path).expanduser().resolve(), timeout
         self.engine = sa.create_engine("duckdb://", creator=lambda: self._opened, poolclass=sa.NullPool)
+        self.forget()
+
+    def forget(self) -> None:
+        """Free what is kept between sessions."""
+        self._idle: dict[tuple[Path, bool], duckdb.DuckDBPyConnection] = {}  # starting DuckDB takes longer than a query
+        self._memory: dict[str, Any] = {}
+        self._seal = 0  # the file's, when it was last closed
 
     def read(self) -> contextlib.AbstractContextManager[Session]:
         return self._session(write=False, files=False)
@@ -75,15 +86,33 @@ class Store:
                 self._create()
             with self._transaction(self.path, write, files) as session:
                 if self._revision(session) == REVISION:
-                    yield session
+                    with self._sealing(session, write):
+                        yield session
                     return
             with self._transaction(self.path, True, False) as session:
                 from crossedge import migrations
 
                 self._revision(session)
                 migrations.upgrade(session.connection)
-            with self._transaction(self.path, write, files) as session:
+            with self._session(write, files) as session:
                 yield session
+
+    @contextlib.contextmanager
+    def _sealing(self, session: Session, write: bool) -> Iterator[None]:
+        session.seal = 0 if _log_of(self.path).exists() else self.path.stat().st_mtime_ns
+        if not session.seal or session.seal != self._seal:
+            self._memory = {}
+        session.memory, self._seal = self._memory, session.seal
+        yield
+        if write:
+            self._seal, seal = 0, (time.time_ns() // 1000 - _TICK) * 1000
+            session.run(datasets.update().where(datasets.c.seal == session.seal).values(seal=seal))
+            session.connection.commit()
+            # The change is safe in the log by now. If the rest fails, the file merely stays unsealed.
+            with contextlib.suppress(duckdb.Error, OSError):
+                session.run(f"CHECKPOINT {_NAME}")
+                os.utime(self.path, ns=(seal, seal))
+                self._seal = seal
 
     def _revision(self, session: Session) -> str | None:
         """The file's format, if this version can use it."""
@@ -128,21 +157,45 @@ class Store:
     def _transaction(self, path: Path, write: bool, files: bool) -> Iterator[Session]:
         from duckdb_sqlalchemy import ConnectionWrapper
 
-        with contextlib.closing(self._connect(path, write, files)) as raw:
+        with self._attached(path, write, files) as instance:
+            raw = instance.cursor()
+            raw.execute(f"USE {_NAME}; SET enable_progress_bar = false")
             self._opened = ConnectionWrapper(raw)
-            with self.engine.connect() as connection, connection.begin():
+            with self.engine.connect() as connection:
+                connection.begin()
                 yield Session(connection)
+                connection.commit()
 
-    def _connect(self, path: Path, write: bool, files: bool) -> duckdb.DuckDBPyConnection:
+    @contextlib.contextmanager
+    def _attached(self, path: Path, write: bool, files: bool) -> Iterator[duckdb.DuckDBPyConnection]:
+        """A DuckDB instance that holds the file. After any failure it is closed, and not used again."""
+        idle = self._idle.pop((path, files), None)
+        instance = idle or duckdb.connect(config=settings() | {"temp_directory": f"{path}.tmp"})
+        try:
+            self._attach(instance, path, write)
+            # This leaves the attached file accessible, and no other.
+            instance.execute(
+                f"SET threads = {thread_count()};" + "SET enable_external_access = false" * (not files and not idle)
+            )
+            yield instance
+        except BaseException:
+            instance.close()
+            raise
+        try:
+            instance.execute(f"DETACH {_NAME}; SET threads = 1")  # with no thread left, a fork is safe
+            self._idle[path, files] = instance
+        except duckdb.Error:  # what was committed is in the log
+            instance.close()
+
+    def _attach(self, instance: duckdb.DuckDBPyConnection, path: Path, write: bool) -> None:
         start, said = time.monotonic(), False
         while True:
             before = path.exists() and path.stat().st_ino
             try:
-                raw = duckdb.connect(path, read_only=not write, config=settings(files))
+                instance.execute(f"ATTACH {literal(path)} AS {_NAME} (TYPE duckdb, READ_ONLY {not write})")
                 if before in (False, path.stat().st_ino):
-                    raw.execute("SET enable_progress_bar = false")
-                    return raw
-                raw.close()  # `compact` replaced the file meanwhile
+                    return
+                instance.execute(f"DETACH {_NAME}")  # `compact` replaced the file meanwhile
             except duckdb.Error as error:
                 if not any(sign in str(error) for sign in _BUSY):
                     raise
@@ -209,21 +262,24 @@ class Store:
         with (
             _turns.setdefault(self.path, threading.RLock()),
             self._explained(),
-            contextlib.closing(self._connect(self.path, True, True)) as raw,
+            self._attached(self.path, True, True) as instance,
         ):
             _remove(aside)
             try:
-                ((name,),) = raw.execute("SELECT current_database()").fetchall()
-                raw.execute(f"CHECKPOINT; ATTACH {literal(aside)} AS _ce_copy (TYPE duckdb)")
-                raw.execute(f"COPY FROM DATABASE {quoted(name)} TO _ce_copy; CHECKPOINT _ce_copy; DETACH _ce_copy")
+                instance.execute(f"CHECKPOINT {_NAME}; ATTACH {literal(aside)} AS _ce_copy (TYPE duckdb)")
+                instance.execute(f"COPY FROM DATABASE {_NAME} TO _ce_copy; CHECKPOINT _ce_copy; DETACH _ce_copy")
                 # Both files stay locked until the old one is closed, since closing it removes the log of that name.
-                with contextlib.closing(self._connect(aside, False, False)):
+                with self._attached(aside, False, False):
                     aside.replace(self.path)
-                    raw.close()
+                    instance.close()
             finally:
                 _remove(aside)
 
 
+def _log_of(path: Path) -> Path:
+    return path.with_name(f"{path.name}.wal")
+
+
 def _remove(path: Path) -> None:
-    for part in (path, path.with_name(f"{path.name}.wal")):
+    for part in (path, _log_of(path)):
         part.unlink(missing_ok=True)

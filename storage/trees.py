@@ -13,7 +13,7 @@ Columns = dict[str, Any]
 
 def keys(table: sa.Table) -> list[str]:
     """The columns that tell one tree's rows of a table apart."""
-    return ["source", "target"] if table is schema.edges else ["row_id"]
+    return ["source", "target"] if table is schema.edges else [table.c[1].name]
 
 
 def read(session: Session, table: sa.Table, tree_id: int) -> Columns:

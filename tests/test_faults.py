@@ -162,7 +162,7 @@ def test_other_files_are_refused_and_left_alone(run, db, tmp_path):
         client.execute("UPDATE _ce_version SET version_num = '9999'")
     for name, cause in (
         ("notes.txt", "not a whole DuckDB"),
-        ("table.csv", "another program"),
+        ("table.csv", "not a whole DuckDB"),
         ("theirs.duckdb", "another program"),
         ("test.duckdb", "newer"),
     ):

@@ -1,10 +1,14 @@
 import datetime
 import json
+import shutil
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
 import duckdb
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -13,6 +17,7 @@ from oracle import awkward, kruskal, pairs
 
 import crossedge
 from crossedge.jobs import stored
+from crossedge.storage import datasets
 
 
 def labelled(points, labels):
@@ -45,6 +50,12 @@ class Histories(RuleBasedStateMachine):
         self.data.delete(f"row_id % {modulus} = {rest}")
         self.ids = self.ids[self.ids % modulus != rest]
 
+    @rule()
+    def reopen(self):
+        """So that trees and rows come from the file, and not from memory."""
+        self.db = crossedge.open(Path(self.folder.name) / "h.duckdb")
+        self.data = self.db["d"]
+
     @rule(period=st.integers(1, 5))
     def relabel(self, period):
         self.data.relabel("y", f"row_id // {period} % 2")
@@ -72,7 +83,7 @@ class Histories(RuleBasedStateMachine):
 
 
 TestHistories = Histories.TestCase
-TestHistories.settings = settings(max_examples=8, stateful_step_count=10)
+TestHistories.settings = settings(max_examples=10, stateful_step_count=14)
 
 
 @pytest.fixture
@@ -167,6 +178,52 @@ def test_outside_edits_are_seen(db, data, edit, tmp_path):
     found = data.compare(by="y", scale="none")
     assert found.statistic == crossedge.compare(frame, by="y", scale="none").statistic and db.check()["ok"]
     assert found != before
+
+
+def test_a_seal_spares_the_checksum_until_another_client_writes(db, data, tmp_path, monkeypatch):
+    path, sums, checksum = tmp_path / "test.duckdb", [], datasets.checksum
+    monkeypatch.setattr(datasets, "checksum", lambda *given: sums.append(given) or checksum(*given))
+    before = data.compare(by="y")
+    assert crossedge.open(path)["d"].compare(by="y").work == "reused" and not sums
+    # This client dies with its change still in the log, and the file itself untouched.
+    code = "import duckdb, os, sys; c = duckdb.connect(sys.argv[1]); c.execute('UPDATE d SET x0 = row_id'); os._exit(0)"
+    stamp = path.stat().st_mtime_ns
+    subprocess.run([sys.executable, "-c", code, path], check=True)
+    assert path.stat().st_mtime_ns == stamp and data.compare(by="y").cross_edges < before.cross_edges / 2
+    sums.clear()
+    assert data.compare(by="y", k=2).k == 2 and not sums
+
+
+def test_a_file_swapped_for_a_diverged_copy_is_read_afresh(db, data, tmp_path, rng):
+    data.tree(scale="none")
+    shutil.copy2(tmp_path / "test.duckdb", tmp_path / "copy.duckdb")
+    other = crossedge.open(tmp_path / "copy.duckdb")["d"]
+    for one in data, other:
+        one.append(labelled(rng.normal(size=(9, 5)), ["a"] * 9))
+    data.tree(scale="none")
+    shutil.copy2(tmp_path / "copy.duckdb", tmp_path / "test.duckdb")
+    assert np.array_equal(data.tree(scale="none").lengths, other.tree(scale="none").lengths)
+
+
+@pytest.mark.parametrize("analysis", ["represent", "shift"])
+def test_folds_and_columns_resume(db, data, analysis, rng, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    target = db.add("e", labelled(rng.normal(size=(60, 5)), ["a", "b"] * 30))
+    other, options = (None, {"family": "subset"}) if analysis == "represent" else (target, {})
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(stored, "report", interrupt)
+        data.ask(analysis, other, label="y", threads=1, **options)
+    assert len(db.sql("FROM _ce_steps")) == 1 and len(db.sql("FROM trees")) == (analysis == "shift")
+    found, frames = (
+        data.ask(analysis, other, label="y", **options),
+        [pd.DataFrame(db.sql(f"FROM {one}")) for one in "de"],
+    )
+    if analysis == "shift":
+        assert found.columns == crossedge.shift(frames[0], "y", frames[1], "y").columns
+    else:
+        assert found.curve == crossedge.represent(frames[0], "y", **options).curve
 
 
 def test_a_changed_file_is_read_again_and_appended_rows_are_safe(run, tmp_path, wdbc):
@@ -275,8 +332,6 @@ def test_a_filter_sees_both_tables_own_ids(db, data):
 
 
 def test_codes_counters_and_dates_are_no_features(db, rng):
-    import pandas as pd
-
     frame = pd.DataFrame({"x": rng.normal(size=60), "id": np.arange(60.0), "zip": "01000", "day": "01.01.2020"})
     frame = frame.assign(
         kind=pd.Categorical([10, 20, 77] * 20), long=pd.array([None, *[10**17, 10**17 + 1] * 29, None], "Int64")

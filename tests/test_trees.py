@@ -16,6 +16,7 @@ from crossedge.trees.grow import grow
 from crossedge.trees.lattice import short_edges
 from crossedge.trees.merge import build_in_groups
 from crossedge.trees.points import distinct
+from crossedge.trees.prim import prim
 from crossedge.trees.tree import Tree, positions
 
 
@@ -69,13 +70,30 @@ def test_distinct_points_equal_numpys_across_chunks(rng):
 def test_updates_equal_fresh_builds(kind, columns, rng):
     pool = awkward(kind, 1500, columns, rng)
     held = rng.random(len(pool)) < 0.7
-    grown, works = grow(pool[held], None), set()
+    grown, works = grow(pool[held], None, layers=1 + (columns == 7)), set()
     for remove, add in (0.02, 0), (0, 0.1), (0.05, 0.1), (0.15, 0), (0, 0.01), (0.01, 0):
         held = np.where(held, rng.random(len(pool)) > remove, rng.random(len(pool)) < add)
         grown = grow(pool[held], grown)
         works.add(grown.work)
-        assert np.array_equal(RowTree(grown.tree).edges, crossedge.emst(pool[held]).edges)
+        assert np.array_equal(RowTree(grown.tree.layers(1)).edges, crossedge.emst(pool[held]).edges)
     assert "updated" in works
+
+
+def test_a_sliding_window_keeps_its_slots_few(rng):
+    pool, grown, works = rng.normal(size=(2000, 6)), None, []
+    for start in range(0, 1500, 50):
+        grown = grow(pool[start : start + 500], grown)
+        works.append(grown.work)
+        assert len(grown.around.lists.floors) <= 1000
+        assert np.array_equal(RowTree(grown.tree).edges, crossedge.emst(pool[start : start + 500]).edges)
+    assert works.count("built") == 3
+
+
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "equal"])
+def test_trees_of_many_blocks_equal_prims(kind, rng):
+    points, point = distinct(awkward(kind, 36_000, 3, rng))
+    expected = RowTree(Tree.of(point, [prim(points)])).edges
+    assert np.array_equal(crossedge.emst(points.data, algorithm="kd", threads=3).edges, expected)
 
 
 def test_sparse_ids_are_found():
@@ -122,7 +140,9 @@ def test_oversized_jobs_are_refused_with_an_estimate(monkeypatch, rng):
         limits.check_time(1e7, "A tree")
 
 
-@pytest.mark.parametrize(("side", "columns"), [(4000, 1), (60, 2), (14, 3), (4, 6), (2, 12), (130, 2), (33, 3), (3, 11), (2, 17)])
+@pytest.mark.parametrize(
+    ("side", "columns"), [(4000, 1), (60, 2), (14, 3), (4, 6), (2, 12), (130, 2), (33, 3), (3, 11), (2, 17)]
+)
 def test_crowded_lattices_equal_the_general_search(side, columns, rng):
     points = rng.integers(-3, side - 3, (9000, columns)).astype(float)
     points[:40] += rng.integers(2, size=(40, columns)) * (columns < 6) * 5

@@ -82,7 +82,6 @@ def _measure(tree: Tree, labels: np.ndarray, test: str, permutations: int | None
 
 def _pairs(sample: Sample, groups: Levels, test: str, permutations: int | None) -> Records:
     """Each pair of groups on the tree of its own rows."""
-    from crossedge.trees.digests import row_digests, salted
     from crossedge.trees.grow import tree_of
 
     pairs = list(itertools.combinations(range(len(groups.names)), 2))
@@ -104,7 +103,7 @@ def _pairs(sample: Sample, groups: Levels, test: str, permutations: int | None) 
         fields = _measure(tree, labels, test, count if permutations is None else permutations, seed)
         return [fields[name] for name in names]
 
-    key = ["pairs", int(salted(row_digests(points), codes).sum()), test, layers, permutations, seed]
+    key = ["pairs", sample.digest(codes), test, layers, permutations, seed]
     values = sample.table.steps(key, len(pairs), step, "Comparing pairs")
     return [
         {"a": groups.names[a], "b": groups.names[b], **dict(zip(names, row, strict=True)), "adjusted_pvalue": adjusted}

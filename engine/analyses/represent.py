@@ -1,13 +1,14 @@
 """Which few dimensions should be kept?"""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from crossedge.analyses.columns import MISSING
 from crossedge.analyses.sample import Sample
-from crossedge.analyses.table import MemoryTable, Table
+from crossedge.analyses.table import MemoryTable, Table, Values
 from crossedge.errors import find_name, require, require_whole
 from crossedge.results import Representation
 from crossedge.storage.names import SIDE
@@ -57,8 +58,13 @@ def represent(
         inside, domain = inside & ~abroad, points[abroad][shuffled(points[abroad], seed)]
     order = np.flatnonzero(inside)[shuffled(points[inside], seed, classes.codes[inside])]
     problem = Problem(points[order], classes.codes[order], len(classes.names), max_dimension, domain)
-    member, point, curve = select(family, problem, penalty, dimension, seed)
-    table.did("built" if family in ("subset", "all") else "reused")
+    rows = sample.digest(classes.codes, *([abroad] if transfers else []))
+
+    def steps(key: list[Any], count: int, fold: Callable[[int], Values]) -> np.ndarray:
+        return table.steps(["folds", rows, seed, *key], count, fold, "Cross-validating")
+
+    member, point, curve = select(family, problem, penalty, dimension, seed, steps)
+    table.work = "built" if family in ("subset", "all") else "reused"  # the other families use no tree
     if dimension and member.cost != dimension:
         sample.notes.append(f"The family has no member of dimension {dimension} here, so this is the nearest below it.")
     owners = sample.space.owners()

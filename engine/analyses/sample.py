@@ -223,11 +223,11 @@ class Sample:
             "notes": self.notes,
         }
 
-    def digest(self) -> str:
-        """Identifies the points, whatever their order."""
-        from crossedge.trees.digests import row_digests
+    def digest(self, *labels: np.ndarray) -> str:
+        """Identifies the points, each with its labels, whatever their order."""
+        from crossedge.trees.digests import column_digests, row_digests
 
-        return f"{self.points.shape}{row_digests(self.points).sum()}"
+        return f"{self.points.shape}{column_digests([row_digests(self.points), *labels]).sum()}"
 
 
 def _check_spellings(name: str, levels: Levels) -> None:

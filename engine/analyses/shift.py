@@ -56,15 +56,18 @@ def shift(table: Table, *, label: str, source_error: float | None = None, **opti
         sample.space.owners() if not sample.space.map else [f"z{at}" for at in range(rows.scaled.shape[1])]
     )
     names = list(dict.fromkeys(owners.tolist()))
-    alone = [edge_test(tree_of(rows.scaled[:, owners == name]), rows.labels) for name in names]
-    adjusted = false_discovery(np.array([outcome.pvalue for outcome in alone])).tolist()
+
+    def alone(number: int) -> list[float]:
+        outcome = edge_test(tree_of(rows.scaled[:, owners == names[number]]), rows.labels)
+        return [divergence.clip(divergence.estimate(outcome.cross_edges, outcome.expected)), outcome.pvalue]
+
+    key = ["shift", sample.digest(side), owners.tolist(), sample.space.scale, sample.options.seed]
+    values = table.steps(key, len(names), alone, "Columns alone")
     columns = [
-        {
-            "column": name,
-            "divergence": divergence.clip(divergence.estimate(outcome.cross_edges, outcome.expected)),
-            "adjusted_pvalue": pvalue,
-        }
-        for name, outcome, pvalue in zip(names, alone, adjusted, strict=True)
+        {"column": name, "divergence": value, "adjusted_pvalue": pvalue}
+        for name, value, pvalue in zip(
+            names, values[:, 0].tolist(), false_discovery(values[:, 1]).tolist(), strict=True
+        )
     ]
     carriers = []
     if whole.pvalue <= 0.01 or held_out > 3 * balanced.variance**0.5 / balanced.expected:

@@ -32,7 +32,7 @@ class Database:
         return self
 
     def __exit__(self, *_: object) -> None:
-        """Nothing is open between calls."""
+        self._store.forget()
 
     def __repr__(self) -> str:
         return f"Database({str(self._store.path)!r})"

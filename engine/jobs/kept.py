@@ -1,7 +1,9 @@
 """Trees in the database: reading one back, and writing only what an update changed."""
 
 import functools
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,16 +17,37 @@ if TYPE_CHECKING:
     from crossedge.trees.grow import Grown
 
 Parts = dict[str, Columns]  # a tree's rows in each of `schema.TREE_PARTS`, by the table's name
+EDGES, MEMBERS, SURROUNDINGS = (table.name for table in schema.TREE_PARTS)
 
 
-class Base(NamedTuple):
-    """A stored tree as it was read."""
+@dataclass
+class Base:
+    """A stored tree."""
 
     record: Any
     parts: Parts
 
+    @functools.cached_property
+    def grown(self) -> "Grown":
+        from crossedge.trees.build import Surroundings
+        from crossedge.trees.grow import Grown
+        from crossedge.trees.search import Lists
+
+        members, stored, around = self.parts[MEMBERS], self.parts[SURROUNDINGS], None
+        tree = tree_over(self.record, self.parts[EDGES], members["row_id"])[0]
+        if self.record.algorithm:
+            count = int(stored["slot"].max()) + 1
+            lists = Lists(np.zeros((count, len(schema.NEIGHBOURS)), np.int32), np.zeros(count))
+            lists.places[stored["slot"]] = np.column_stack([stored[name] for name in schema.NEIGHBOURS])
+            lists.floors[stored["slot"]] = stored["floor"]
+            around = Surroundings(members["slot"].take(tree.leaders), lists, self.record.algorithm)
+        return Grown(tree, members["digest"].take(tree.leaders), around)
+
 
 def read(session: Session, record: Any) -> Base:
+    """The tree that this process wrote last is still in memory."""
+    if (held := session.memory.get("tree")) and held.record == record:
+        return held
     return Base(record, {table.name: trees.read(session, table, record.tree_id) for table in schema.TREE_PARTS})
 
 
@@ -46,95 +69,81 @@ def tree_over(record: Any, edges: Columns, ids: np.ndarray) -> tuple[Tree, np.nd
     return Tree.from_rows(record.rows, low, high, edges["square"], edges["layer"], record.layers), held
 
 
-def unpack(base: Base) -> "Grown":
-    from crossedge.trees.build import Surroundings
-    from crossedge.trees.grow import Grown
+class Change:
+    """A tree that is waiting to be written. Its differences from `base` are worked out before the lock is taken."""
 
-    edges, members, lists = (base.parts[table.name] for table in schema.TREE_PARTS)
-    ids = members["row_id"]
-    tree = tree_over(base.record, edges, ids)[0]
-    digests = np.empty(tree.points, np.int64)
-    digests[tree.point] = members["digest"]
-    around = None
-    if len(lists["row_id"]):
-        own = tree.point[positions(ids, lists["row_id"])]
-        around = Surroundings(np.full((tree.points, len(schema.NEIGHBOURS)), -1, np.int32), np.zeros(tree.points))
-        found = tree.point.take(positions(ids, np.stack([lists[name] for name in schema.NEIGHBOURS])))
-        found[found == own] = -1
-        around.neighbours[own], around.floors[own] = found.T, lists["floor"]
-    return Grown(tree, digests, around)
+    def __init__(self, grown: "Grown", ids: np.ndarray, partner: np.ndarray | None, base: Base | None) -> None:
+        tree, around = grown.tree, grown.around
+        low, high, squares = tree.row_edges()
+        edges = {"source": ids.take(low), "target": ids.take(high), "layer": tree.row_layers(), "square": squares}
+        members = {
+            "row_id": ids,
+            "digest": grown.digests.take(tree.point),
+            "slot": around.slots.take(tree.point) if around else np.zeros(len(ids), np.int32),
+            "partner_offset": np.zeros(len(ids), np.int64) if partner is None else ids[partner] - ids,
+        }
+        self.grown, self.parts = grown, {EDGES: edges, MEMBERS: members}
+        self.values = {
+            "rows": len(ids),
+            "points": tree.points,
+            "layers": len(tree.sizes),
+            "total_length": tree.total_length,
+            "algorithm": around and around.algorithm,
+        }
+        self.earlier, self.differences = base and base.record, self._differences(base) if base else {}
 
+    def _surroundings(self, slots: np.ndarray | None = None) -> Columns:
+        if not (around := self.grown.around):
+            return {}
+        slots = np.arange(len(around.lists.floors), dtype=np.int32) if slots is None else slots
+        places = [*np.ascontiguousarray(around.lists.places.take(slots, axis=0).T), *[slots] * len(schema.NEIGHBOURS)]
+        return {
+            "slot": slots,
+            "floor": around.lists.floors[slots],
+            **dict(zip(schema.NEIGHBOURS, places, strict=False)),
+        }
 
-def pack(grown: "Grown", ids: np.ndarray, partner: np.ndarray | None = None) -> Parts:
-    tree, around = grown.tree, grown.around
-    low, high, squares = tree.row_edges()
-    edges = {
-        "source": ids.take(low),
-        "target": ids.take(high),
-        "layer": tree.row_layers().astype(np.int16),
-        "square": squares,
-    }
-    offsets = np.zeros(len(ids), np.int64) if partner is None else ids[partner] - ids
-    members = {"row_id": ids, "digest": grown.digests.take(tree.point), "partner_offset": offsets}
-    lists: Columns = {name: np.empty(0, np.int64) for name in ["row_id", "floor", *schema.NEIGHBOURS]}
-    if around:
-        own = ids.take(tree.leaders)
-        slots = [np.where(slot < 0, own, own.take(slot)) for slot in np.ascontiguousarray(around.neighbours.T)]
-        lists = dict(zip(lists, [own, around.floors, *slots, *[own] * len(schema.NEIGHBOURS)], strict=False))
-    return dict(zip((table.name for table in schema.TREE_PARTS), (edges, members, lists), strict=True))
+    def _differences(self, base: Base) -> dict[str, tuple[Columns, Columns]]:
+        """For each part, the keys of the rows to remove, and the rows to add."""
+        from crossedge.trees.digests import column_digests, match
 
+        differences = {}
+        for table in schema.edges, schema.members:
+            old, new = base.parts[table.name], self.parts[table.name]
+            if table is schema.edges:
+                found = match(*(column_digests(one.values()) for one in (new, old)))
+            else:
+                found = positions(old["row_id"], new["row_id"])
+                found[np.logical_or.reduce([old[name].take(found) != new[name] for name in list(new)[1:]])] = -1
+            gone = np.ones(len(old[trees.keys(table)[0]]) + 1, bool)
+            gone[found] = False
+            removed, added = np.flatnonzero(gone[:-1]), np.flatnonzero(found < 0)
+            differences[table.name] = (
+                {key: old[key][removed] for key in trees.keys(table)},
+                {name: one[added] for name, one in new.items()},
+            )
+        slots = np.flatnonzero(self.grown.around.changed if self.grown.around else []).astype(np.int32)
+        return differences | {SURROUNDINGS: ({"slot": slots}, self._surroundings(slots))}
 
-def _digests(columns: Columns) -> np.ndarray:
-    from crossedge.trees.digests import salted
-
-    words = [column.view(np.int64) if column.dtype == np.float64 else column for column in columns.values()]
-    return functools.reduce(salted, words, np.zeros(len(words[0]), np.int64))
-
-
-class Change(NamedTuple):
-    """A tree that is waiting to be written."""
-
-    values: dict[str, Any]  # its row of the catalogue
-    parts: Parts
-    earlier: Any  # the record that `differences` start from, if any
-    differences: dict[
-        str, tuple[Columns, Columns]
-    ]  # for each part, the keys of the rows to remove, and the rows to add
-
-
-def change(values: dict[str, Any], parts: Parts, base: Base | None) -> Change:
-    """Work out the differences before the write lock is taken."""
-    from crossedge.trees.digests import match
-
-    differences = {}
-    for table in schema.TREE_PARTS if base else ():
-        old, new = base.parts[table.name], parts[table.name]  # type: ignore[union-attr]
-        found = match(_digests(new), _digests(old))
-        gone = np.ones(len(old[trees.keys(table)[0]]) + 1, bool)
-        gone[found] = False
-        removed, added = np.flatnonzero(gone[:-1]), np.flatnonzero(found < 0)
-        differences[table.name] = (
-            {key: old[key][removed] for key in trees.keys(table)},
-            {name: one[added] for name, one in new.items()},
-        )
-    return Change(values, parts, base and base.record, differences)
-
-
-def write(session: Session, waiting: Change, place: dict[str, Any]) -> int:
-    """Put a tree in its place, which is its dataset, space, scope and so on; return its id."""
-    record = next(iter(session.find(schema.trees, **place)), None)
-    if record:
-        tree_id = record.tree_id
-        session.update(schema.trees, tree_id, **waiting.values)
-    else:
-        tree_id = session.insert(schema.trees, **place, **waiting.values)
-    patch = record is not None and record == waiting.earlier  # unless another process has written it meanwhile
-    if record and not patch:
-        trees.clear(session, [tree_id])
-    for table in schema.TREE_PARTS:
-        doomed, added = waiting.differences[table.name] if patch else ({}, waiting.parts[table.name])
-        if any(map(len, doomed.values())):
-            trees.remove(session, table, tree_id, doomed)
-        if any(map(len, added.values())):
-            session.insert_many(table, added, tree_id=tree_id)
-    return int(tree_id)
+    def write(self, session: Session, place: dict[str, Any], **values: Any) -> int:
+        """Put the tree in its place, which is its dataset, space, scope and so on; return its id."""
+        record = next(iter(session.find(schema.trees, **place)), None)
+        patch = record is not None and record == self.earlier  # unless another process has written it meanwhile
+        values |= self.values
+        if record:
+            session.update(schema.trees, tree_id := record.tree_id, **values)
+        else:
+            tree_id = session.insert(schema.trees, **place, **values)
+        if record and not patch:
+            trees.clear(session, [tree_id])
+        whole = {} if patch else self.parts | {SURROUNDINGS: self._surroundings()}
+        for table in schema.TREE_PARTS:
+            doomed, added = self.differences[table.name] if patch else ({}, whole[table.name])
+            if any(map(len, doomed.values())):
+                trees.remove(session, table, tree_id, doomed)
+            if any(map(len, added.values())):
+                session.insert_many(table, added, tree_id=tree_id)
+        if not place["family"]:
+            held = session.memory["tree"] = Base(SimpleNamespace(tree_id=tree_id, **place, **values), self.parts)
+            held.grown = self.grown
+        return int(tree_id)

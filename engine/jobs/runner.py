@@ -4,7 +4,6 @@ This module and all that it imports must load quickly: it is the whole of a repe
 """
 
 import contextlib
-import hashlib
 import json
 import time
 from collections.abc import Sequence
@@ -12,20 +11,16 @@ from typing import TYPE_CHECKING, Any
 
 from crossedge import __version__, analyses, results
 from crossedge.errors import require_whole
-from crossedge.runtime import running
+from crossedge.runtime import running, split_options
 from crossedge.storage import datasets, records, schema
 from crossedge.storage.selection import Selection
-from crossedge.storage.session import as_json
+from crossedge.storage.session import as_json, digest
 from crossedge.storage.store import Store
 
 if TYPE_CHECKING:
     from crossedge.jobs.stored import StoredTable
 
 DEFAULTS = {"seed": 0, "metric": "euclidean", "test": "original", "quick": False}
-
-
-def digest(*parts: Any) -> str:
-    return hashlib.sha256(as_json(parts).encode()).hexdigest()[:32]
 
 
 class Job:
@@ -83,6 +78,9 @@ class Job:
                 for one in self.selection.datasets
             ):
                 return  # dropped meanwhile
+            for one in self.selection.datasets:
+                if one.seal != session.seal:
+                    datasets.adopt_edits(session, one.name)  # which seals it, so that later questions need no checksum
             table.flush(session)
             standing: dict[str, Any] = {
                 "status": "done" if result else "unfinished",
@@ -121,8 +119,7 @@ class Job:
 
 def run(store: Store, analysis: str, names: Sequence[str], given: dict[str, Any], whole: bool = False) -> Any:
     """Answer a question about one dataset or two. `whole` wants the parts of a result that aren't stored with it."""
-    given = {name: value for name, value in given.items() if value is not None}
-    how = {name: given.pop(name) for name in ("threads", "scheduler", "force") if name in given}
+    given, how = split_options(given)
     refit = given.pop("refit", False)
     if isinstance(fitted := given.get("representation"), results.Representation):
         given["representation"] = fitted.space
@@ -144,7 +141,12 @@ def run(store: Store, analysis: str, names: Sequence[str], given: dict[str, Any]
         from crossedge.jobs.stored import StoredTable
 
         table = StoredTable(job)
-        result = analyses.load(analysis)(table, **options, refit=refit)
+        try:
+            result = analyses.load(analysis)(table, **options, refit=refit)
+        except KeyboardInterrupt:
+            if table.waiting():
+                job.commit(table)
+            raise
         if not (stored and whole):
             job.commit(table, key, result)
         return result

@@ -11,12 +11,12 @@ from crossedge.analyses.columns import Column, from_arrow
 from crossedge.analyses.space import Request, Space
 from crossedge.analyses.table import Replicate, Table, Values
 from crossedge.jobs import kept
-from crossedge.jobs.runner import Job, digest
+from crossedge.jobs.runner import Job
 from crossedge.runtime import executor, progress, report, setting
 from crossedge.storage import datasets, records, schema, trees
 from crossedge.storage.names import ROW_ID
 from crossedge.storage.selection import Selection
-from crossedge.storage.session import Session
+from crossedge.storage.session import Session, digest
 from crossedge.trees.tree import Tree
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class StoredTable(Table):
         self._base: kept.Base | None = None
         self._grown: Grown | None = None
         self._states: dict[tuple[str, ...], str] = {}
-        self._trees: list[tuple[kept.Change, dict[str, Any]]] = []  # waiting to be written, each with its place
+        self._trees: list[tuple[kept.Change, dict[str, Any], str]] = []  # waiting, each with its place and state
         self._steps: list[tuple[str, int | None, dict[int, Values]]] = []
 
     def read(self, names: Sequence[str]) -> tuple[np.ndarray, dict[str, Column]]:
@@ -157,27 +157,21 @@ class StoredTable(Table):
         ids: np.ndarray,
         partner: np.ndarray | None = None,
     ) -> None:
-        tree = grown.tree
-        values = {
-            "state": state,
-            "data_version": self.dataset.version,
-            "rows": len(ids),
-            "points": tree.points,
-            "layers": len(tree.sizes),
-        }
-        values |= {"total_length": tree.total_length, "updated": datasets.now()}
         in_place = (
             base and grown.work != "built" and all(getattr(base.record, name) == value for name, value in place.items())
         )
-        self._trees.append((kept.change(values, kept.pack(grown, ids, partner), base if in_place else None), place))
+        self._trees.append((kept.Change(grown, ids, partner, base if in_place else None), place, state))
 
     def tree(self, sample: "Sample", layers: int) -> Tree:
         from crossedge.trees.grow import grow
 
-        self._grown = grown = grow(sample.points, self._base and kept.unpack(self._base), layers)
+        start = time.monotonic()
+        self._grown = grown = grow(sample.points, self._base.grown if self._base else None, layers)
         self.did(grown.work)
         if self.tree_id is None:  # not merely the recalled tree, renumbered
             self._keep(grown, self._place(sample.request), self._state(sample.request), self._base, sample.ids)
+            if time.monotonic() - start > 5 * COMMIT_SECONDS:  # whatever follows, a crash must not cost this again
+                self.job.commit(self)
         return grown.tree
 
     def subtree(self) -> Callable[[np.ndarray], Tree]:
@@ -194,21 +188,17 @@ class StoredTable(Table):
             done = records.steps(session, key)
         missing, size, committed = [at for at in range(count) if at not in done], executor().workers, time.monotonic()
         self.computed += len(missing) * (owner is not None)
-        try:
-            while missing:
-                batch, missing, start = missing[:size], missing[size:], time.monotonic()
-                with setting(progress, None):
-                    found = dict(zip(batch, run(batch), strict=True))
-                done |= found
-                self._steps.append((key, owner, found))
-                report(stage, 1 - len(missing) / count)
-                size *= 2 if time.monotonic() - start < COMMIT_SECONDS / 4 else 1
-                if missing and time.monotonic() - committed > COMMIT_SECONDS:
-                    self.job.commit(self)
-                    committed = time.monotonic()
-        except KeyboardInterrupt:
-            self.job.commit(self)
-            raise
+        while missing:
+            batch, missing, start = missing[:size], missing[size:], time.monotonic()
+            with setting(progress, None):
+                found = dict(zip(batch, run(batch), strict=True))
+            done |= found
+            self._steps.append((key, owner, found))
+            report(stage, 1 - len(missing) / count)
+            size *= 2 if time.monotonic() - start < COMMIT_SECONDS / 4 else 1
+            if missing and time.monotonic() - committed > COMMIT_SECONDS:
+                self.job.commit(self)
+                committed = time.monotonic()
         return np.array([done[at] for at in range(count)])
 
     def steps(
@@ -246,7 +236,7 @@ class StoredTable(Table):
                     }
                     stored = session.find(schema.trees, space_id=self.space_id, **place)
                     bases = {one.replicate: kept.read(session, one) for one in stored if one.replicate in batch}
-            found = executor().map(step, [(at, kept.unpack(bases[at]) if at in bases else None) for at in batch])
+            found = executor().map(step, [(at, bases[at].grown if at in bases else None) for at in batch])
             for at, (_, grown, partner) in zip(batch, found, strict=True):
                 self.did(grown.work)
                 self._keep(grown, self._place(sample.request, family, at), state, bases.get(at), sample.ids, partner)
@@ -254,17 +244,21 @@ class StoredTable(Table):
 
         return self._resume(state, count, "Replicates", owner, run)
 
+    def waiting(self) -> bool:
+        return bool(self._trees or self._steps)
+
     def flush(self, session: Session) -> None:
         """Write all that is waiting."""
         number = self.dataset.dataset_id
         if self._new_space:
             self.space_id = self._write_space(session, self._new_space)
-        if session.find(schema.spaces, space_id=self.space_id):  # unless it was dropped meanwhile
-            for waiting, place in self._trees:
-                tree_id = kept.write(session, waiting, place | {"space_id": self.space_id})
-                self.tree_id = self.tree_id if place["family"] else tree_id
         if self.tree_id:
             session.update(schema.trees, self.tree_id, data_version=self.dataset.version)
+        if self._trees and session.find(schema.spaces, space_id=self.space_id):  # unless it was dropped meanwhile
+            standing = {"data_version": self.dataset.version, "updated": datasets.now()}
+            for change, place, state in self._trees:
+                tree_id = change.write(session, place | {"space_id": self.space_id}, state=state, **standing)
+                self.tree_id = self.tree_id if place["family"] else tree_id
         for key, owner in {(key, owner) for key, owner, _ in self._steps}:
             records.add_steps(
                 session,

@@ -27,6 +27,7 @@ def compact(store: Store) -> dict[str, Any]:
 
 
 def check(store: Store, repair: bool) -> dict[str, Any]:
+    store.forget()
     with store.read() as session:
         stored, catalogue, tables = session.find(schema.trees), datasets.catalogue(session), session.table_names()
         spaces = {one.space_id: json.loads(one.definition) for one in session.find(schema.spaces)}
@@ -83,7 +84,7 @@ def _examine(store: Store, record: Any, names: list[str], space: dict[str, Any])
         base = kept.read(session, record := current[0])
     ids, edges = base.parts[schema.members.name]["row_id"], base.parts[schema.edges.name]
     try:
-        tree = kept.unpack(base).tree
+        tree = base.grown.tree
     except (CrossedgeError, IndexError, ValueError):
         return "its edges don't match its rows", False
     first = tree.layers(1)

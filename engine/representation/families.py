@@ -7,6 +7,7 @@ import numpy as np
 
 from crossedge.representation import gaussian, maps, rules, subset
 from crossedge.statistics import divergence
+from crossedge.statistics.bounds import guessing_risk
 from crossedge.statistics.edgetests import edge_test
 from crossedge.trees.grow import tree_of
 
@@ -63,7 +64,7 @@ def columns(problem: Problem) -> list[Member]:
         beyond_chance = divergence.estimate(outcome.cross_edges + 2 * outcome.variance**0.5, outcome.expected)
         return divergence.total_variation(beyond_chance, 0.5)
 
-    chance = np.sum((np.bincount(labels) / len(labels)) ** 2)
+    chance = 1 - guessing_risk(labels)
     path = subset.forward(matrix, labels, problem.most or 15, SELECTION_ROWS, 48, shift)
     return [
         Member(

@@ -7,7 +7,7 @@ import numpy as np
 
 from crossedge.representation.evidence import PROCEDURES, Procedure, Rows, Trial, risks
 from crossedge.runtime import serial_blas
-from crossedge.statistics.bounds import lower_bound
+from crossedge.statistics.bounds import guessing_risk, lower_bound
 from crossedge.statistics.neighbours import votes
 from crossedge.trees.tree import Tree
 
@@ -36,8 +36,7 @@ class Findings(NamedTuple):
 
     def shows_pattern(self, share: float) -> bool:
         """Whether some rule's risk is significantly below this share of the risk of knowing only the class sizes."""
-        labels = self.rows.labels
-        chance = 1 - np.sum((np.bincount(labels) / len(labels)) ** 2)
+        chance = guessing_risk(self.rows.labels)
         return any(own.mean() + Z * own.std() / math.sqrt(len(own)) < share * chance for own in self.risks.values())
 
 
@@ -62,7 +61,7 @@ def upper_limit(error: float, labels: np.ndarray, z: float) -> float:
     Rows help to classify one another, so their mistakes are correlated. That doubles the variance for a rule that
     fits only noise, and adds nothing for a perfect one; in between, the factor follows the error.
     """
-    guessing = 1 - float(np.sum((np.bincount(labels) / len(labels)) ** 2))
+    guessing = guessing_risk(labels)
     k = z * z / len(labels) * (2 if error >= guessing else 1 + error / guessing)
     return (error + k / 2 + math.sqrt(k * error * (1 - error) + k * k / 4)) / (1 + k)
 

@@ -1,6 +1,7 @@
 """Choosing a family's member: by the cross-validated error of its plug-in rule, or by −I + λ·cost."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,13 @@ from crossedge.runtime import executor, serial_blas
 
 FOLDS = 5
 MOST_ROWS = 50_000
+
+#: Runs the numbered folds. The first argument is what they depend on besides the rows.
+Steps = Callable[[list[Any], int, Callable[[int], list[float]]], np.ndarray]
+
+
+def _at_once(_: list[Any], count: int, fold: Callable[[int], list[float]]) -> np.ndarray:
+    return np.array(executor().map(fold, range(count)))
 
 
 def folds(labels: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -23,23 +31,28 @@ def folds(labels: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
         return list(splitter.split(labels, labels))
 
 
-def curve(family: str, problem: Problem, seed: int) -> tuple[list[Member], list[dict[str, Any]]]:
+def curve(family: str, problem: Problem, seed: int, steps: Steps) -> tuple[list[Member], list[dict[str, Any]]]:
     """A family's members fitted on all the rows, and each one's information, error and estimation-error term."""
     problem = problem._replace(matrix=problem.matrix[:MOST_ROWS], labels=problem.labels[:MOST_ROWS])
     with serial_blas:
         members = FAMILIES[family](problem)
 
-    def mistakes(fold: tuple[np.ndarray, np.ndarray]) -> list[Any]:
+    splits = folds(problem.labels)
+
+    def mistakes(number: int) -> list[float]:
+        fold = splits[number]
         part = problem._replace(matrix=problem.matrix[fold[0]], labels=problem.labels[fold[0]])
         with serial_blas:
             own = FAMILIES[family](part)
             nearest = [[member for member in own if member.cost <= wanted.cost][-1] for wanted in members]
             return [
-                np.count_nonzero(predict(family, member, part, problem.matrix[fold[1]]) != problem.labels[fold[1]])
+                float(np.sum(predict(family, member, part, problem.matrix[fold[1]]) != problem.labels[fold[1]]))
                 for member in nearest
             ]
 
-    errors = np.sum(executor().map(mistakes, folds(problem.labels), "Cross-validating"), axis=0) / len(problem.labels)
+    errors = steps([family, problem.most, [one.cost for one in members]], len(splits), mistakes).sum(axis=0) / len(
+        problem.labels
+    )
     return members, [
         {
             "family": family,
@@ -54,7 +67,7 @@ def curve(family: str, problem: Problem, seed: int) -> tuple[list[Member], list[
 
 
 def select(
-    family: str, problem: Problem, penalty: float | None, dimension: int | None, seed: int
+    family: str, problem: Problem, penalty: float | None, dimension: int | None, seed: int, steps: Steps = _at_once
 ) -> tuple[Member, dict[str, Any], list[dict[str, Any]]]:
     """Return the chosen member, its point of the curve, and the whole curve.
 
@@ -63,7 +76,7 @@ def select(
     members: list[Member] = []
     points: list[dict[str, Any]] = []
     for name in FAMILIES if family == "all" else [family]:
-        found = curve(name, problem._replace(most=problem.most or dimension), seed)
+        found = curve(name, problem._replace(most=problem.most or dimension), seed, steps)
         members, points = members + found[0], points + found[1]
     cost = np.array([member.cost for member in members])
     errors = np.array([point["cv_error"] + point.get("shift", 0) for point in points])

@@ -20,3 +20,8 @@ def overlap(matrix: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     shares = (matrix * np.add.outer(sizes, sizes) / (2.0 * np.outer(sizes, sizes))).clip(max=1)
     np.fill_diagonal(shares, 1)
     return shares
+
+
+def guessing_risk(labels: np.ndarray) -> float:
+    """1 − Σ P(y)²: the cross rate, and the risk, of knowing only the class sizes."""
+    return 1 - float(np.sum((np.bincount(labels) / len(labels)) ** 2))

@@ -39,6 +39,8 @@ class Exact(NamedTuple):
 
 
 class BlasSearch:
+    name = "blas"
+
     def __init__(self, points: Points, arrange: bool) -> None:
         count, dimension = len(points.rows), points.data.shape[1]
         self.centre = np.median(points.data[points.rows[:: count // 64 + 1]], axis=0).astype(np.float64)

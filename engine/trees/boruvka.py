@@ -7,18 +7,18 @@ Any component may sit a round out, since each of the others' least edges is in t
 rounds are run in each block of places alone, without the components that need a search or lead out of the block.
 """
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from crossedge.runtime import in_chunks, parallel, thread_count
-from crossedge.trees.compiled import inlined, kernel
-from crossedge.trees.lanes import lowest_bit, pick
+from crossedge.trees.compiled import U, inlined, kernel
+from crossedge.trees.lanes import WIDTH, bits, load, lowest_bit, pick
 from crossedge.trees.points import Points, square
 from crossedge.trees.search import NONE, Lists, Rules
 
-U = np.uint32  # an unsigned index spares Numba's test for a negative one
 BLOCK = 2**13  # places, whose first rounds fit the processor's cache
 SHARE = 2**14  # the fewest heads that are worth a second thread
 
@@ -77,13 +77,21 @@ def boruvka(
     scratch = np.empty((3, count), np.int32)
     state = Round(order, component, floors, Edges.blank(listed), Edges.blank(count), Edges.blank(count), scratch)
     blocks = np.empty((-(-listed // BLOCK), 5), np.int64)
-    in_chunks(lambda start, stop: _start(points, lists, state, blocks, start, stop), len(blocks), 8 if count > 8 * BLOCK else 1)
-    components = _pool(state, blocks) if listed else int(component.max()) + 1
-    taken, live, busy = listed and count - components, len(known.first), listed // 4
+    components, taken = int(component.max()) + 1, 0
+    local = bool(listed) and components == count and not len(known.first)
+    in_chunks(
+        lambda start, stop: _start(points, lists, state, blocks, local, start, stop), len(blocks), 1 + count // 2**17
+    )
+    if local:
+        components = _pool(state, blocks)
+        taken = count - components
+    live, busy = len(known.first), listed
     while components > 1:
         parts = min(thread_count(), busy // SHARE + 1)
-        parallel(lambda part: _propose(points, lists, state, blocks, components, part, parts), range(parts))
+        parallel(functools.partial(_propose, points, lists, state, blocks, components, parts), range(parts))
         live, busy = _collect(state, blocks, known, live)
+        if busy < count // 16 and 8 * components < count and not len(rules.starts) and not len(known.first):
+            _bridge(points, state)
         found = in_chunks(lambda start, stop: scratch[0, start : _doubt(state, start, stop)], count, 2**18)
         doubtful = np.concatenate(found)
         doubts, waiting = _spare(component, doubtful, scratch[1, :components])
@@ -99,15 +107,18 @@ def boruvka(
 
 
 @kernel
-def _start(points: Points, lists: Lists, state: Round, blocks: np.ndarray, first: int, end: int) -> None:
-    """Run the first rounds of some blocks. Each numbers its components, and keeps its edges, from its first place."""
+def _start(points: Points, lists: Lists, state: Round, blocks: np.ndarray, local: bool, first: int, end: int) -> None:
+    """Set up some blocks, and if `local` run their first rounds.
+
+    Each block numbers its components, and keeps its edges, from its first place.
+    """
     for number in range(first, end):
         block, start, stop = blocks[number], number * BLOCK, min(number * BLOCK + BLOCK, len(state.order))
         block[START], block[STOP], block[HEADS] = start, stop, stop
         for place in range(U(start), U(stop)):
             state.heads.first[place] = state.heads.second[place] = place
         high, joined = stop, stop
-        while 3 * joined > high - start:
+        while local and 3 * joined > high - start:
             _clear(state.best, start, high)
             _advance(points, lists, state, block, start, high)
             for at in range(start, _doubt(state, start, stop)):
@@ -161,7 +172,7 @@ def _clear(best: Edges, low: int, high: int) -> None:
 
 @kernel
 def _propose(
-    points: Points, lists: Lists, state: Round, blocks: np.ndarray, components: int, part: int, parts: int
+    points: Points, lists: Lists, state: Round, blocks: np.ndarray, components: int, parts: int, part: int
 ) -> None:
     """One thread's share of the blocks, and of the components, which are numbered in much the same order."""
     low, high = components * part // parts, components * (part + 1) // parts
@@ -182,7 +193,7 @@ def _advance(points: Points, lists: Lists, state: Round, block: np.ndarray, low:
     for stale in range(U(start), U(end)):
         at = U(scratch[stale])
         point, outside = U(heads.first[at]), 1
-        if end < stop or component[U(lists.places[point, 0])] == component[point]:  # else it is the first round
+        if end < stop or component[U(lists.places[point, 0])] == component[point]:  # a shortcut for the first round
             outside = 0
             for slot in range(lists.places.shape[1]):
                 outside |= (component[U(lists.places[point, slot])] != component[point]) << slot
@@ -229,6 +240,21 @@ def _collect(state: Round, blocks: np.ndarray, known: Edges, live: int) -> tuple
 
 
 @kernel
+def _bridge(points: Points, state: Round) -> None:
+    """Offer the pairs of adjacent places whose lists have run out. They are mostly near, and bound the searches."""
+    component, floors = state.component, state.floors
+    for first in range(0, len(component) - WIDTH, WIDTH):
+        apart = bits(load(component, first) != load(component, first + 1))
+        while apart:
+            place = first + lowest_bit(apart)
+            apart &= apart - 1
+            if max(floors[place], floors[place + 1]) < np.inf:
+                value = square(points.data, points.rows[place], points.rows[place + 1])
+                _offer(state, np.int32(place), np.int32(place + 1), value)
+                _offer(state, np.int32(place + 1), np.int32(place), value)
+
+
+@kernel
 def _doubt(state: Round, start: int, stop: int) -> int:
     """List in scratch, from `start` on, the points of a range that might beat their component's best edge; return the end."""
     end = start
@@ -240,7 +266,7 @@ def _doubt(state: Round, start: int, stop: int) -> int:
 
 @kernel
 def _spare(component: np.ndarray, doubtful: np.ndarray, tally: np.ndarray) -> tuple[int, int]:
-    """Let the component with the most doubtful points sit the round out; return the others' count, and that one."""
+    """Drop the points of the component that has most; return how many are left, and that component."""
     if not len(doubtful):
         return 0, NONE
     for own in range(len(tally)):

@@ -9,28 +9,20 @@ from crossedge.trees.choice import choose
 from crossedge.trees.compiled import kernel
 from crossedge.trees.lattice import short_edges
 from crossedge.trees.pieces import connect, pieces_of
-from crossedge.trees.points import Points
+from crossedge.trees.points import Points, squares
 from crossedge.trees.prim import prim
-from crossedge.trees.search import NONE, Lists, Rules
+from crossedge.trees.search import Lists, Rules
 
 FEW = 1e7  # steps of Prim's algorithm that take as long as the fixed costs of a search
 
 
 class Surroundings(NamedTuple):
-    """What is kept of the neighbour lists for updates: every point nearer than a point's floor is in its list."""
+    """The neighbour lists, kept for updates. A point keeps its slot for as long as it exists, so few lists change."""
 
-    neighbours: np.ndarray
-    floors: np.ndarray
-
-    def renumbered(self, number: np.ndarray, count: int) -> "Surroundings":
-        """Move to a new numbering of `count` points, in which NONE marks a point that is gone."""
-        source = np.full(count, NONE, np.int32)
-        kept = np.flatnonzero(number != NONE)
-        source[number[kept]] = kept
-        neighbours = np.append(number, np.int32(NONE)).take(self.neighbours.take(source, axis=0))
-        floors = self.floors.take(source)
-        neighbours[source == NONE], floors[source == NONE] = NONE, 0
-        return Surroundings(neighbours, floors)
+    slots: np.ndarray  # of each point
+    lists: Lists  # by slot and of slots, among which those of removed points linger
+    algorithm: str  # the search that suited the points
+    changed: np.ndarray = np.empty(0, np.bool_)  # for each slot, whether the last update wrote it
 
 
 def build(
@@ -51,13 +43,20 @@ def build(
             return [steps], None
         search = choose(points, "kd")
         pieces = pieces_of(steps, np.ones(count, np.bool_))[search.order]
-        return [Edges.joined(steps, connect(search, pieces, np.full(count, floor)).renumbered(search.order))], None
+        return [
+            Edges.joined(steps, connect(search, pieces, Lists.none(np.full(count, floor))).renumbered(search.order))
+        ], None
     search = choose(points, algorithm)
     lists = search.neighbours(search.width + 2 * min(layers - 1, 12))
     kept = None
     if keep:
-        floors = lists.floors if layers == 1 else lists.squares[:, search.width]
-        kept = Surroundings(lists.places[:, : search.width], floors).renumbered(search.order, count)
+        own = np.arange(count, dtype=np.int32)
+        kept = Surroundings(np.empty_like(own), lists, search.name)
+        kept.slots[search.order] = own
+        if layers > 1:  # these lists are longer, and are about to be struck out
+            cut = lists.places[:, search.width]
+            floors = np.where(cut == own, lists.floors, squares(search.laid_out, own, cut))
+            kept = kept._replace(lists=Lists(lists.places[:, : search.width].copy(), floors))
     rules = Rules.others(count)
     forests = [boruvka(search.laid_out, search.order, lists, rules, search.query)]
     while len(forests) < layers:

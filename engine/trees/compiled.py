@@ -5,10 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 from numba.core import event
 
 from crossedge.runtime import log
 
+U: Any = np.uint32  # an unsigned index spares Numba's test for a negative one
 # Without the runtime (`_nrt`) arrays aren't reference-counted, which would cost more than the inner loops do.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 

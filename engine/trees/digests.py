@@ -1,5 +1,8 @@
 """64-bit digests of content: how points are recognised from one version of a dataset to the next."""
 
+import functools
+from collections.abc import Iterable
+
 import numpy as np
 
 from crossedge.runtime import in_chunks
@@ -31,6 +34,12 @@ def _digest(data: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
         for axis in range(data.shape[1]):
             total += mix(np.float64(data[row, axis] + 0.0).view(np.uint64) + GOLDEN * np.uint64(axis + 1))
         out[row] = mix(total)
+
+
+def column_digests(columns: Iterable[np.ndarray]) -> np.ndarray:
+    """A digest of each row of some columns, by their bits."""
+    words = [one.view(np.int64) if one.dtype == np.float64 else one for one in columns]
+    return functools.reduce(salted, words[1:], salted(words[0], 0))
 
 
 def salted(digests: np.ndarray, salt: np.ndarray | int) -> np.ndarray:

@@ -14,7 +14,7 @@ from crossedge.trees.merge import build_in_groups
 from crossedge.trees.points import Points, distinct
 from crossedge.trees.search import NONE
 from crossedge.trees.tree import Tree
-from crossedge.trees.update import update
+from crossedge.trees.update import carried, update
 
 CHEAP_SEARCH = 4  # up to this many columns, searching again costs less than storing surroundings
 MOST_CHANGE = 0.25  # an update pays while the points added and removed are at most this share of the earlier ones
@@ -49,13 +49,15 @@ def grow(matrix: np.ndarray, base: Grown | None, layers: int = 1, keep: bool = T
         removed = np.count_nonzero(number == NONE)
         added = len(digests) - len(number) + removed
         earlier = Edges(base.tree.first, base.tree.second, base.tree.squares)
+        around = base.around and carried(base.around, number, len(digests))
         if not added and not removed and len(base.tree.sizes) >= layers:
             tree = Tree(point, *earlier.renumbered(number), base.tree.sizes)
-            around = base.around and base.around.renumbered(number, len(digests))
             return Grown(tree, digests, around, "reused" if len(point) == len(base.tree.point) else "updated")
-        few = added + removed <= MOST_CHANGE * len(number)
-        if layers == 1 and (few or (base.around and not added and removed <= MOST_REMOVED * len(number))):
-            edges, around = update(points, earlier.subset(slice(base.tree.sizes[0])), base.around, number)
+        # Once the slots of removed points outnumber the others, a build clears them away.
+        worn = around and added and len(around.lists.floors) > 2 * len(digests)
+        few = added + removed <= MOST_CHANGE * len(number) and not worn
+        if layers == 1 and (few or (around and not added and removed <= MOST_REMOVED * len(number))):
+            edges = update(points, earlier.subset(slice(base.tree.sizes[0])), around, number)
             return Grown(Tree.of(point, [edges]), digests, around, "updated")
     forests, around = _build(points, layers, "auto", keep and matrix.shape[1] > CHEAP_SEARCH)
     return Grown(Tree.of(point, forests), digests, around, "built")

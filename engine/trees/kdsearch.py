@@ -13,16 +13,14 @@ import numpy as np
 
 from crossedge.runtime import in_chunks
 from crossedge.trees import kdtree
-from crossedge.trees.compiled import inlined, kernel
+from crossedge.trees.compiled import U, inlined, kernel
 from crossedge.trees.kdtree import AXIS, DEEPEST, RIGHT, START, STOP, KdTree
 from crossedge.trees.lanes import WIDTH, aligned, bits, load, lowest_bit, pick, spread, store, where, words
-from crossedge.trees.points import Points, square
+from crossedge.trees.points import Points
 from crossedge.trees.search import Lists, Rules
 
-U = np.uint32  # an unsigned index spares Numba's test for a negative one
 MIXED = -1  # the owner of a node whose points lie in several components
 EMPTY = np.iinfo(np.int64).max  # the tag of an unused slot, which loses every tie
-ALL = slice(None)
 SPAN = 1024  # queries farther apart in the layout than this share too little of their walks
 
 
@@ -47,11 +45,13 @@ class Packet(NamedTuple):
 
 
 class KdSearch:
+    name = "kd"
+
     def __init__(self, points: Points) -> None:
         self.tree, self.order, self.laid_out = kdtree.build(points)
         self.shift = len(self.order).bit_length()
         self.tags = self.order.astype(np.int64) << self.shift | self.laid_out.rows
-        self.found: np.ndarray | slice = ALL  # the places in the tree
+        self.found: np.ndarray | slice = slice(None)  # the places in the tree
         self.width = 7 if points.data.shape[1] <= 3 else 6
         self.leaves_scanned = 0
 
@@ -64,14 +64,10 @@ class KdSearch:
 
     def neighbours(self, width: int) -> Lists:
         rules = Rules.others(len(self.order))
-        return self._answer(rules.component, np.empty(0), width, rules)
+        return self.query(rules.component, np.empty(0), width, rules)
 
     def query(self, queries: np.ndarray, bounds: np.ndarray, width: int, rules: Rules) -> Lists:
-        if width == 1 and len(queries) > WIDTH * len(bounds) and not len(rules.starts) and self.found is ALL:
-            _tighten(self.laid_out.data, queries, rules.component, bounds)
-        return self._answer(queries, bounds, width, rules)
-
-    def _answer(self, queries: np.ndarray, bounds: np.ndarray, width: int, rules: Rules) -> Lists:
+        """Empty `bounds` stand for none."""
         found, data = Lists.blank(len(queries), width), self.laid_out.data
         dimension = data.shape[1]
         targets = Targets(self.tree, self.tags, np.empty(len(self.tree.nodes), np.int32), (1 << self.shift) - 1)
@@ -85,18 +81,10 @@ class KdSearch:
             return _query(targets, data, queries, bounds, rules, packet, found, start, stop)
 
         # A chunk stays short of a second even if nothing can be pruned, so that Ctrl-C is seen.
-        size = max(1, min(1024 if dimension < 5 else 32, 2**29 // len(self.tree.columns), len(queries) // 64 + 64))
+        fewest = 256 if len(bounds) else 64  # packets that are worth a second thread
+        size = max(1, min(1024 if dimension < 5 else 32, 2**29 // len(self.tree.columns), len(queries) // 64 + fewest))
         self.leaves_scanned += sum(in_chunks(walk, len(queries), size * WIDTH, "Finding neighbours"))
         return found
-
-
-@kernel
-def _tighten(data: np.ndarray, queries: np.ndarray, component: np.ndarray, bounds: np.ndarray) -> None:
-    """Adjacent places are mostly near, so where two components meet in the layout there is a good bound for both."""
-    for place in queries:
-        for other in (max(place - 1, 0), min(place + 1, len(data) - 1)):
-            if component[U(other)] != component[U(place)]:
-                bounds[U(component[U(place)])] = min(bounds[U(component[U(place)])], square(data, place, other))
 
 
 @kernel
@@ -253,7 +241,9 @@ def _sift(columns: np.ndarray, start: int, size: int, wanted: int, packet: Packe
 
 
 @inlined
-def _admit(targets: Targets, start: int, size: int, near: int, rules: Rules, packet: Packet, last: int, mask: int) -> int:
+def _admit(
+    targets: Targets, start: int, size: int, near: int, rules: Rules, packet: Packet, last: int, mask: int
+) -> int:
     """Offer those points to every query; return whether a key overwrote more than zeros."""
     dimension, overwritten = len(packet.coordinates), spread(0)
     while near:

@@ -1,4 +1,4 @@
-"""Building a k-d tree. Nodes are halved at a whole number of leaves, unless that would part many equal values."""
+"""Building a k-d tree. Nodes are cut at a whole number of leaves, unless that would part many equal values."""
 
 import functools
 from typing import NamedTuple
@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from crossedge.runtime import in_chunks, parallel, thread_count
-from crossedge.trees.compiled import inlined, kernel
-from crossedge.trees.lanes import WIDTH, aligned, bit_count, bits, load, pick
+from crossedge.trees.compiled import U, inlined, kernel
+from crossedge.trees.lanes import WIDTH, aligned, bit_count, bits, least, load, pick, spread, summed, where
 from crossedge.trees.points import Points, frozen, partition
 
 LEAF = 2 * WIDTH
@@ -63,7 +63,7 @@ def build(points: Points) -> tuple[KdTree, np.ndarray, Points]:
     flat[1][-LEAF:] = 0  # a scan reads a whole leaf's worth
     tree, laid_out = KdTree(flat[1], nodes, np.empty((len(nodes), 2, dimension))), frozen(first)
     each = functools.partial(_enclose, laid_out, tree, True)
-    parallel(each, number[tasks]) if count * dimension > CACHED else [each(node) for node in number[tasks]]
+    parallel(each, number[tasks].tolist())
     for node in number[upper[::-1]]:
         _enclose(laid_out, tree, False, node)
     return tree, order, Points(laid_out, np.arange(count, dtype=np.int32))
@@ -71,8 +71,8 @@ def build(points: Points) -> tuple[KdTree, np.ndarray, Points]:
 
 @kernel
 def _gather(data: np.ndarray, rows: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
-    for at in range(np.uint32(start), np.uint32(stop)):
-        row = np.uint32(rows[at])
+    for at in range(U(start), U(stop)):
+        row = U(rows[at])
         for axis in range(data.shape[1]):
             out[at, axis] = data[row, axis]
 
@@ -94,11 +94,25 @@ def _widest_axis(data: np.ndarray, order: np.ndarray, start: int, stop: int) -> 
 
 
 @inlined
+def _below_centre(values: np.ndarray, start: int, stop: int) -> int:
+    """About how many values lie below the point halfway between their mean and their midrange."""
+    total, vectors = spread(0.0), (stop - start) // WIDTH
+    low = high = load(values, stop - WIDTH)
+    for at in range(start, start + vectors * WIDTH, WIDTH):
+        some = load(values, at)
+        total, low, high = total + some, where(some < low, some, low), where(high < some, some, high)
+    centre, below = summed(total) / (2 * vectors * WIDTH) + (least(low) - least(high * -1.0)) / 4, 0
+    for at in range(start, start + vectors * WIDTH, WIDTH):
+        below += bit_count(bits(load(values, at) < centre))
+    return below
+
+
+@inlined
 def _pivot(values: np.ndarray, sample: np.ndarray, low: int, middle: int, high: int) -> float:
     """Of WIDTH values from all over a range, the one whose rank should leave `middle` just inside the smaller part."""
     size = high - low
     for at in range(WIDTH):
-        sample[at] = values[np.uint32(low + at * size // WIDTH)]
+        sample[at] = values[U(low + at * size // WIDTH)]
     rank = (middle - low) * WIDTH // size
     rank += (size > 4 * WIDTH) * ((rank < 5) - (rank > 10))
     pivot, lanes = -np.inf, load(sample, 0)
@@ -113,7 +127,7 @@ def _select(values: np.ndarray, order: np.ndarray, sample: np.ndarray, start: in
 
     Boxes that share a value can't be told apart by it, and in a column of few values that would end all pruning.
     """
-    low, high, least = start, stop, max(LEAST, (stop - start) // 32)
+    low, high, fewest = start, stop, max(LEAST, (stop - start) // 32)
     while low < middle < high:
         pivot = _pivot(values, sample, low, middle, high)
         cut = partition(values, order, low, high, pivot)
@@ -121,7 +135,7 @@ def _select(values: np.ndarray, order: np.ndarray, sample: np.ndarray, start: in
             cut = partition(values, order, low, high, np.nextafter(pivot, np.inf))
             if cut > middle:
                 end = low if low - start > stop - cut else cut
-                return end if 8 * (cut - low) > stop - start and min(end - start, stop - end) >= least else middle
+                return end if 8 * (cut - low) > stop - start and min(end - start, stop - end) >= fewest else middle
         if cut <= middle:
             low = cut
         else:
@@ -130,7 +144,15 @@ def _select(values: np.ndarray, order: np.ndarray, sample: np.ndarray, start: in
 
 
 @kernel
-def _split(data: np.ndarray, order: np.ndarray, values: np.ndarray, sample: np.ndarray, room: np.ndarray, root: int, whole: bool) -> None:
+def _split(
+    data: np.ndarray,
+    order: np.ndarray,
+    values: np.ndarray,
+    sample: np.ndarray,
+    room: np.ndarray,
+    root: int,
+    whole: bool,
+) -> None:
     """Cut a node in two, and with `whole` all that is below it. A subtree of m points has 2⌊m/LEAST⌋ − 1 rows."""
     end = root + max(1, 2 * ((room[root, STOP] - room[root, START]) // LEAST) - 1) if whole else root + 1
     for node in range(root, end):
@@ -139,9 +161,12 @@ def _split(data: np.ndarray, order: np.ndarray, values: np.ndarray, sample: np.n
             continue
         axis = _widest_axis(data, order, start, stop)
         for at in range(start, stop):
-            values[np.uint32(at)] = data[np.uint32(order[np.uint32(at)]), np.uint32(axis)]
-        middle = start + (stop - start + LEAF - 1) // LEAF // 2 * LEAF
-        middle = _select(values, order, sample, start, min(middle, stop - LEAST), stop)
+            values[U(at)] = data[U(order[U(at)]), U(axis)]
+        # On skewed data the median leaves long thin boxes. In a few dimensions those cost less than a deeper tree.
+        leaves = (stop - start + LEAF - 1) // LEAF
+        left = leaves // 2 if data.shape[1] <= 3 else (_below_centre(values, start, stop) + LEAF // 2) // LEAF
+        left = min(max(left, leaves // 16 + 1), leaves - leaves // 16 - 1)
+        middle = _select(values, order, sample, start, min(start + left * LEAF, stop - LEAST), stop)
         right = node + 2 * ((middle - start) // LEAST)
         room[node, RIGHT], room[node, AXIS] = right, axis
         room[node + 1, START], room[node + 1, STOP] = start, middle

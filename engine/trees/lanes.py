@@ -4,7 +4,6 @@ LLVM maps these vectors to whatever registers the processor has. Arithmetic is p
 holds exactly what scalar code would compute. `+ - * < <= == != & |` work on two vectors, or a vector and a scalar.
 """
 
-import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -96,16 +95,22 @@ def bits(_: Any, mask: Any) -> Any:
     return types.int64(mask), emit
 
 
-@intrinsic
-def summed(_: Any, values: Any) -> Any:
-    """The sum of the lanes."""
+def _folding(combine: Callable[[Any, Any, Any], Any]) -> Any:
+    """A function that makes one number of the lanes, by combining halves."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return functools.reduce(
-            builder.fadd, (builder.extract_element(args[0], ir.IntType(32)(at)) for at in range(WIDTH))
-        )
+        vector, size = args[0], WIDTH
+        while size := size // 2:
+            index = ir.VectorType(ir.IntType(32), size)
+            halves = (builder.shuffle_vector(vector, vector, index(list(range(at, at + size)))) for at in (0, size))
+            vector = combine(builder, *halves)
+        return builder.extract_element(vector, ir.IntType(32)(0))
 
-    return values.scalar(values), emit
+    return intrinsic(lambda _, values: (values.scalar(values), emit))
+
+
+summed = _folding(lambda builder, a, b: builder.fadd(a, b))
+least = _folding(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 
 
 @intrinsic

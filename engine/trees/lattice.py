@@ -7,11 +7,12 @@ or three axes, and with the points in lexicographic order they can be tried in t
 import functools
 import itertools
 import math
+from typing import Any
 
 import numpy as np
 
 from crossedge.trees.boruvka import Edges
-from crossedge.trees.compiled import kernel
+from crossedge.trees.compiled import U, kernel
 from crossedge.trees.lanes import lowest_bit, pick
 from crossedge.trees.pieces import join
 from crossedge.trees.points import Points
@@ -48,7 +49,7 @@ def short_edges(points: Points) -> tuple[Edges, float] | None:
 @functools.cache
 def _steps(dimension: int, square: int) -> tuple[np.ndarray, np.ndarray]:
     """The steps of one length that lead to a later site, in order, and the room that each needs, as in `_settle`."""
-    moves = itertools.product(itertools.combinations(range(dimension), square), *[(-1, 1)] * (square - 1))
+    moves: Any = itertools.product(itertools.combinations(range(dimension), square), *[(-1, 1)] * (square - 1))
     steps = np.unique([np.bincount(axes, [1, *signs], dimension) for axes, *signs in moves], axis=0).astype(np.int64)
     return steps, np.hstack([steps > 0, steps < 0]) @ (1 << np.arange(2 * dimension))
 
@@ -74,7 +75,7 @@ def _settle(points: Points, ends: np.ndarray, strides: np.ndarray, sites: np.nda
     Point 0 is no step's goal, so it can stand for an empty site.
     """
     for point in range(len(sites)):
-        site, room, row = 0, 0, np.uint32(points.rows[point])
+        site, room, row = 0, 0, U(points.rows[point])
         for axis in range(len(strides)):
             value = points.data[row, axis]
             site += int(value - ends[0, axis]) * strides[axis]
@@ -98,11 +99,11 @@ def _walk(
         site, room = sites[point, 0], sites[point, 1]
         for first in range(0, len(steps), 63):
             held = 0
-            for at in range(np.uint32(first), np.uint32(min(first + 63, len(steps)))):
+            for at in range(U(first), U(min(first + 63, len(steps)))):
                 goal = pick(needs[at] & ~room == 0, site + steps[at], sites[0, 0])
                 held |= (holders[np.uint64(goal)] != 0) << (np.int64(at) - first)
             while held:
-                other = holders[np.uint64(site + steps[np.uint32(first + lowest_bit(held))])]
+                other = holders[np.uint64(site + steps[U(first + lowest_bit(held))])]
                 held &= held - 1
                 edges.first[taken], edges.second[taken], edges.squares[taken] = point, other, square
                 taken += join(parent, point, other)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from crossedge.trees.boruvka import Edges, boruvka
-from crossedge.trees.compiled import inlined, kernel
+from crossedge.trees.compiled import U, inlined, kernel
 from crossedge.trees.search import Lists, Rules, Search
 
 
@@ -14,20 +14,19 @@ def pieces_of(edges: Edges, present: np.ndarray) -> np.ndarray:
     return label
 
 
-def connect(search: Search, pieces: np.ndarray, floors: np.ndarray, known: Edges | None = None) -> Edges:
-    """The edges that join the pieces, given that any edge shorter than a floor of one of its ends is `known`."""
-    rules = Rules.others(0)._replace(component=pieces)
-    return boruvka(search.laid_out, search.order, Lists.none(floors), rules, search.query, known)
+def connect(search: Search, pieces: np.ndarray, lists: Lists) -> Edges:
+    """The edges that join the pieces."""
+    return boruvka(search.laid_out, search.order, lists, Rules.others(0)._replace(component=pieces), search.query)
 
 
 @inlined
 def join(parent: np.ndarray, a: int, b: int) -> bool:
     """Union-find, with each parent before its children. Returns whether the two were apart."""
-    first, second = np.uint32(a), np.uint32(b)
+    first, second = U(a), U(b)
     while parent[first] != first:
-        parent[first] = first = np.uint32(parent[np.uint32(parent[first])])
+        parent[first] = first = U(parent[U(parent[first])])
     while parent[second] != second:
-        parent[second] = second = np.uint32(parent[np.uint32(parent[second])])
+        parent[second] = second = U(parent[U(parent[second])])
     parent[max(first, second)] = min(first, second)
     return bool(first != second)
 

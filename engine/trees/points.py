@@ -54,8 +54,14 @@ def lexical_order(data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def by_length(low: np.ndarray, high: np.ndarray, squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Sort edges by length and then by their ends; return them as an array of pairs, with their lengths."""
-    some = np.sort(squares[:: len(squares) // 256]) if len(squares) > 2000 else squares[:0]
-    if len(some) and len(common := some[32:][some[32:] == some[:-32]]) and 0 <= low.min() <= high.max() < 2**31:
+    if len(squares) < 1000:
+        lengths = np.sqrt(squares)
+        order = lengths.argsort()
+        if (lengths[order[1:]] == lengths[order[:-1]]).any():
+            order = np.lexsort((high, low, lengths))
+        return np.array([low, high], np.int64).T.take(order, axis=0), lengths[order]
+    some = np.sort(squares[:: len(squares) // 256])
+    if len(common := some[32:][some[32:] == some[:-32]]) and 0 <= low.min() <= high.max() < 2**31:
         # A length shared by an eighth of the edges would be one long run for one thread; its ends sort as integers.
         length = np.sqrt(common[0])
         tied = np.sqrt(squares) == length

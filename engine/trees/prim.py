@@ -3,14 +3,14 @@
 import numpy as np
 
 from crossedge.trees.boruvka import Edges, precedes
-from crossedge.trees.compiled import kernel
-from crossedge.trees.lanes import WIDTH, aligned, bits, load, lowest_bit, spread, store, where
+from crossedge.trees.compiled import U, kernel
+from crossedge.trees.lanes import WIDTH, aligned, bits, least, load, lowest_bit, spread, store, where
 from crossedge.trees.points import Points
 
 
 def prim(points: Points) -> Edges:
     count, dimension = len(points.rows), points.data.shape[1]
-    memory = aligned((dimension + 4) * -(-count // WIDTH) * WIDTH).reshape(dimension + 4, -1)
+    memory = aligned((dimension + 3) * -(-count // WIDTH) * WIDTH).reshape(dimension + 3, -1)
     edges = Edges.blank(count - 1)
     _grow(points, memory[:-2], memory[-2:].view(np.int64), edges)
     return edges
@@ -20,7 +20,7 @@ def prim(points: Points) -> Edges:
 def _grow(points: Points, values: np.ndarray, links: np.ndarray, edges: Edges) -> None:
     """Each column stands for a point outside the tree.
 
-    `values` holds its coordinates and its squared distance to the tree, then a row of scratch; `links` holds its
+    `values` holds its coordinates and its squared distance to the tree; `links` holds its
     number and that of the tree's point at that distance.
     """
     data, rows = points
@@ -32,7 +32,7 @@ def _grow(points: Points, values: np.ndarray, links: np.ndarray, edges: Edges) -
         values[dimension, column] = np.inf
     latest = outside
     while outside:
-        least, row = spread(np.inf), np.uint32(rows[latest])
+        nearest, row = spread(np.inf), U(rows[latest])
         for column in range(0, outside, WIDTH):
             total = spread(0.0)
             for axis in range(dimension):
@@ -43,11 +43,8 @@ def _grow(points: Points, values: np.ndarray, links: np.ndarray, edges: Edges) -
             held = where(wins, total, held)
             store(values, dimension * stride + column, held)
             store(links, stride + column, where(wins, spread(latest), anchor))
-            least = where(held < least, held, least)
-        store(values, (dimension + 1) * stride, least)
-        shortest, chosen = np.inf, -1
-        for lane in range(WIDTH):
-            shortest = min(shortest, values[dimension + 1, lane])
+            nearest = where(held < nearest, held, nearest)
+        shortest, chosen = least(nearest), -1
         for column in range(0, outside, WIDTH):
             tied = bits(load(values, dimension * stride + column) == shortest)
             while tied:

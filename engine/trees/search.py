@@ -44,6 +44,7 @@ class Rules(NamedTuple):
 
 
 class Search(Protocol):
+    name: str
     order: np.ndarray
     laid_out: Points  # by place
     width: int  # the length of list that suits this search

@@ -16,14 +16,14 @@ TYPES = {
     "w": sa.DateTime,
 }
 TABLES = {
-    "datasets": "dataset_id:key name:t table_name:t version:i rows:l next_row:l fingerprint:t aside:t source:t"
-    " source_state:t edited:b refits:i updated:w",
+    "datasets": "dataset_id:key name:t table_name:t version:i rows:l next_row:l fingerprint:t marks:t seal:l"
+    " aside:t source:t source_state:t edited:b refits:i updated:w",
     "spaces": "space_id:key dataset_id:i request:t scope:t definition:t retired:b",
     "trees": "tree_id:key dataset_id:i other_id:i space_id:i scope:t family:t replicate:i state:t data_version:i rows:l"
-    " points:l layers:i total_length:d updated:w",
+    " points:l layers:i total_length:d algorithm:t updated:w",
     "edges": "tree_id:i source:l target:l layer:s square:d",
-    "members": "tree_id:i row_id:l digest:l partner_offset:l",
-    "surroundings": "tree_id:i row_id:l floor:d n0:l n1:l n2:l n3:l n4:l n5:l n6:l n7:l",
+    "members": "tree_id:i row_id:l digest:l slot:i partner_offset:l",
+    "surroundings": "tree_id:i slot:i floor:d n0:i n1:i n2:i n3:i n4:i n5:i n6:i n7:i",
     "jobs": "job_id:key dataset_id:i other_id:i analysis:t parameters:t seed:l version:t data_version:i status:t work:t"
     " started:w seconds:d",
     "results": "job_id:i dataset_id:i key:t space_id:i tree_id:i value:d result:t",
