@@ -2,11 +2,13 @@
 
 import contextlib
 import uuid
+import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from typing import Any, TypeVar
 
 from crossedge.errors import CrossedgeError
-from crossedge.runtime import report, using_threads
+from crossedge.runtime import Load, report, using_threads
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -21,36 +23,49 @@ class Cluster:
         self.client = client
         self.workers = sum(client.nthreads().values())
 
-    def map(self, function: Callable[[T], R], items: Sequence[T], stage: str = "") -> list[R]:
-        """Inputs travel inside tasks and are not scattered, so the scheduler can rerun whatever a lost worker held."""
-        import warnings
+    def map(self, function: Callable[[Any], R], items: Sequence[T], stage: str = "", load: Load = None) -> list[R]:
+        """Dask reruns a lost worker's tasks. Loaded inputs bypass its graph, so if one is lost it is sent again.
 
+        They go straight to a worker, and after any failure by way of the scheduler.
+        """
         import cloudpickle
-        from distributed import KilledWorker
+        from distributed import KilledWorker, as_completed
 
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")
-            name = uuid.uuid4().hex
-            shared = self.client.submit(cloudpickle.loads, cloudpickle.dumps(function), key=f"function-{name}")
-            futures = [
-                self.client.submit(_call, shared, cloudpickle.dumps(item), key=f"crossedge-{name}-{at}")
-                for at, item in enumerate(items)
-            ]
-        results = []
-        try:
-            for future in futures:
-                results.append(future.result())
-                report(stage, len(results) / len(futures))
-        except KilledWorker as error:
-            raise CrossedgeError("Workers keep dying on one task; give them more memory.") from error
-        return results
+        client, name = self.client, uuid.uuid4().hex
+        shared = client.submit(cloudpickle.loads, cloudpickle.dumps(function), key=f"function-{name}")
+        waiting, started, results = list(reversed(range(len(items)))), as_completed(loop=client.loop), {}
+        numbers: dict[Any, int] = {}
+        failures = 0
+        while len(results) < len(items):
+            at = None
+            try:
+                if waiting and len(numbers) < 2 * self.workers + 64 * (not load):
+                    item = items[at := waiting.pop()]
+                    sent = (
+                        client.scatter([load(item)], hash=False, direct=not failures)[0]
+                        if load
+                        else cloudpickle.dumps(item)
+                    )
+                    future = client.submit(_call, shared, sent, key=f"crossedge-{uuid.uuid4().hex}")
+                    numbers[future] = at
+                    started.add(future)
+                else:
+                    at = numbers.pop(future := next(started))
+                    results[at] = future.result()
+                    report(stage, len(results) / len(items))
+            except (CancelledError, OSError, KilledWorker) as error:
+                failures += 1
+                if at is None or isinstance(error, KilledWorker) or failures > 8 * self.workers:
+                    raise CrossedgeError("Workers keep dying or can't be reached; give them more memory.") from error
+                waiting.append(at)
+        return [results[at] for at in range(len(items))]
 
 
-def _call(function: Callable[[Any], R], item: bytes) -> R:
+def _call(function: Callable[[Any], R], item: Any) -> R:
     import cloudpickle
 
     with using_threads(1):  # a worker runs as many tasks as it has threads
-        return function(cloudpickle.loads(item))
+        return function(cloudpickle.loads(item) if isinstance(item, bytes) else item)
 
 
 @contextlib.contextmanager
@@ -63,7 +78,8 @@ def connect(address: str) -> Iterator[Cluster]:
         client = Client(address, timeout=TIMEOUT, set_as_default=False)
     except (OSError, ValueError) as error:
         raise CrossedgeError(f"No Dask scheduler answers at {address}; check the address and that it runs.") from error
-    with client:
+    with client, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
         try:
             client.wait_for_workers(1, timeout=TIMEOUT)
         except TimeoutError as error:

@@ -7,7 +7,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import Any, Protocol, TypeVar
 
@@ -15,6 +15,7 @@ from crossedge.errors import require_whole
 
 T = TypeVar("T")
 R = TypeVar("R")
+Load = Callable[[Any], Any] | None
 
 log = logging.getLogger("crossedge")
 
@@ -131,6 +132,10 @@ def in_chunks(function: Callable[[int, int], R], count: int, size: int, stage: s
     return parallel(lambda start: function(start, min(start + size, count)), range(0, count, size), stage)
 
 
+def in_background(function: Callable[[T], R], item: T) -> Future[R]:
+    return _pool().submit(function, item)
+
+
 @functools.cache
 def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max(_cores(), 4), thread_name_prefix="crossedge")
@@ -190,7 +195,8 @@ class Executor(Protocol):
     @property
     def workers(self) -> int: ...
 
-    def map(self, function: Callable[[T], R], items: Sequence[T], stage: str = "") -> list[R]: ...
+    def map(self, function: Callable[[Any], R], items: Sequence[T], stage: str = "", load: Load = None) -> list[R]:
+        """`load` turns an item into the function's input, here and only when it is due, so that few exist at once."""
 
 
 class Threads:
@@ -200,8 +206,8 @@ class Threads:
     def workers(self) -> int:
         return thread_count()
 
-    def map(self, function: Callable[[T], R], items: Sequence[T], stage: str = "") -> list[R]:
-        return parallel(function, items, stage)
+    def map(self, function: Callable[[Any], R], items: Sequence[T], stage: str = "", load: Load = None) -> list[R]:
+        return parallel(lambda item: function(load(item) if load else item), items, stage)
 
 
 def executor() -> Executor:

@@ -22,10 +22,9 @@ SURPRISE = "crossedge: a later cell is of another type"
 def _clean(cell: str) -> str:
     """The cell without surrounding spaces, or NULL if what is left marks a missing value. Most cells have no space."""
     trimmed, spaced = f"trim({cell}, '{SPACES}')", " OR ".join(f"contains({cell}, '{space}')" for space in SPACES)
-    return (
-        f"CASE WHEN NOT ({spaced}) THEN {cell} WHEN {trimmed} NOT IN ({', '.join(map(literal, MISSING))}) THEN"
-        f" {trimmed} END"
-    )
+    # IN would become a join, for which DuckDB trims every cell.
+    missing = f"list_contains([{', '.join(map(literal, MISSING))}], {trimmed})"
+    return f"CASE WHEN NOT ({spaced}) THEN {cell} WHEN NOT {missing} THEN {trimmed} END"
 
 
 _PROFILE = rf"""

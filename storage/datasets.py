@@ -2,6 +2,7 @@
 
 import datetime
 import hashlib
+import itertools
 import json
 import re
 from collections.abc import Collection
@@ -151,8 +152,13 @@ def _counters(session: Session, table: str, types: dict[str, str]) -> dict[str, 
     numeric = [name for name, kind in types.items() if kind_of(kind) == "number"]
     if not numeric or len(types) == 1:
         return {}
-    spans = ", ".join(f"max({name})::DOUBLE - min({name})::DOUBLE" for name in map(quoted, numeric))
-    rows, *found = session.run(f"SELECT count(*), {spans} FROM {table}").fetchone()
+    # A fraction among the first rows settles most columns, without a pass over the table.
+    wholes = ", ".join(f"bool_and({name} % 1 = 0)" for name in map(quoted, numeric))
+    numeric = list(
+        itertools.compress(numeric, session.run(f"SELECT {wholes} FROM (FROM {table} LIMIT 200)").fetchone())
+    )
+    spans = "".join(f", max({name})::DOUBLE - min({name})::DOUBLE" for name in map(quoted, numeric))
+    rows, *found = session.run(f"SELECT count(*){spans} FROM {table}").fetchone()
 
     def distinct(name: str) -> int:
         return session.value(f"SELECT count(DISTINCT {quoted(name)}) FROM {table} WHERE {quoted(name)} % 1 = 0")

@@ -18,7 +18,7 @@ from crossedge.storage import celltypes, frames
 from crossedge.storage.datasets import kind_of
 from crossedge.storage.names import column_names, literal, quoted
 from crossedge.storage.session import Session
-from crossedge.storage.store import Store, first_line, settings
+from crossedge.storage.store import Store, first_line
 from crossedge.storage.text import Reading, TextFile, path_literal
 
 T = TypeVar("T")
@@ -57,17 +57,17 @@ def load(
     kinds = {next((kind for kind in (PARQUET, JSON, (".npy",)) if _ending(path) in kind), None) for path in paths}
     require(len(kinds) == 1, "The files are of different formats; import one kind, and `append` the others.")
     name, kind = listed([str(path) for path in paths]).replace("'", ""), kinds.pop()
-    with _explained(name), contextlib.closing(duckdb.connect(config=settings())) as scratch:
-        scratch.execute("SET enable_progress_bar = false")
+    with _explained(name):
         if kind is None:
-            return _from_text(store, scratch, paths, options, texts, use)
+            return _from_text(store, paths, options, texts, use)
         if kind == (".npy",):
             import numpy as np
 
             return _from_arrow(
                 store, frames.to_arrow(np.concatenate([np.load(path, allow_pickle=False) for path in paths])), use
             ), {}
-        parts = [_flattened(scratch, _parquet(path) if kind == PARQUET else _json(scratch, path)) for path in paths]
+        with store.scratch() as scratch:
+            parts = [_flattened(scratch, _parquet(path) if kind == PARQUET else _json(scratch, path)) for path in paths]
         _require_alike([names for _, names in parts], paths)
         return _write(store, " UNION ALL BY NAME ".join(select for select, _ in parts), use), {}
 
@@ -169,7 +169,6 @@ def _flattened(scratch: Any, relation: str) -> tuple[str, list[str]]:
 
 def _from_text(
     store: Store,
-    scratch: Any,
     paths: list[Path],
     options: Reading,
     texts: Collection[str],
@@ -198,7 +197,8 @@ def _from_text(
         due, whole = names, all(file.small for file in files)
         while True:
             try:
-                profiles |= celltypes.profile(scratch, cells(), due, whole)
+                with store.scratch() as scratch:
+                    profiles |= celltypes.profile(scratch, cells(), due, whole)
                 found = celltypes.typed(profiles, names, options.decimal, texts)
                 present = " OR ".join(f"{quoted(name)} IS NOT NULL" for name in names)
                 select = f"SELECT {found.values} FROM {cells(found.doubles)} WHERE {present}"

@@ -6,6 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from crossedge.errors import find_name
+from crossedge.runtime import log
 from crossedge.storage import schema
 from crossedge.storage.session import Session
 
@@ -43,6 +44,8 @@ def representation(session: Session, name: str) -> dict[str, Any]:
 
 def keep_representation(session: Session, dataset: str, found: dict[str, Any]) -> None:
     """Store the result of `represent` under its name, in place of any earlier one."""
+    if session.find(schema.representations, name=found["name"]) and not has_representation(session, found):
+        log.warning("This is now the representation %r. The earlier one stays in the `results` view.", found["name"])
     session.delete(schema.representations, name=found["name"])
     values = {name: found[name] for name in ("name", "family", "dimension")}
     session.insert(schema.representations, **values, dataset=dataset, definition=json.dumps(found["space"]))

@@ -30,6 +30,15 @@ _BUSY = (
     "being used by another process",
     "Unique file handle conflict",
 )
+_SETTINGS: dict[str, Any] = {
+    "storage_compatibility_version": "v1.0.0",
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+    "threads": 1,
+    # On measurements and lengths these take most of a write's time, and save little.
+    "disabled_compression_methods": "alp,alprd,rle",
+}
 _NAME = "_ce_file"
 _TICK = 20_000  # microseconds: more than a file system's clock lags
 _turns: dict[Path, threading.RLock] = {}  # within a process DuckDB shares one open file, so threads take turns
@@ -41,18 +50,6 @@ def first_line(error: BaseException) -> str:
     return str(error).split("\n")[0].split("Error: ", 1)[-1].rstrip(".!")
 
 
-def settings() -> dict[str, Any]:
-    return {
-        "storage_compatibility_version": "v1.0.0",
-        "autoinstall_known_extensions": False,
-        "autoload_known_extensions": False,
-        "python_enable_replacements": False,
-        "threads": thread_count(),
-        # On measurements and lengths these take most of a write's time, and save little.
-        "disabled_compression_methods": "alp,alprd,rle",
-    }
-
-
 class Store:
     def __init__(self, path: str | os.PathLike[str], timeout: float = 60) -> None:
         self.path, self.timeout = Path(path).expanduser().resolve(), timeout
@@ -61,7 +58,7 @@ class Store:
 
     def forget(self) -> None:
         """Free what is kept between sessions."""
-        self._idle: dict[tuple[Path, bool], duckdb.DuckDBPyConnection] = {}  # starting DuckDB takes longer than a query
+        self._idle: dict[bool, duckdb.DuckDBPyConnection] = {}  # starting DuckDB takes longer than a query
         self._memory: dict[str, Any] = {}
         self._seal = 0  # the file's, when it was last closed
 
@@ -143,7 +140,7 @@ class Store:
             )
         aside = self.path.with_name(f"{self.path.name}.{os.getpid()}.new")
         try:
-            with self._transaction(aside, True, False) as session:
+            with self._transaction(aside, True, True) as session:
                 migrations.upgrade(session.connection)
             try:
                 os.link(aside, self.path)
@@ -169,23 +166,36 @@ class Store:
     @contextlib.contextmanager
     def _attached(self, path: Path, write: bool, files: bool) -> Iterator[duckdb.DuckDBPyConnection]:
         """A DuckDB instance that holds the file. After any failure it is closed, and not used again."""
-        idle = self._idle.pop((path, files), None)
-        instance = idle or duckdb.connect(config=settings() | {"temp_directory": f"{path}.tmp"})
+        fresh = files not in self._idle
+        instance = self._instance(files)
         try:
             self._attach(instance, path, write)
-            # This leaves the attached file accessible, and no other.
-            instance.execute(
-                f"SET threads = {thread_count()};" + "SET enable_external_access = false" * (not files and not idle)
-            )
+            if fresh and not files:  # this leaves the attached file accessible, and no other
+                instance.execute("SET enable_external_access = false")
             yield instance
         except BaseException:
             instance.close()
             raise
         try:
-            instance.execute(f"DETACH {_NAME}; SET threads = 1")  # with no thread left, a fork is safe
-            self._idle[path, files] = instance
+            self._rest(instance.execute(f"DETACH {_NAME}"), files)
         except duckdb.Error:  # what was committed is in the log
             instance.close()
+
+    @contextlib.contextmanager
+    def scratch(self) -> Iterator[duckdb.DuckDBPyConnection]:
+        """A connection that sees other files, and not the database."""
+        instance = self._instance(True)
+        yield instance
+        self._rest(instance, True)
+
+    def _instance(self, files: bool) -> duckdb.DuckDBPyConnection:
+        instance = self._idle.pop(files, None) or duckdb.connect(
+            config=_SETTINGS | {"temp_directory": f"{self.path}.tmp"}
+        )
+        return instance.execute(f"SET threads = {thread_count()}; SET enable_progress_bar = false")
+
+    def _rest(self, instance: duckdb.DuckDBPyConnection, files: bool) -> None:
+        self._idle[files] = instance.execute("SET threads = 1")  # with no thread left, a fork is safe
 
     def _attach(self, instance: duckdb.DuckDBPyConnection, path: Path, write: bool) -> None:
         start, said = time.monotonic(), False
@@ -269,7 +279,7 @@ class Store:
                 instance.execute(f"CHECKPOINT {_NAME}; ATTACH {literal(aside)} AS _ce_copy (TYPE duckdb)")
                 instance.execute(f"COPY FROM DATABASE {_NAME} TO _ce_copy; CHECKPOINT _ce_copy; DETACH _ce_copy")
                 # Both files stay locked until the old one is closed, since closing it removes the log of that name.
-                with self._attached(aside, False, False):
+                with self._attached(aside, False, True):
                     aside.replace(self.path)
                     instance.close()
             finally:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from crossedge.errors import find_name, require
-from crossedge.runtime import log
+from crossedge.runtime import in_background, log
 from crossedge.storage import datasets, schema
 from crossedge.storage.names import unused
 from crossedge.storage.session import Session
@@ -42,23 +42,26 @@ def _add(store: Store, data: Any, options: dict[str, Any], choose: Any) -> dict[
     from crossedge.storage import frames
     from crossedge.storage.reading import load, paths_of
 
-    paths, source, state = paths_of(data) or [], None, {}
+    paths = paths_of(data) or []
     data = paths or frames.to_arrow(data)
     aside = {} if paths else frames.categorical(data)
-    if len(paths) == 1 and paths[0].is_file():
-        source, state = (
-            str(paths[0].resolve()),
-            {"stamps": _stamps(paths[0]), "digest": _digest(paths[0]), "options": options},
-        )
+    source = paths[0].resolve() if len(paths) == 1 and paths[0].is_file() else None
+    stamps, digest = (_stamps(source), in_background(_digest, source)) if source else (None, None)
+    if digest and not stamps:
+        digest.result()  # nothing else could show that the file changed between its digest and its reading
 
     def use(session: Session, select: str) -> dict[str, Any]:
         name, replace = choose(session)
-        dataset = (
-            datasets.named(session, name)
-            if replace is None
-            else datasets.store(session, name, select, replace, source, state, aside)
+        if replace is None:
+            return datasets.describe(session, datasets.named(session, name))
+        state: dict[str, Any] = {}
+        if source and digest:
+            state = {"digest": digest.result(), "stamps": stamps, "options": options}
+            if stamps not in (None, _stamps(source)):
+                state["digest"] = None  # it changed meanwhile, so the next question reads it again
+        return datasets.describe(
+            session, datasets.store(session, name, select, replace, str(source) if source else None, state, aside)
         )
-        return datasets.describe(session, dataset)
 
     described, understood = load(store, data, options, (), use)
     return described | {"read_as": understood}

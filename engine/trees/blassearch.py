@@ -7,13 +7,14 @@ higher orders, so the product is a lower bound on the exact squared distance.
 """
 
 import copy
+import threading
 from typing import NamedTuple
 
 import numpy as np
 
 from crossedge.runtime import in_chunks, parallel, report, serial_blas
 from crossedge.trees.compiled import inlined, kernel
-from crossedge.trees.lanes import WIDTH, bits, load, lowest_bit, spread, store, summed, where
+from crossedge.trees.lanes import WIDTH, aligned, bits, load, lowest_bit, spread, store, summed, where
 from crossedge.trees.points import Points, square, squares
 from crossedge.trees.search import NONE, Lists, Rules
 
@@ -23,6 +24,8 @@ MOST_BLOCKS = 2048
 SCOUTS = 32  # in large components one query in this many goes first, to tighten the bounds for the others
 UNDERFLOW = 2.0**-100  # more than all that a product can lose to underflow
 FAR = np.float32(1e37)  # the norm of the rows that pad the last block
+
+_buffers, _NOTHING = threading.local(), np.empty(0, np.float32)
 
 
 def slack(dimension: int) -> float:
@@ -71,9 +74,8 @@ class BlasSearch:
         count = len(self.order)
         pivots = self.vectors[np.random.default_rng(0).choice(count, min(512, count // 64), replace=False)]
         with serial_blas:
-            left = _left(pivots)
-            between = left @ pivots.T
-            nearest = in_chunks(lambda a, b: (self.vectors[a:b] @ left.T).argmin(axis=1), count, 2048)
+            between = _products(pivots, pivots).copy()
+            nearest = in_chunks(lambda a, b: _products(self.vectors[a:b], pivots).argmin(axis=1), count, TILE)
         turn, reach, latest = np.empty(len(pivots), np.int16), np.full(len(pivots), np.inf), 0
         for step in range(len(pivots)):
             turn[latest] = step
@@ -100,7 +102,7 @@ class BlasSearch:
 
         def tile(pair: tuple[int, int]) -> None:
             top, left = pair[0] * side, pair[1] * side
-            products = _left(self.vectors[top : top + side]) @ self.vectors[left : left + side].T
+            products = _products(self.vectors[top : top + side], self.vectors[left : left + side])
             least = np.empty(products.shape[1], np.float32)
             _sift(products, top, left, places, lower, limits, least, gaps, self.block)
 
@@ -150,14 +152,14 @@ class BlasSearch:
             if self.gaps is not None:
                 wanted &= self.gaps[mine // self.block][:, spanned] <= values[:, :1] * self.exact.unit
             blocks = np.flatnonzero(wanted.any(axis=0))
-            left, step = _left(self.vectors[mine]), TILE * TILE // BLOCK // max(len(mine), 16)
+            vectors, step = self.vectors[mine], TILE * TILE // BLOCK // max(len(mine), 16)
             for at in range(0, len(blocks), step):
                 some = blocks[at : at + step]
                 run = some[-1] - some[0] + 1 == len(some)
                 span = (
                     slice(some[0] * BLOCK, (some[-1] + 1) * BLOCK) if run else (some[:, None] * BLOCK + offsets).ravel()
                 )
-                products = left @ targets[span].T
+                products = _products(vectors, targets[span])
                 _confirm(products, self.exact, mine, self.places[span], components[span], rules, places, values)
             found.places[chosen], found.floors[chosen] = places, values[:, -1]
             np.minimum.at(bounds, own, values[:, -1])  # if threads race, either bound is true
@@ -172,11 +174,18 @@ class BlasSearch:
         return found
 
 
-def _left(vectors: np.ndarray) -> np.ndarray:
-    """Rows of −2x, 1, |x|², whose products with rows of y, |y|², 1 are the lower bounds."""
-    left = vectors * np.float32(-2)
-    left[:, -2], left[:, -1] = 1, vectors[:, -2]
-    return left
+def _buffer(name: str, rows: int, columns: int) -> np.ndarray:
+    """Memory that this thread uses again and again. Fresh pages for each tile can cost as much as its products."""
+    if len(held := getattr(_buffers, name, _NOTHING)) < rows * columns:
+        setattr(_buffers, name, held := aligned(rows * columns, np.float32))
+    return held[: rows * columns].reshape(rows, columns)
+
+
+def _products(some: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The lower bounds, until this thread's next call: rows of −2x, 1, |x|² times rows of y, |y|², 1."""
+    left = np.multiply(some, np.float32(-2), out=_buffer("left", *some.shape))
+    left[:, -2], left[:, -1] = 1, some[:, -2]
+    return np.matmul(left, others.T, out=_buffer("products", len(some), len(others)))
 
 
 @kernel

@@ -256,7 +256,7 @@ def _bridge(points: Points, state: Round) -> None:
 
 @kernel
 def _doubt(state: Round, start: int, stop: int) -> int:
-    """List in scratch, from `start` on, the points of a range that might beat their component's best edge; return the end."""
+    """List in scratch, from `start` on, the points of a range that might beat their best edge; return the end."""
     end = start
     for point in range(U(start), U(stop)):
         state.scratch[0, U(end)], floor = point, state.floors[point]

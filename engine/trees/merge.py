@@ -20,11 +20,12 @@ from crossedge.trees.points import Points, frozen
 from crossedge.trees.search import Lists, Rules
 
 GROUP_BYTES = 2**30  # the most that one worker is sent at a time
+SLOPES = 12  # between merges; the lines of each slope bring about as many edges as there are points
 
 
 def plane_order(workers: int, size: int) -> int:
-    """The least prime from 3 that gives each worker a few groups, and each group a modest share of `size` bytes."""
-    primes = (q for q in itertools.count(3) if all(q % factor for factor in range(2, math.isqrt(q) + 1)))
+    """The least prime from 5 that gives each worker a few groups, and each group a modest share of `size` bytes."""
+    primes = (q for q in itertools.count(5) if all(q % factor for factor in range(2, math.isqrt(q) + 1)))
     return next(q for q in primes if q * q + q >= 4 * workers and size / q <= GROUP_BYTES)
 
 
@@ -33,12 +34,10 @@ def build_in_groups(points: Points, executor: Executor) -> Edges:
     q = plane_order(executor.workers, count * points.data[0].nbytes)
     x, y = divmod(np.arange(count) % (q * q), q)
     known = Edges.blank(0)
-    # The lines of one slope cover every point once, so the coordinator holds one copy of the data for each in flight.
-    slopes = max(1, 2 * executor.workers // q)
-    for first in range(0, q + 1, slopes):
-        intercepts = [x if slope == q else (y - slope * x) % q for slope in range(first, min(first + slopes, q + 1))]
+    for first in range(0, q + 1, SLOPES):
+        intercepts = [x if slope == q else (y - slope * x) % q for slope in range(first, min(first + SLOPES, q + 1))]
         groups = [np.flatnonzero(line == at).astype(np.int32) for line in intercepts for at in range(q)]
-        trees = executor.map(_tree_of, [points.data[points.rows[group]] for group in groups], "Building groups' trees")
+        trees = executor.map(_tree_of, groups, "Building groups' trees", lambda group: points.data[points.rows[group]])
         known = spanning(points, Edges.joined(known, *map(Edges.renumbered, trees, groups)))
     return known
 
