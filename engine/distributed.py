@@ -33,7 +33,8 @@ class Cluster:
 
         client, name = self.client, uuid.uuid4().hex
         shared = client.submit(cloudpickle.loads, cloudpickle.dumps(function), key=f"function-{name}")
-        waiting, started, results = list(reversed(range(len(items)))), as_completed(loop=client.loop), {}
+        waiting, started = list(reversed(range(len(items)))), as_completed(loop=client.loop)
+        results: dict[int, R] = {}
         numbers: dict[Any, int] = {}
         failures = 0
         while len(results) < len(items):
