@@ -8,8 +8,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from common import best, header, race, row, timed
 
 import crossedge
@@ -37,6 +39,24 @@ def run(words):
     subprocess.run([COMMAND, *words.split()], check=True, capture_output=True)
 
 
+def afresh(function):
+    """The time of a function on the database as it was saved."""
+    shutil.copy2("before.duckdb", "crossedge.duckdb")
+    return timed(function)[0]
+
+
+def plain(statement):
+    """The time to open a copy of that database, run SQL that does the bare job, and close it."""
+    shutil.copy("before.duckdb", "plain.duckdb")
+    Path("copy.duckdb").unlink(missing_ok=True)
+
+    def execute():
+        with duckdb.connect("plain.duckdb") as connection:
+            connection.execute(statement).fetchall()
+
+    return timed(execute)[0]
+
+
 def measure(rows):
     frame, batch = table(rows, 0), table(rows // 10, 1)
     frame.to_csv("a.csv", index=False)
@@ -45,8 +65,9 @@ def measure(rows):
     X = (X - X.mean(axis=0)) / X.std(axis=0)
 
     def trees(count, points, k=1):
-        return count * best(lambda: crossedge.emst(points, k=k), 2)
+        return count * race(lambda: crossedge.emst(points, k=k))[0]
 
+    reading = best(lambda: pa.Table.from_pandas(frame, nthreads=1))
     one, nulls = trees(1, X), min(1000, max(20, 200_000 // rows))
     cases = [
         ("tree a", lambda: crossedge.tree(frame, **only), one),
@@ -75,21 +96,15 @@ def measure(rows):
         ("report a --label y", lambda: crossedge.report(frame, "y", "r.html", **only), None),
     ]
     Path("crossedge.duckdb").unlink(missing_ok=True)
-    header(f"{rows:,} rows × 12", "its trees (s)", "Python (s)", "ratio", "command, first time (s)", "again (s)")
-    row(
-        "import a.csv",
-        "",
-        timed(lambda: crossedge.open().add("a", "a.csv"))[0],
-        "",
-        timed(lambda: run("import a.csv --replace"))[0],
-        "",
-    )
+    header(f"{rows:,} rows × 12", "floor (s)", "Python (s)", "ratio", "command, first time (s)", "again (s)")
+    run("import a.csv")
     run("import b.csv")
-    shutil.copy("crossedge.duckdb", "imported.duckdb")
+    shutil.copy2("crossedge.duckdb", "imported.duckdb")
     for words, function, floor in cases:
-        shutil.copy("imported.duckdb", "crossedge.duckdb")
+        shutil.copy2("imported.duckdb", "crossedge.duckdb")
         command = functools.partial(run, words + " --features x*" * (words.split()[0] not in ("mi", "copula")))
-        seconds = best(function, 2 if rows < 10_000 or (floor and floor < 2) else 1)
+        seconds = race(function)[0]
+        floor = floor and floor + reading * (1 + (" a b" in words))
         row(
             words,
             floor or "fits rules",
@@ -99,24 +114,43 @@ def measure(rows):
             timed(command)[0],
         )
     db = crossedge.open()
-    for words, function in [
-        ("list", db.datasets),
-        ("show a", db["a"].describe),
-        ("jobs", db.jobs),
-        ("sql select(1)", lambda: db.sql("select 1")),
+    data, total = db["a"], " + ".join(frame.columns[:12])
+    header(f"{rows:,} rows × 12", "plain DuckDB (s)", "Python (s)", "ratio", "command (s)")
+    for words, function, floor in [
+        (
+            "import a.csv --name c --replace",
+            lambda: db.add("c", "a.csv", replace=True),
+            "CREATE TABLE z AS FROM 'a.csv'",
+        ),
+        ("list", db.datasets, "FROM datasets"),
+        ("show a", data.describe, "SELECT count(COLUMNS(*)) FROM a"),
+        ("jobs", db.jobs, "FROM jobs"),
+        ("sql select(1)", lambda: db.sql("select 1"), "SELECT 1"),
         (
             "transform a --representation a_linear -o z.parquet",
-            lambda: db["a"].transform("a_linear", output="z.parquet"),
+            lambda: data.transform("a_linear", output="z.parquet"),
+            f"COPY (SELECT row_id, {total} AS a, {total} + 1 AS b FROM a) TO 'z.parquet'",
         ),
-        ("append a b.csv", lambda: db["a"].append("b.csv")),
-        ("delete a --where random()<0.01", lambda: db["a"].delete("random() < 0.01")),
-        ("relabel a z --sql x0>1", lambda: db["a"].relabel("z", "x0 > 1")),
-        ("check", db.check),
-        ("compact", db.compact),
-        ("refresh b", db["b"].refresh),
+        ("check", db.check, "SELECT sum(hash(*COLUMNS(*))) FROM a"),
+        ("append a b.csv", lambda: data.append("b.csv"), "INSERT INTO a BY NAME FROM 'b.csv'"),
+        (
+            "delete a --where random()<0.01",
+            lambda: data.delete("random() < 0.01"),
+            "DELETE FROM a WHERE random() < 0.01",
+        ),
+        (
+            "relabel a z --sql x0>1",
+            lambda: data.relabel("z", "x0 > 1"),
+            "CREATE OR REPLACE TABLE a AS SELECT *, x0 > 1 AS w FROM a",
+        ),
+        ("compact", db.compact, "ATTACH 'copy.duckdb'; COPY FROM DATABASE plain TO copy"),
+        ("refresh b", db["b"].refresh, "FROM jobs"),
+        ("drop c", lambda: db.drop("c"), "DROP TABLE c"),
     ]:
-        row(words, "", timed(function)[0], "", timed(functools.partial(run, words))[0], "")
-    row("drop b", "", timed(lambda: db.drop("b"))[0], "", timed(lambda: run("drop a"))[0], "")
+        shutil.copy2("crossedge.duckdb", "before.duckdb")
+        least, seconds = min(plain(floor) for _ in range(3)), min(afresh(function) for _ in range(3))
+        least += (words == "check") * one * len(db.sql("FROM trees"))  # it rebuilds the stored trees
+        row(words, least, seconds, seconds / least, afresh(functools.partial(run, words)))
 
 
 if __name__ == "__main__":

@@ -18,17 +18,38 @@ PATHS = (Path(FOLDER.name) / f"{number}.duckdb" for number in itertools.count())
 
 
 def updates():
-    """Times include the writes. An update's includes the change itself; a build's leaves out the import."""
-    header("rows × columns", "build (s)", "append 1% (s)", "faster by", "delete 1% (s)", "faster by")
-    for rows, columns in (3000, 8), (200_000, 8), (50_000, 128), (1_000_000, 3):
-        points, times = cloud("gaussian", rows + rows // 100, columns), []
-        for _ in range(3):
-            data = crossedge.open(next(PATHS)).add("d", points[:rows])
-            changes = (lambda: None, lambda: data.append(points[rows:]), lambda: data.delete("row_id % 100 = 7"))
-            times.append([timed(lambda: (change(), data.ask("tree")))[0] for change in changes])
-        build, append, delete = np.min(times, axis=0).tolist()
-        if rows > 3000:  # the first size only warms up
-            row(f"{rows:,} × {columns}", build, append, f"{build / append:.1f}×", delete, f"{build / delete:.1f}×")
+    """Every time includes its writes. A reopened database has nothing in memory, as in a new process."""
+    header(
+        "rows × columns",
+        "1% is",
+        "that change (s)",
+        "update (s)",
+        "reopened (s)",
+        "build (s)",
+        "build ÷ update",
+        "build ÷ (change + update)",
+    )
+    for rows, columns in (3000, 8), (3000, 128), (200_000, 8), (50_000, 128), (1_000_000, 3):
+        points, times = cloud("gaussian", rows + rows // 50, columns), []
+        for _ in range(4):
+            data = crossedge.open(path := next(PATHS)).add("d", points[:rows])
+            build, own = timed(lambda: data.ask("tree"))[0], []
+            changes = [
+                lambda at: data.append(points[rows + at :: 2]),
+                lambda at: data.delete(f"row_id % 100 = {at}"),
+            ]
+            for change in changes:
+                warm = [timed(lambda: change(0))[0], timed(lambda: data.ask("tree"))[0]]
+                change(1)
+                data = crossedge.open(path)["d"]
+                own.append([*warm, timed(lambda: data.ask("tree"))[0], build])
+            times.append(own)
+        if rows > 3000:  # the small sizes only warm up
+            for name, (change, update, cold, build) in zip(
+                ("appended", "deleted"), np.min(times, axis=0).tolist(), strict=True
+            ):
+                ratios = (f"{build / seconds:.1f}×" for seconds in (update, change + update))
+                row(f"{rows:,} × {columns}", name, change, update, cold, build, *ratios)
 
 
 def many_appends():

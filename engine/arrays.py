@@ -28,7 +28,7 @@ def _run(analysis: str, table: MemoryTable, /, **given: Any) -> Any:
         )
         given["representation"] = fitted.space
     with running(**how):
-        return analyses.load(analysis)(table, **given)
+        return analyses.run(analysis, table, given)
 
 
 def _pooled(a: MemoryTable, b: Any, sides: tuple[str, str], features: int) -> MemoryTable:

@@ -110,7 +110,9 @@ def _flatten(name: str, values: Any) -> list[tuple[str, Any]]:
     if pa.types.is_dictionary(kind):  # categories are text, whatever they look like
         return [(name, values.cast(pa.dictionary(kind.index_type, pa.large_string())))]
     if pa.types.is_float16(kind) or pa.types.is_null(kind):
-        return [(name, values.cast(pa.float32() if pa.types.is_float16(kind) else pa.string()))]
+        return _flatten(name, values.cast(pa.float32() if pa.types.is_float16(kind) else pa.string()))
+    if pa.types.is_floating(kind) and pc.any(gaps := pc.is_nan(values)).as_py():  # NaN is stored as NULL
+        return [(name, pc.if_else(gaps, None, values))]
     if not pa.types.is_nested(kind):
         return [(name, values)]
     inner = getattr(kind, "value_type", pa.null())

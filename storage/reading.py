@@ -117,7 +117,7 @@ def _explained(name: str) -> Iterator[None]:
 
 def _from_arrow(store: Store, table: Any, use: Callable[[Session, str], T]) -> T:
     with store.write() as session, session.holding(table, "_ce_frame") as name:
-        return use(session, _without_nan(session, f"FROM {name}"))
+        return use(session, f"FROM {name}")
 
 
 def _require_alike(layouts: list[list[str]], paths: list[Path]) -> None:

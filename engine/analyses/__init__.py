@@ -4,6 +4,8 @@ import importlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from crossedge.runtime import serial_blas
+
 
 class Analysis(NamedTuple):
     module: str
@@ -31,3 +33,9 @@ ANALYSES = {
 def load(name: str) -> Callable[..., Any]:
     """Import an analysis only when it has to run, so that a stored answer loads nothing heavy."""
     return getattr(importlib.import_module(f"{__name__}.{ANALYSES[name].module}"), name)
+
+
+def run(name: str, table: Any, options: dict[str, Any]) -> Any:
+    analysis = load(name)
+    with serial_blas:  # crossedge supplies the threads, and keeps to the limit on them
+        return analysis(table, **options)

@@ -10,7 +10,7 @@ from crossedge.analyses.table import Table
 from crossedge.errors import require
 from crossedge.results import BayesError
 from crossedge.statistics import bounds
-from crossedge.statistics.counts import cross_edges, crossing, mixing
+from crossedge.statistics.counts import crossing, mixing
 
 if TYPE_CHECKING:
     from crossedge.representation.evidence import Rows
@@ -84,8 +84,8 @@ def shuffled_rows(sample: Sample, labels: np.ndarray, classes: int, among: np.nd
 def _search(sample: Sample, classes: Levels, rate: float) -> dict[str, Any]:
     from crossedge.representation import gaussian, interval
     from crossedge.representation.evidence import leading_components
+    from crossedge.representation.subset import cross_rate
     from crossedge.runtime import serial_blas
-    from crossedge.trees.grow import tree_of
 
     count = len(classes.names)
     rows = shuffled_rows(sample, classes.codes, count)
@@ -95,9 +95,7 @@ def _search(sample: Sample, classes: Levels, rate: float) -> dict[str, Any]:
     for point in curve:
         size = point["rows"]
         whole = size == len(classes.codes)
-        point["cross_rate"] = (
-            rate if whole else cross_edges(tree_of(rows.scaled[:size]), rows.labels[:size], count) / size
-        )
+        point["cross_rate"] = rate if whole else cross_rate(rows.scaled[:size], rows.labels[:size])
     with serial_blas:
         classical = (
             gaussian.classical_bounds(gaussian.Model(leading_components(rows.scaled, 100), rows.labels))

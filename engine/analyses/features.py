@@ -2,6 +2,7 @@
 
 import fnmatch
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -28,12 +29,12 @@ def numeric_texts(table: Table) -> set[str]:
             if kind == "text" and name != SIDE and table.aside.get(name) != CATEGORIES
         ]
     )
-    return {
-        name
-        for name, values in peeked.items()
-        if sum(bool(_NUMBER.fullmatch(value) or _DRESSED.fullmatch(value)) for value in values) > len(values) / 2
-        if not any(map(_CODE.fullmatch, values))
-    }
+
+    def numeric(counts: Counter[str]) -> bool:
+        numbers = sum(count for value, count in counts.items() if _NUMBER.fullmatch(value) or _DRESSED.fullmatch(value))
+        return numbers > counts.total() / 2 and not any(map(_CODE.fullmatch, counts))
+
+    return {name for name, values in peeked.items() if numeric(Counter(values))}
 
 
 def as_numbers(name: str, column: Levels, ids: np.ndarray) -> np.ndarray:

@@ -26,7 +26,6 @@ def fisher(table: Table, *, parameters: Names, **options: Any) -> Fisher:
     parameters: the columns that hold the values with which each row was drawn.
     """
     from crossedge.statistics import fisher as method
-    from crossedge.trees.digests import row_digests, salted
     from crossedge.trees.grow import tree_of
 
     names = features.resolve(parameters, table, list(table.kinds))
@@ -63,7 +62,7 @@ def fisher(table: Table, *, parameters: Names, **options: Any) -> Fisher:
         value = divergence.estimate(outcome.cross_edges, outcome.expected)
         return [value, *method.normal_shift(value, outcome.expected, outcome.variance, sizes[a] / len(rows))]
 
-    key = ["fisher", int(salted(row_digests(points), setting).sum()), len(names), sample.options.seed]
+    key = ["fisher", sample.digest(setting), len(names), sample.options.seed]
     found, squared, errors = table.steps(key, len(pairs), step, "Pairs of settings").T
     require(
         found.min() < 0.9, "The samples barely overlap, so they say nothing of small steps; draw at closer settings."

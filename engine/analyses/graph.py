@@ -71,7 +71,8 @@ def graph(
     classes = sample.classes() if label else None
     sample.tree(ordered=True)
     whole = _spanning(sample)
-    network = whole.graph.to_igraph(columns=False)
+    if path or around is not None or cut is not None or components:
+        network = whole.graph.to_igraph(columns=False)
 
     def vertex(row: int) -> int:
         found = np.flatnonzero(sample.ids == row)
@@ -89,7 +90,7 @@ def graph(
     def reach(origin: int, vertices: Sequence[int]) -> Records:
         return describe(vertices, distance=network.distances(origin, vertices, weights="length")[0])
 
-    degrees = np.array(network.degree())
+    degrees = np.bincount(np.concatenate(sample.tree().row_edges()[:2]))
     hubs = np.argsort(-degrees, kind="stable")[:LISTED].tolist()
     fields: dict[str, Any] = {
         "path": [],

@@ -163,7 +163,7 @@ class MemoryTable(Table):
     def peek(self, names: Sequence[str]) -> dict[str, list[str]]:
         some = {name: self.columns[name] for name in names}
         return {
-            name: [one.names[code] for code in one.codes[one.codes >= 0][:1000]]
+            name: [one.names[code] for code in one.codes[one.codes >= 0][:1000].tolist()]
             for name, one in some.items()
             if isinstance(one, Levels)
         }

@@ -142,7 +142,7 @@ def run(store: Store, analysis: str, names: Sequence[str], given: dict[str, Any]
 
         table = StoredTable(job)
         try:
-            result = analyses.load(analysis)(table, **options, refit=refit)
+            result = analyses.run(analysis, table, options | {"refit": refit})
         except KeyboardInterrupt:
             if table.waiting():
                 job.commit(table)
