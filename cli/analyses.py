@@ -178,7 +178,7 @@ def transform(db: "Database", source: str, **options: Any) -> Output:
 @command(COMMANDS)
 @SOURCE
 @argument("other", metavar="TARGET")
-@LABEL
+@option("--label", metavar="COL", help="The column of classes. Without it, only the shift is described.")
 @option(
     "--source-error",
     type=float,
@@ -187,7 +187,7 @@ def transform(db: "Database", source: str, **options: Any) -> Output:
 )
 @PLOTTED
 def shift(db: "Database", **options: Any) -> Output:
-    """Bound a classifier's error on another table, and find what moved."""
+    """Find which columns have moved in another table, and bound a classifier's error there."""
     return answer(db, "shift", **options)
 
 

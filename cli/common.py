@@ -29,7 +29,7 @@ def command(into: list[click.Command], name: str | None = None) -> Decorator:
         def run(db: str, timeout: float, as_json: bool, threads: int | None, **given: Any) -> None:
             import crossedge
             from crossedge.cli import terminal
-            from crossedge.errors import CrossedgeError
+            from crossedge.errors import NO_MEMORY, CrossedgeError
             from crossedge.runtime import using_threads
 
             try:
@@ -39,7 +39,7 @@ def command(into: list[click.Command], name: str | None = None) -> Decorator:
             except CrossedgeError as error:
                 raise click.ClickException(terminal.printable(str(error))) from error
             except MemoryError as error:
-                raise click.ClickException("Memory ran out; use --sample ROWS or fewer --features.") from error
+                raise click.ClickException(NO_MEMORY) from error
 
         made = click.command(name)(run)
         made.params += [

@@ -145,8 +145,8 @@ def represent(X: Any, y: Any, *, family: str = "linear", domain: Any = None, **o
 
 
 def shift(source: Any, y: Any, target: Any, target_y: Any = None, **options: Any) -> results.Shift:
-    """Bound a classifier's error on the target, and name the columns that carry the shift."""
-    table, label = _domains(source, y, target, target_y)
+    """Bound a classifier's error on the target, and name the columns that carry the shift. `y` may be None."""
+    table, label = (_pair(source, target), None) if y is None else _domains(source, y, target, target_y)
     return _run("shift", table, label=label, **options)
 
 

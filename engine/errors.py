@@ -4,6 +4,8 @@ import difflib
 import numbers
 from collections.abc import Collection
 
+NO_MEMORY = "Memory ran out; free some, or use fewer rows or columns, as with --sample ROWS or --features."
+
 
 class CrossedgeError(Exception):
     """Base of every error that a user can put right."""

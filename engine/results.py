@@ -228,19 +228,21 @@ class Representation(Result):
 class Shift(Result):
     """The result of `shift`."""
 
-    bound: float  #: on the target error: the sum of the next three, and at most 1
-    source_error: float
+    bound: float | None  #: on the target error: the sum of the next three, and at most 1; None without labels
+    source_error: float | None
     disagreement: float | None  #: of the two domains' labelling rules; None, and taken as 0, without target labels
     total_variation: float
     divergence: float  #: the larger of the next two
     tree_divergence: float
     held_out_divergence: float
-    pvalue: float  #: for no shift in the features
+    pvalue: float  #: for no shift, from the tree of all the features
     columns: Records  #: each column's own divergence between the domains, largest first
     carriers: list[str]  #: the columns that together tell the domains apart
 
     def summary(self) -> str:
         carried = f"the shift is carried by {', '.join(self.carriers)}" if self.carriers else "no shift was detected"
+        if self.bound is None:
+            return f"The tables' divergence is {self.divergence:.3f}; {carried}."
         if self.bound == 1:
             return f"The tables differ too much to bound a classifier's error on the target; {carried}."
         errors = f"{self.source_error:.1%} error on the source errs at most {self.bound:.1%} on the target"

@@ -80,7 +80,8 @@ def typed(profiles: dict[str, Profile], names: Sequence[str], decimal: str | Non
         if value == cell:
             doubles.add(name)
         if check and not one["whole"]:
-            value = f"CASE WHEN {check} THEN {value} WHEN {_clean(cell)} IS NOT NULL THEN error('{SURPRISE}') END"
+            given = _clean(cell) if one["padded"] else cell
+            value = f"CASE WHEN {check} THEN {value} WHEN {given} IS NOT NULL THEN error('{SURPRISE}') END"
         values.append(f"{value} AS {cell}")
     return Typed(", ".join(values), frozenset(doubles), decimal)
 

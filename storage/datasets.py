@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from crossedge.errors import InputError, find_name, listed, require
 from crossedge.storage import guard, schema, trees
-from crossedge.storage.names import MOST_COLUMNS, ROW_ID, column_names, is_counter, quoted, unused
+from crossedge.storage.names import ROW_ID, check_width, column_names, is_counter, quoted, unused
 from crossedge.storage.session import Session, as_json
 
 _EMPTY = "The data has no rows; check the file."
@@ -66,7 +66,7 @@ def is_current(session: Session, dataset: Any) -> bool:
     if dataset.seal == session.seal:
         return True
     table, types = quoted(dataset.table_name), columns(session, dataset)
-    return ROW_ID in session.types(table) and str(checksum(session, table, types)) == dataset.fingerprint
+    return session.types(table).get(ROW_ID) == "BIGINT" and str(checksum(session, table, types)) == dataset.fingerprint
 
 
 def _changed(session: Session, dataset: Any, fingerprint: int | None = None, only: str = "", **values: Any) -> Any:
@@ -101,6 +101,7 @@ def adopt_edits(session: Session, name: str) -> Any:
         return dataset
     table = quoted(dataset.table_name)
     session.run(f"ALTER TABLE {table} ADD COLUMN IF NOT EXISTS {ROW_ID} BIGINT")
+    session.run(f"ALTER TABLE {table} ALTER {ROW_ID} TYPE BIGINT USING try_cast({ROW_ID} AS BIGINT)")
     start = max(dataset.next_row, session.value(f"SELECT coalesce(max({ROW_ID}), -1) + 1 FROM {table}"))
     session.run(
         f"""UPDATE {table} SET {ROW_ID} = _ce_fresh.id FROM (
@@ -134,8 +135,7 @@ def store(
         number = session.insert(schema.datasets, name=name, table_name=table_name, version=0, next_row=0, refits=0)
         dataset = session.find(schema.datasets, dataset_id=number)[0]
     table = quoted(dataset.table_name)
-    count = len(session.types(f"({select})"))
-    require(count <= MOST_COLUMNS, f"There are {count:,} columns, above the limit of {MOST_COLUMNS:,}; reduce them.")
+    check_width(len(session.types(f"({select})")))
     # Numbering the rows afterwards lets the query run on every core.
     require(
         session.value(f"CREATE OR REPLACE TABLE {table} AS SELECT 0::BIGINT AS {ROW_ID}, * FROM ({select})"), _EMPTY
@@ -169,7 +169,7 @@ def _counters(session: Session, table: str, types: dict[str, str]) -> dict[str, 
 
 def append(session: Session, name: str, select: str) -> tuple[Any, int]:
     """Add a query's rows, matching columns by name. Returns the dataset and the number of rows added."""
-    dataset = named(session, name)
+    dataset = adopt_edits(session, name)
     table, types = quoted(dataset.table_name), columns(session, dataset)
     given = session.types(f"({select})")
     if (own_ids := column_names([ROW_ID])[0]) in given.keys() - types.keys():  # rows read from a dataset get new ids
@@ -188,7 +188,7 @@ def append(session: Session, name: str, select: str) -> tuple[Any, int]:
     }
     if unlike:
         session.run(f"CREATE TEMP TABLE _ce_new AS {select}")
-        select, dataset = "FROM _ce_new", adopt_edits(session, name)
+        select = "FROM _ce_new"
     widened = [_widen(session, table, column, kind, theirs, given[theirs]) for column, (kind, theirs) in unlike.items()]
     if texts := [
         f"{_as_text(quoted(theirs), given[theirs])} AS {quoted(theirs)}"
@@ -196,7 +196,7 @@ def append(session: Session, name: str, select: str) -> tuple[Any, int]:
         if kind == "VARCHAR"
     ]:
         select = f"SELECT * REPLACE ({', '.join(texts)}) {select}"
-    first = max(dataset.next_row, session.value(f"SELECT coalesce(max({ROW_ID}), -1) + 1 FROM {table}"))
+    first = dataset.next_row
     numbered = f"SELECT {first} + row_number() OVER () - 1 AS {ROW_ID}, * FROM ({select})"
     added = session.value(f"INSERT INTO {table} BY NAME {numbered}")
     require(added, _EMPTY)
@@ -204,13 +204,19 @@ def append(session: Session, name: str, select: str) -> tuple[Any, int]:
     fingerprint = None if any(widened) else int(dataset.fingerprint) + checksum(session, new, types)
     aside = json.loads(dataset.aside)
     if dataset.rows < 100:  # too few rows may have shown no counter; one that was seen stays one, gaps and all
-        aside = _counters(session, table, types) | aside
+        aside = _counters(session, table, columns(session, dataset)) | aside
     return _changed(session, dataset, fingerprint, aside=as_json(aside)), added
 
 
 def _as_text(value: str, kind: str) -> str:
     """A value as a label: the real 1.0 is 1."""
     return rf"regexp_replace({value}::VARCHAR, '\.0$', '')" if _REAL.fullmatch(kind) else f"{value}::VARCHAR"
+
+
+def _lost(session: Session, relation: str, value: str, kind: str, other: str) -> str | None:
+    """A value that wouldn't come back unchanged from another type."""
+    changed = f"try_cast(try_cast({value} AS {other}) AS {kind}) IS DISTINCT FROM {value}"
+    return session.value(f"SELECT {value}::VARCHAR FROM {relation} WHERE {changed} LIMIT 1")
 
 
 def _widen(session: Session, table: str, column: str, ours: str, name: str, theirs: str) -> bool:
@@ -240,12 +246,18 @@ def _widen(session: Session, table: str, column: str, ours: str, name: str, thei
         return False
     elif _INTEGER.fullmatch(ours) and _INTEGER.fullmatch(theirs):
         wider = "BIGINT"
+    for relation, value, kind in (table, quoted(column), ours), ("_ce_new", new, theirs):
+        lost = kind != "VARCHAR" and _lost(session, relation, value, kind, str(wider))
+        require(
+            not lost,
+            f"Column {column!r} would need the type {wider}, which can't hold {lost}; make it text with `relabel`.",
+        )
     session.run(f"ALTER TABLE {table} ALTER {quoted(column)} TYPE {wider}")
     return True
 
 
 def delete(session: Session, name: str, where: str) -> tuple[Any, int]:
-    dataset = named(session, name)
+    dataset = adopt_edits(session, name)
     table, types = quoted(dataset.table_name), columns(session, dataset)
     session.run(
         f"CREATE TEMP TABLE _ce_doomed AS SELECT rowid AS place FROM {table} WHERE"
@@ -279,7 +291,13 @@ def relabel_from(session: Session, name: str, column: str, select: str, key: str
     value = f"_ce_new.{value}"
     if old := next((one for one in types if one.casefold() == column.casefold()), None):
         before, kind = f"{table}.{quoted(old)}", given[find_name(column, given, "column")]
-        if not all(one == "BOOLEAN" or kind_of(one) == "number" for one in (kind, types[old])):
+        numbers = all(one == "BOOLEAN" or kind_of(one) == "number" for one in (kind, types[old]))
+        if numbers:  # they meet in one type, which must hold them all
+            (both,) = session.types(f"(SELECT coalesce(NULL::{kind}, NULL::{types[old]}))").values()
+            numbers = not (
+                _lost(session, table, before, types[old], both) or _lost(session, "_ce_new", value, kind, both)
+            )
+        if not numbers:
             before, value = _as_text(before, types[old]), _as_text(value, kind)
         value = f"CASE WHEN _ce_new.{theirs} IS NULL THEN {before} ELSE {value} END"
     return _set_column(session, dataset, column, value, f"{table} LEFT JOIN _ce_new ON {on}"), matched

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable, Collection, Iterable
 
+from crossedge.errors import require
+
 ROW_ID = "row_id"
 SIDE = "(table)"  # where two tables are pooled, the column that says which one a row came from
 CATEGORIES = "categories"  # why a column is left out that was declared to be no quantity, whatever it looks like
@@ -12,6 +14,10 @@ _INDEX = re.compile(r"unnamed(: \d+|_\d+)?|__index_level_\d+__", re.IGNORECASE)
 _IDENTIFIER = re.compile(
     r"(.*[ _.])?(id|index|idx|row|rowid|number|no\.?|nr|#)(_\d+)?|(?-i:.*[a-z](Id|ID))", re.IGNORECASE
 )
+
+
+def check_width(count: int) -> None:
+    require(count <= MOST_COLUMNS, f"There are {count:,} columns, above the limit of {MOST_COLUMNS:,}; reduce them.")
 
 
 def quoted(name: str) -> str:

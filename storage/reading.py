@@ -13,10 +13,10 @@ from typing import Any, TypeVar
 
 import duckdb
 
-from crossedge.errors import InputError, find_name, listed, require
+from crossedge.errors import NO_MEMORY, InputError, LimitError, find_name, listed, require
 from crossedge.storage import celltypes, frames
 from crossedge.storage.datasets import kind_of
-from crossedge.storage.names import column_names, literal, quoted
+from crossedge.storage.names import check_width, column_names, literal, quoted
 from crossedge.storage.session import Session
 from crossedge.storage.store import Store, first_line
 from crossedge.storage.text import Reading, TextFile, path_literal
@@ -83,9 +83,12 @@ def _without_nan(session: Session, select: str) -> str:
         any(kind_of(kind) != "other" for kind in types.values()),
         "The data holds only nested values; give one flat record for each row.",
     )
-    reals = [quoted(name) for name, kind in types.items() if kind in ("FLOAT", "DOUBLE")]
-    replaced = ", ".join(f"CASE WHEN NOT isnan({name}) THEN {name} END AS {name}" for name in reals)
-    return f"SELECT * REPLACE ({replaced}) FROM ({select})" if reals else select
+    # With thousands of columns, REPLACE or isnan would take minutes to plan.
+    values = (
+        f"nullif({name}, 'NaN') AS {name}" if kind in ("FLOAT", "DOUBLE") else name
+        for name, kind in zip(map(quoted, types), types.values(), strict=True)
+    )
+    return f"SELECT {', '.join(values)} FROM ({select})"
 
 
 def _write(store: Store, select: str, use: Callable[[Session, str], T]) -> T:
@@ -102,6 +105,8 @@ def _explained(name: str) -> Iterator[None]:
         yield
     except InputError:
         raise
+    except duckdb.OutOfMemoryException as error:
+        raise LimitError(NO_MEMORY) from error
     except (
         _Unreadable,
         duckdb.Error,
@@ -184,6 +189,7 @@ def _from_text(
         ]
         _require_alike([file.names for file in files], paths)
         names = files[0].names
+        check_width(len(names))
 
         def cells(doubles: frozenset[str] = frozenset()) -> str:
             folded = {name.casefold() for name in doubles}

@@ -9,6 +9,7 @@ their seal. Any later write moves the time stamp forward, so a seal that still m
 import contextlib
 import os
 import random
+import shutil
 import threading
 import time
 from collections.abc import Iterator
@@ -18,7 +19,7 @@ from typing import Any
 import duckdb
 import sqlalchemy as sa
 
-from crossedge.errors import InputError, LimitError, StorageError
+from crossedge.errors import NO_MEMORY, InputError, LimitError, StorageError
 from crossedge.runtime import log, thread_count
 from crossedge.storage.names import literal
 from crossedge.storage.schema import REVISION, VERSION_TABLE, datasets
@@ -42,8 +43,23 @@ _SETTINGS: dict[str, Any] = {
 _NAME = "_ce_file"
 _TICK = 20_000  # microseconds: more than a file system's clock lags
 _turns: dict[Path, threading.RLock] = {}  # within a process DuckDB shares one open file, so threads take turns
+_paused: list[threading.RLock] = []
+
+
+def _pause() -> None:
+    """A fork waits until no file is open, since the child would believe for ever that it held it."""
+    for turn in list(_turns.values()):
+        turn.acquire()
+        _paused.append(turn)
+
+
+def _resume() -> None:
+    while _paused:
+        _paused.pop().release()
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_turns.clear)
+    os.register_at_fork(before=_pause, after_in_parent=_resume, after_in_child=_resume)
 
 
 def first_line(error: BaseException) -> str:
@@ -55,6 +71,9 @@ class Store:
         self.path, self.timeout = Path(path).expanduser().resolve(), timeout
         self.engine = sa.create_engine("duckdb://", creator=lambda: self._opened, poolclass=sa.NullPool)
         self.forget()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Store, (self.path, self.timeout)
 
     def forget(self) -> None:
         """Free what is kept between sessions."""
@@ -166,11 +185,10 @@ class Store:
     @contextlib.contextmanager
     def _attached(self, path: Path, write: bool, files: bool) -> Iterator[duckdb.DuckDBPyConnection]:
         """A DuckDB instance that holds the file. After any failure it is closed, and not used again."""
-        fresh = files not in self._idle
         instance = self._instance(files)
         try:
             self._attach(instance, path, write)
-            if fresh and not files:  # this leaves the attached file accessible, and no other
+            if not files:  # this leaves the attached file accessible, and no other
                 instance.execute("SET enable_external_access = false")
             yield instance
         except BaseException:
@@ -212,11 +230,11 @@ class Store:
             waited = time.monotonic() - start
             if waited > self.timeout:
                 raise StorageError(
-                    f"Another program has held {path} for {waited:.0f} s; close it there,"
+                    f"Another connection, in this program or another, has held {path} for {waited:.0f} s; close it,"
                     " or wait longer with --timeout."
                 )
             if waited > min(2, self.timeout / 2) and not said:
-                log.warning("Waiting for %s, which another program holds.", path)
+                log.warning("Waiting for %s, which another connection holds.", path)
                 said = True
             time.sleep(random.uniform(0.005, 0.05))
 
@@ -230,7 +248,7 @@ class Store:
             if isinstance(error, duckdb.InterruptException) or "Query interrupted" in text:
                 raise KeyboardInterrupt from None
             if isinstance(error, duckdb.OutOfMemoryException):
-                raise LimitError("The database ran out of memory; use --sample ROWS or fewer --features.") from error
+                raise LimitError(NO_MEMORY) from error
             for signs, message in (
                 (
                     ("No space left", "File too large", "quota exceeded"),
@@ -277,6 +295,7 @@ class Store:
             _remove(aside)
             try:
                 instance.execute(f"CHECKPOINT {_NAME}; ATTACH {literal(aside)} AS _ce_copy (TYPE duckdb)")
+                shutil.copymode(self.path, aside)
                 instance.execute(f"COPY FROM DATABASE {_NAME} TO _ce_copy; CHECKPOINT _ce_copy; DETACH _ce_copy")
                 # Both files stay locked until the old one is closed, since closing it removes the log of that name.
                 with self._attached(aside, False, True):

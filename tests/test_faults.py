@@ -1,4 +1,5 @@
 import gzip
+import multiprocessing
 import os
 import random
 import resource
@@ -97,6 +98,21 @@ def test_a_computation_holds_no_lock(db, tmp_path, rng, monkeypatch):
         patch.setattr(grow, "grow", meanwhile)
         assert data.tree().rows == 100
     assert others == [("", "")] and data.tree().rows == 102
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_fork_during_another_threads_call_can_use_the_file(db, tmp_path):
+    data, inside = db.add("d", np.eye(3)), threading.Event()
+
+    def hold():
+        with db._store.write():
+            inside.set()
+            time.sleep(0.2)
+
+    threading.Thread(target=hold).start()
+    inside.wait()
+    with multiprocessing.get_context("fork").Pool(1) as child:
+        assert child.apply_async(data.append, [np.eye(3)]).get(30)["rows"] == 6
 
 
 def test_a_held_file_is_waited_for(db, run, tmp_path, caplog):

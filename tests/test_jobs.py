@@ -1,5 +1,6 @@
 import datetime
 import json
+import pickle
 import shutil
 import subprocess
 import sys
@@ -168,6 +169,7 @@ def test_each_batch_starts_from_the_reference(db, rng):
         "INSERT INTO d BY NAME SELECT * EXCLUDE row_id FROM d LIMIT 9",
         "ALTER TABLE d DROP x3",
         "ALTER TABLE d DROP row_id",
+        "ALTER TABLE d ALTER row_id TYPE DOUBLE",
     ],
 )
 def test_outside_edits_are_seen(db, data, edit, tmp_path):
@@ -346,3 +348,48 @@ def test_a_source_file_is_never_overwritten(run, tmp_path, wdbc):
     wdbc.to_csv(tmp_path / "w.csv", index=False)
     assert "another file" in run("tree", "w.csv", "--export", "w.csv", fails=True)
     assert (tmp_path / "w.csv").read_text().startswith("mean_radius")
+
+
+def test_long_integers_are_never_rounded(db):
+    ids = [2**53 + 1, 2**53 + 3, 7]
+    data = db.add("d", {"id": ids, "real": [0.1, 0.2, 0.3]})
+    for rows in (
+        {"id": [7.5], "real": [1.0]},
+        {"id": [1], "real": [2**53 + 1]},
+        {"id": np.uint64([2**63 + 5]), "real": [1]},
+    ):
+        with pytest.raises(crossedge.InputError, match="can't hold"):
+            data.append(rows)
+    data.relabel("id", data={"row_id": [2], "id": [5.5]})
+    assert [one["id"] for one in db.sql("FROM d")] == [str(ids[0]), str(ids[1]), "5.5"]
+
+
+def test_a_small_dataset_takes_codes(db, tmp_path):
+    (tmp_path / "more.csv").write_text("v,u\n01,0.5\n")
+    db.add("d", {"v": [1, 2, 1], "u": [0.1, 0.5, 0.3]}).append(tmp_path / "more.csv")
+    assert [one["v"] for one in db.sql("FROM d")] == ["1", "2", "1", "01"]
+
+
+def test_a_lost_level_leaves_no_trace(db, rng):
+    frame = pd.DataFrame({"u": rng.normal(size=200), "v": rng.normal(size=200), "t": [*"abcd"] * 50})
+    data, options = db.add("d", frame), {"scale": "none", "permutations": 2}
+    data.mutual_information(["u", "t"], "v", **options)
+    data.delete("t = 'b'")
+    rest = frame[frame.t != "b"]
+    fresh = crossedge.mutual_information(rest[["u", "t"]], rest.v, **options)
+    assert data.mutual_information(["u", "t"], "v", **options).unclipped == fresh.unclipped
+
+
+def test_private_files_stay_private(db, data, tmp_path):
+    (tmp_path / "edges.csv").touch(0o600)
+    (tmp_path / "test.duckdb").chmod(0o600)
+    db.compact()
+    pickle.loads(pickle.dumps(data)).tree().export(tmp_path / "edges.csv")
+    assert {(tmp_path / name).stat().st_mode & 0o777 for name in ("edges.csv", "test.duckdb")} == {0o600}
+
+
+def test_a_shift_is_described_without_labels(db, rng):
+    a, b = rng.normal(size=(300, 4)), rng.normal([0, 0, 2, 0], size=(300, 4))
+    for found in db.add("a", a).shift(db.add("b", b)), crossedge.shift(a, None, b):
+        assert found.bound is None and found.carriers[0] == found.columns[0]["column"] == "x2"
+        assert "x2" in found.summary() and found.plot()

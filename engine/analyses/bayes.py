@@ -47,6 +47,10 @@ def bayes(table: Table, *, label: str, quick: bool = False, target: float | None
     verdict = None
     if target is not None:
         verdict = "reachable" if fields["upper"] <= target else "unlikely" if target < fields["lower"] else "undecided"
+        if target > 0.5:
+            sample.notes.append(f"The target is an error rate. For an accuracy of {target:.0%}, give {1 - target:.3g}.")
+        elif verdict == "undecided" and target < hp_lower:
+            sample.notes.append("hp_lower is above the target, but it runs high at real sizes; more rows could decide.")
     return BayesError(
         **sample.common(),
         **fields,

@@ -66,7 +66,9 @@ def represent(
     member, point, curve = select(family, problem, penalty, dimension, seed, steps)
     table.work = "built" if family in ("subset", "all") else "reused"  # the other families use no tree
     if dimension and member.cost != dimension:
-        sample.notes.append(f"The family has no member of dimension {dimension} here, so this is the nearest below it.")
+        sample.notes.append(
+            f"These features and classes allow no member of dimension {dimension}, so this one has {member.cost}."
+        )
     owners = sample.space.owners()
     return Representation(
         **sample.common(),

@@ -19,29 +19,22 @@ LEAST_ROWS = 20  # in each domain, and of labelled rows
 MOST_SKEW = 2  # the bound loosens as the domains' sizes part, so the larger is thinned to this many times the smaller
 
 
-def shift(table: Table, *, label: str, source_error: float | None = None, **options: Any) -> Shift:
+def shift(table: Table, *, label: str | None = None, source_error: float | None = None, **options: Any) -> Shift:
     """Bound a classifier's error in a target domain: source error + labelling disagreement + total variation.
 
-    label: the column of classes. The target may lack it.
+    label: the column of classes. The target may lack it. Without any, only the shift is described.
     source_error: your classifier's error on the source. By default, the upper bound for the best rule found.
     """
     from crossedge.representation import interval, subset
     from crossedge.trees.grow import tree_of
 
     require(source_error is None or 0 <= source_error <= 1, f"source_error is {source_error}; give a rate from 0 to 1.")
-    sample = Sample(table, options, [SIDE], carry=[label], layers=1)
-    side, classes = sample.classes(0).codes, sample.classes(1)
-    labelled = [np.flatnonzero((side == domain) & (classes.codes != MISSING)) for domain in (0, 1)]
-    require(
-        min(len(labelled[0]), side.sum()) >= LEAST_ROWS,
-        f"This needs {LEAST_ROWS} labelled source rows and {LEAST_ROWS} target rows; give more.",
-    )
-    shared = not len(labelled[1]) or np.isin(classes.codes[labelled[1]], classes.codes[labelled[0]]).any()
-    require(shared, f"The source and the target share no class of {label!r}; spell the labels alike in both.")
+    sample = Sample(table, options, [SIDE], carry=[label] if label else [], layers=1)
+    side, disagreement = sample.classes(0).codes, None
+    require(np.bincount(side).min() >= LEAST_ROWS, f"This needs {LEAST_ROWS} rows in each table; give more.")
+    if label:
+        source_error, disagreement = _errors(sample, side, source_error)
     whole = edge_test(sample.tree(ordered=True), side, permutations=None, seed=sample.options.seed)
-    if source_error is None:
-        findings = interval.search(shuffled_rows(sample, classes.codes, len(classes.names), labelled[0]))
-        source_error = interval.best_rule(findings)[2]
 
     # The domains as classes: a held-out rule's risk r bounds the divergence from below, as D ≥ 1 − r/(2pq).
     rows = shuffled_rows(sample, side, 2, _balanced(sample, side))
@@ -74,14 +67,15 @@ def shift(table: Table, *, label: str, source_error: float | None = None, **opti
         path = subset.forward(rows.scaled, rows.labels, most=8, rows=4000, shortlist=16, patience=2)
         noise = 0.5 / min(len(rows.labels), 4000) ** 0.5  # a further column must gain a standard error
         carriers = list(dict.fromkeys(owners[min(path, key=lambda step: step[1] + noise * len(step[0]))[0]].tolist()))
-    disagreement = (
-        _disagreement(sample, classes.codes, len(classes.names), labelled) if len(labelled[1]) >= LEAST_ROWS else None
-    )
-    if disagreement is None:
+    if disagreement is None and source_error is not None:
         sample.notes.append("The target has no labels, so the bound assumes that the labelling rule is unchanged.")
+    if carriers and whole.pvalue > 0.05:
+        sample.notes.append(
+            "The tree of all the features misses this shift, hence its p-value; a held-out rule finds it."
+        )
     return Shift(
         **sample.common(),
-        bound=min(1.0, source_error + (disagreement or 0) + variation),
+        bound=None if source_error is None else min(1.0, source_error + (disagreement or 0) + variation),
         source_error=source_error,
         disagreement=disagreement,
         total_variation=variation,
@@ -92,6 +86,23 @@ def shift(table: Table, *, label: str, source_error: float | None = None, **opti
         columns=sorted(columns, key=lambda record: -record["divergence"]),
         carriers=carriers,
     )
+
+
+def _errors(sample: Sample, side: np.ndarray, source_error: float | None) -> tuple[float, float | None]:
+    """The error on the source, and the disagreement of the labelling rules if the target has labels."""
+    from crossedge.representation import interval
+
+    classes, label = sample.classes(1), sample.label_names[1]
+    labelled = [np.flatnonzero((side == domain) & (classes.codes != MISSING)) for domain in (0, 1)]
+    require(len(labelled[0]) >= LEAST_ROWS, f"This needs {LEAST_ROWS} labelled source rows; give more.")
+    shared = not len(labelled[1]) or np.isin(classes.codes[labelled[1]], classes.codes[labelled[0]]).any()
+    require(shared, f"The source and the target share no class of {label!r}; spell the labels alike in both.")
+    if source_error is None:
+        findings = interval.search(shuffled_rows(sample, classes.codes, len(classes.names), labelled[0]))
+        source_error = interval.best_rule(findings)[2]
+    if len(labelled[1]) < LEAST_ROWS:
+        return source_error, None
+    return source_error, _disagreement(sample, classes.codes, len(classes.names), labelled)
 
 
 def _balanced(sample: Sample, side: np.ndarray) -> np.ndarray:

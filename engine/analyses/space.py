@@ -84,12 +84,12 @@ class Space:
         return [name for name in self.features for _ in self.levels.get(name, [name])]
 
     def suits(self, columns: dict[str, Column], margin: float) -> bool:
-        """Whether no column has a new level, or a spread that has moved by more than the factor `margin`."""
+        """Whether no column has other levels, or a spread that has moved by more than the factor `margin`."""
 
         def holds(name: str) -> bool:
             column = columns[name]
             if isinstance(column, Levels) or name in self.levels:
-                return isinstance(column, Levels) and set(column.names) <= set(self.levels.get(name, []))
+                return isinstance(column, Levels) and column.names == self.levels.get(name)
             if name not in self.fitted:
                 return True
             (centre, spread), (new_centre, new_spread) = self.fitted[name], _location(column, self.scale)

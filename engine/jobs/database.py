@@ -236,7 +236,7 @@ class Dataset:
     def represent(self, label: str, *, domain: Any = None, **options: Any) -> results.Representation:
         return self.ask("represent", domain, label=label, **options)
 
-    def shift(self, target: Any, label: str, **options: Any) -> results.Shift:
+    def shift(self, target: Any, label: str | None = None, **options: Any) -> results.Shift:
         return self.ask("shift", target, label=label, **options)
 
     def fisher(self, parameters: Any, **options: Any) -> results.Fisher:

@@ -108,10 +108,15 @@ class Job:
                 self.job_id = session.insert(schema.jobs, **asked, **standing)
             if result:
                 found = result.to_dict()
-                value = float(found[analyses.ANALYSES[self.analysis].headline])
+                value = found[analyses.ANALYSES[self.analysis].headline]
                 places = {"dataset_id": first.dataset_id, "space_id": table.space_id, "tree_id": table.tree_id}
                 session.insert(
-                    schema.results, job_id=self.job_id, key=key, value=value, result=json.dumps(found), **places
+                    schema.results,
+                    job_id=self.job_id,
+                    key=key,
+                    value=value and float(value),
+                    result=json.dumps(found),
+                    **places,
                 )
                 if isinstance(result, results.Representation):
                     records.keep_representation(session, first.name, found)

@@ -71,7 +71,10 @@ def extra_trees(matrix: np.ndarray, labels: np.ndarray, classes: int, trees: int
         tree.fit(columns, labels, sample_weight=(~held).astype(np.float64), check_input=False)
         return np.flatnonzero(held), tree.predict_proba(points[held], check_input=False).astype(np.float32)
 
-    for rows, shares in parallel(vote, range(trees // 4 * 4), "Fitting rules"):
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The number of unique classes")  # many classes, few rows: still a rule
+        votes = parallel(vote, range(trees // 4 * 4), "Fitting rules")
+    for rows, shares in votes:
         scores[np.ix_(rows, present)] += shares
     return scores / (trees // 4)
 
