@@ -56,8 +56,9 @@ class Typed(NamedTuple):
 def profile(connection: Any, relation: str, names: Sequence[str], whole: bool) -> dict[str, Profile]:
     """What the named columns' cells look like: all of them, or the first ones."""
     rows = "" if whole else f"LIMIT {max(200, HEAD_CELLS // len(names))}"
-    cells = f"SELECT unnest(range({len(names)})) AS name, unnest([{', '.join(map(quoted, names))}]) AS raw"
-    cursor = connection.execute(_PROFILE.replace("%s", f"{cells} FROM (FROM {relation} {rows})"))
+    lists = f"SELECT [{', '.join(map(quoted, names))}] AS line FROM {relation} {rows}"  # unnesting here would be slow
+    cells = f"SELECT unnest(range({len(names)})) AS name, unnest(line) AS raw FROM ({lists})"
+    cursor = connection.execute(_PROFILE.replace("%s", cells))
     fields = [column[0] for column in cursor.description]
     return {names[row[0]]: dict(zip(fields, row, strict=True), whole=whole) for row in cursor.fetchall()}
 

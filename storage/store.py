@@ -37,6 +37,7 @@ _SETTINGS: dict[str, Any] = {
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
     "threads": 1,
+    "disabled_optimizers": "common_subexpressions",  # quadratic in the columns
     # On measurements and lengths these take most of a write's time, and save little.
     "disabled_compression_methods": "alp,alprd,rle",
 }

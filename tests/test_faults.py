@@ -142,6 +142,14 @@ def test_a_full_disk_loses_nothing(db, tmp_path):
     assert db["d"].rows == 3
 
 
+def test_a_wide_table_works_under_a_memory_cap(tmp_path, rng):
+    np.savetxt(tmp_path / "wide.csv", rng.normal(size=(30, 1500)), "%.3f", ",")
+    code = f"print(len(db.add('d', {str(tmp_path / 'wide.csv')!r}, header=False).tree().features))"
+    cap = (resource.RLIMIT_AS, (12 * 10**9,) * 2)
+    with python(code, tmp_path / "test.duckdb", preexec_fn=lambda: resource.setrlimit(*cap)) as child:
+        assert child.communicate()[0] == "1500\n"
+
+
 def test_a_read_only_file_is_read_and_not_written(db, tmp_path):
     db.add("d", np.eye(3))
     (tmp_path / "test.duckdb").chmod(0o444)
