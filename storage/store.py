@@ -180,7 +180,11 @@ class Store:
             self._opened = ConnectionWrapper(raw)
             with self.engine.connect() as connection:
                 connection.begin()
-                yield Session(connection)
+                try:
+                    yield Session(connection)
+                except BaseException:
+                    raw.interrupt()  # after Ctrl-C the other threads would finish the query before the rollback
+                    raise
                 connection.commit()
 
     @contextlib.contextmanager
@@ -193,6 +197,8 @@ class Store:
                 instance.execute("SET enable_external_access = false")
             yield instance
         except BaseException:
+            with contextlib.suppress(duckdb.ConnectionException):  # `rewrite` may have closed it
+                instance.interrupt()
             instance.close()
             raise
         try:
