@@ -53,16 +53,22 @@ def updates():
 
 
 def many_appends():
-    path, points = next(PATHS), cloud("gaussian", 55_000, 8)
-    data, found = crossedge.open(path).add("d", points[:50_000]), []
-    data.ask("tree")
+    """A dataset with a history takes turns with a new one of the same rows."""
+    points, paths = cloud("gaussian", 56_000, 8), [next(PATHS), next(PATHS)]
+    aged = crossedge.open(paths[0]).add("d", points[:50_000])
+
+    def step(data, start):
+        return timed(lambda: (data.append(points[start : start + 50]), data.ask("tree")))[0]
+
+    aged.ask("tree")
     for start in range(50_000, 55_000, 50):
-        found.append(
-            [timed(lambda: (data.append(points[start : start + 50]), data.ask("tree")))[0], path.stat().st_size / 1e6]
-        )
-    header("appends of 50 rows to 50,000 × 8", "median (s)", "file (MB)")
-    for first in 0, 40, 80:
-        row(f"{first + 1} to {first + 20}", *np.median(found[first : first + 20], axis=0).tolist())
+        step(aged, start)
+    fresh = crossedge.open(paths[1]).add("d", points[:55_000])
+    fresh.ask("tree")
+    times = np.median([[step(aged, start), step(fresh, start)] for start in range(55_000, 55_500, 50)], axis=0)
+    header("55,000 × 8", "append 50 rows and update (s)", "file (MB)")
+    for name, seconds, path in zip(("after 100 such appends", "imported at once"), times.tolist(), paths, strict=True):
+        row(name, seconds, path.stat().st_size / 1e6)
 
 
 def repeats():
@@ -138,7 +144,8 @@ def importing():
                     f"CREATE TABLE t AS FROM read_csv('{path}', auto_detect = false, header = true, columns = {types})"
                 )
 
-        ours, theirs = race(lambda path=path: crossedge.open(next(PATHS)).add("d", path), plain)
+        turns = [[timed(lambda: crossedge.open(next(PATHS)).add("d", path))[0], timed(plain)[0]] for _ in range(4)]
+        ours, theirs = np.min(turns, axis=0).tolist()
         row(f"{rows:,} rows", ours, theirs, ours / theirs)
 
 

@@ -38,8 +38,6 @@ _SETTINGS: dict[str, Any] = {
     "python_enable_replacements": False,
     "threads": 1,
     "disabled_optimizers": "common_subexpressions",  # quadratic in the columns
-    # On measurements and lengths these take most of a write's time, and save little.
-    "disabled_compression_methods": "alp,alprd,rle",
 }
 _NAME = "_ce_file"
 _TICK = 20_000  # microseconds: more than a file system's clock lags
@@ -217,7 +215,9 @@ class Store:
         instance = self._idle.pop(files, None) or duckdb.connect(
             config=_SETTINGS | {"temp_directory": f"{self.path}.tmp"}
         )
-        return instance.execute(f"SET threads = {thread_count()}; SET enable_progress_bar = false")
+        # These two ways of compressing take much of a write's time, and save little on coordinates and lengths.
+        instance.execute("SET disabled_compression_methods = 'alprd,rle'; SET enable_progress_bar = false")
+        return instance.execute(f"SET threads = {thread_count()}")
 
     def _rest(self, instance: duckdb.DuckDBPyConnection, files: bool) -> None:
         self._idle[files] = instance.execute("SET threads = 1")  # with no thread left, a fork is safe

@@ -54,14 +54,18 @@ def lexical_order(data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def by_length(low: np.ndarray, high: np.ndarray, squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Sort edges by length and then by their ends; return them as an array of pairs, with their lengths."""
-    if len(squares) < 1000:
-        lengths = np.sqrt(squares)
-        order = lengths.argsort()
-        if (lengths[order[1:]] == lengths[order[:-1]]).any():
-            order = np.lexsort((high, low, lengths))
-        return np.array([low, high], np.int64).T.take(order, axis=0), lengths[order]
-    some = np.sort(squares[:: len(squares) // 256])
-    if len(common := some[32:][some[32:] == some[:-32]]) and 0 <= low.min() <= high.max() < 2**31:
+    if len(squares) < 2000:  # for few edges, fewer calls are quicker; a length's rank and the ends fit one integer
+        ends, ascending = np.array([low, high], np.int64), np.sqrt(squares)
+        lengths = ascending.copy()
+        ascending.sort()
+        if (ascending[1:] != ascending[:-1]).all():
+            return ends.T.take(lengths.argsort(), axis=0), ascending
+        if ends.view(np.uint64).max() < 2**26:
+            keys = ascending.searchsorted(lengths) << 52 | ends[0] << 26 | ends[1]
+            keys.sort()
+            return np.array([keys >> 26, keys]).T.copy() & (2**26 - 1), ascending
+    some = np.sort(squares[:: len(squares) // 256]) if len(squares) > 2000 else squares[:0]
+    if len(some) and len(common := some[32:][some[32:] == some[:-32]]) and 0 <= low.min() <= high.max() < 2**31:
         # A length shared by an eighth of the edges would be one long run for one thread; its ends sort as integers.
         length = np.sqrt(common[0])
         tied = np.sqrt(squares) == length
