@@ -149,7 +149,8 @@ def measure(rows):
     ]:
         shutil.copy2("crossedge.duckdb", "before.duckdb")
         least, seconds = min(plain(floor) for _ in range(3)), min(afresh(function) for _ in range(3))
-        least += (words == "check") * one * len(db.sql("FROM trees"))  # it rebuilds the stored trees
+        if words == "check":  # it rebuilds the stored trees
+            least += sum(trees(1, X, stored["k"]) for stored in db.sql("FROM trees"))
         row(words, least, seconds, seconds / least, afresh(functools.partial(run, words)))
 
 

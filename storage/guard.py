@@ -10,9 +10,9 @@ from typing import Any
 import duckdb
 
 from crossedge.errors import InputError, require
+from crossedge.storage.failures import first_line
 from crossedge.storage.names import literal
 from crossedge.storage.session import Session
-from crossedge.storage.store import first_line
 
 # Other table functions read files, change settings, or run SQL given as text.
 _TABLE_FUNCTIONS = {"range", "generate_series", "unnest", "repeat", "json_each", "json_tree", "query_table", "summary"}

@@ -16,9 +16,10 @@ import duckdb
 from crossedge.errors import NO_MEMORY, InputError, LimitError, find_name, listed, require
 from crossedge.storage import celltypes, frames
 from crossedge.storage.datasets import kind_of
+from crossedge.storage.failures import first_line
 from crossedge.storage.names import check_width, column_names, literal, quoted
 from crossedge.storage.session import Session
-from crossedge.storage.store import Store, first_line
+from crossedge.storage.store import Store
 from crossedge.storage.text import Reading, TextFile, path_literal
 
 T = TypeVar("T")

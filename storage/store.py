@@ -1,4 +1,4 @@
-"""Opening the file: waiting for its lock, checking its format, and turning failures into plain errors.
+"""Opening the file: waiting for its lock, checking its format, and sealing it.
 
 DuckDB allows one writer or many readers, so the file is open only for the length of a transaction.
 
@@ -19,8 +19,9 @@ from typing import Any
 import duckdb
 import sqlalchemy as sa
 
-from crossedge.errors import NO_MEMORY, InputError, LimitError, StorageError
+from crossedge.errors import StorageError
 from crossedge.runtime import log, thread_count
+from crossedge.storage.failures import explained
 from crossedge.storage.names import literal
 from crossedge.storage.schema import REVISION, VERSION_TABLE, datasets
 from crossedge.storage.session import Session
@@ -53,16 +54,13 @@ def _pause() -> None:
 
 
 def _resume() -> None:
-    while _paused:
-        _paused.pop().release()
+    held, _paused[:] = _paused[::-1], []
+    for turn in held:
+        turn.release()
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_pause, after_in_parent=_resume, after_in_child=_resume)
-
-
-def first_line(error: BaseException) -> str:
-    return str(error).split("\n")[0].split("Error: ", 1)[-1].rstrip(".!")
 
 
 class Store:
@@ -92,7 +90,7 @@ class Store:
 
     @contextlib.contextmanager
     def _session(self, write: bool, files: bool) -> Iterator[Session]:
-        with _turns.setdefault(self.path, threading.RLock()), self._explained():
+        with _turns.setdefault(self.path, threading.RLock()), explained(self.path):
             if not self.exists():
                 if not write:
                     raise StorageError(
@@ -245,58 +243,12 @@ class Store:
                 said = True
             time.sleep(random.uniform(0.005, 0.05))
 
-    @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except (duckdb.Error, sa.exc.DBAPIError, RuntimeError, OSError) as caught:
-            error = getattr(caught, "orig", caught)
-            text = str(error)
-            if isinstance(error, duckdb.InterruptException) or "Query interrupted" in text:
-                raise KeyboardInterrupt from None
-            if isinstance(error, duckdb.OutOfMemoryException):
-                raise LimitError(NO_MEMORY) from error
-            for signs, message in (
-                (
-                    ("No space left", "File too large", "quota exceeded"),
-                    "The disk of {} is full, and this change was not made; free some space.",
-                ),
-                (
-                    ("Permission denied", "Read-only file system"),
-                    "{} can't be written; make it and its folder writable, or work on a copy.",
-                ),
-                (
-                    ("not a valid DuckDB", "Is a directory", "Could not read enough bytes"),
-                    "{} is not a whole DuckDB database; name another file with --db.",
-                ),
-                (("Corrupt database", "checksum"), "{} is damaged; restore it from a backup."),
-            ):
-                if any(sign in text for sign in signs):
-                    raise StorageError(message.format(self.path)) from error
-            if isinstance(
-                error,
-                duckdb.ProgrammingError | duckdb.DataError | duckdb.PermissionException | duckdb.NotSupportedError,
-            ):
-                hint = next(
-                    (
-                        f" {line.strip()}"
-                        for line in text.split("\n")[1:3]
-                        if "Candidate bindings" in line or "Did you mean" in line
-                    ),
-                    "",
-                )
-                hint += " Text takes single quotes." * ("Referenced column" in text)
-                raise InputError(f"The SQL failed: {first_line(error)}; correct it.{hint}") from error
-            if isinstance(error, duckdb.Error):
-                raise StorageError(f"{self.path}: {first_line(error)}; check the file and its disk.") from error
-            raise
-
     def rewrite(self) -> None:
         """Shrink the file, by copying its content to a new one that then takes its place."""
         aside = self.path.with_name(f"{self.path.name}.compacting")
         with (
             _turns.setdefault(self.path, threading.RLock()),
-            self._explained(),
+            explained(self.path),
             self._attached(self.path, True, True) as instance,
         ):
             _remove(aside)

@@ -196,9 +196,10 @@ def test_other_files_are_refused_and_left_alone(run, db, tmp_path):
         )
 
 
-def test_migrations_make_the_declared_schema(db):
+def test_migrations_make_the_declared_schema(db, tmp_path):
     db.add("d", np.eye(3))
     assert max(migrations.revisions()) == schema.REVISION
+    assert (tmp_path / "test.duckdb").read_bytes()[8:13] == b"DUCK" + bytes([64])  # the storage format of DuckDB 1.0
     with db._store.read() as session:
         for table in schema.metadata.tables.values():
             declared = sa.select(*(sa.cast(sa.null(), column.type).label(column.name) for column in table.c))

@@ -72,9 +72,9 @@ def _examine(store: Store, record: Any, names: list[str], space: dict[str, Any])
 
     A tree that is behind its data can't be; it must still span the rows that it lists.
     """
-    import igraph
-
+    from crossedge.trees.boruvka import Edges
     from crossedge.trees.grow import tree_of
+    from crossedge.trees.pieces import pieces_of
 
     scope = json.loads(record.scope or "{}")
     sample, seed = scope.get("sample", (None, 0))
@@ -88,7 +88,8 @@ def _examine(store: Store, record: Any, names: list[str], space: dict[str, Any])
     except (CrossedgeError, IndexError, ValueError):
         return "its edges don't match its rows", False
     first = tree.layers(1)
-    if not igraph.Graph(first.points, np.column_stack([first.first, first.second])).is_tree():
+    ends = Edges(first.first, first.second, first.squares)
+    if first.point.max() + 1 != first.points or pieces_of(ends, np.ones(first.points, np.bool_)).any():
         return "its edges form no spanning tree", False
     if not np.isclose(tree.total_length, record.total_length, rtol=1e-12, atol=0):
         return "its lengths don't add up to its total", False
@@ -109,4 +110,4 @@ def _examine(store: Store, record: Any, names: list[str], space: dict[str, Any])
 
 def _canonical(tree: Tree) -> np.ndarray:
     low, high, squares = tree.row_edges()
-    return np.column_stack([low, high, squares, tree.row_layers()])[np.lexsort((high, low))]
+    return np.column_stack([low, high, squares, tree.row_layers()])[np.argsort(low.astype(np.int64) << 32 | high)]
