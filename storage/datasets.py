@@ -63,8 +63,10 @@ def checksum(session: Session, relation: str, types: dict[str, str]) -> int:
 
 def is_current(session: Session, dataset: Any) -> bool:
     """Whether the table is as crossedge left it."""
-    if dataset.seal == session.seal:
-        return True
+    return dataset.seal == session.seal or matches_checksum(session, dataset)
+
+
+def matches_checksum(session: Session, dataset: Any) -> bool:
     table, types = quoted(dataset.table_name), columns(session, dataset)
     return session.types(table).get(ROW_ID) == "BIGINT" and str(checksum(session, table, types)) == dataset.fingerprint
 

@@ -1,5 +1,6 @@
 import datetime
 import json
+import os
 import pickle
 import shutil
 import subprocess
@@ -194,6 +195,16 @@ def test_a_seal_spares_the_checksum_until_another_client_writes(db, data, tmp_pa
     assert path.stat().st_mtime_ns == stamp and data.compare(by="y").cross_edges < before.cross_edges / 2
     sums.clear()
     assert data.compare(by="y", k=2).k == 2 and not sums
+
+
+def test_check_finds_an_edit_behind_a_restored_time_stamp(db, data, tmp_path):
+    before, path = data.compare(by="y"), tmp_path / "test.duckdb"
+    stamp = path.stat().st_mtime_ns
+    with duckdb.connect(path) as client:
+        client.execute("UPDATE d SET y = if(x0 > 0, 'a', 'b')")
+    os.utime(path, ns=(stamp, stamp))
+    assert not db.check()["ok"] and db.check(repair=True)["ok"] and db.check()["ok"]
+    assert data.compare(by="y").cross_edges < before.cross_edges / 2
 
 
 def test_a_file_swapped_for_a_diverged_copy_is_read_afresh(db, data, tmp_path, rng):

@@ -31,6 +31,8 @@ def check(store: Store, repair: bool) -> dict[str, Any]:
     with store.read() as session:
         stored, catalogue, tables = session.find(schema.trees), datasets.catalogue(session), session.table_names()
         spaces = {one.space_id: json.loads(one.definition) for one in session.find(schema.spaces)}
+        sealed = (one for one in catalogue.values() if one.seal == session.seal and one.table_name.casefold() in tables)
+        hidden = [one for one in sealed if not datasets.matches_checksum(session, one)]
     names = {one.dataset_id: one.name for one in catalogue.values() if one.table_name.casefold() in tables}
     problems: list[dict[str, Any]] = [
         {
@@ -42,6 +44,13 @@ def check(store: Store, repair: bool) -> dict[str, Any]:
         for name in catalogue
         if name not in names.values()
     ]
+    fix = "taken as a new version" if repair else "run `crossedge check --repair`"
+    problem: str | None = "its table was edited, and the file's time stamp restored"
+    problems += [{"dataset": one.name, "tree_id": None, "problem": problem, "repair": fix} for one in hidden]
+    for one in hidden if repair else ():
+        with store.write() as session:
+            session.update(schema.datasets, one.dataset_id, seal=None)
+            datasets.adopt_edits(session, one.name)
     rebuilt, bad = 0, []
     for record in (one for one in stored if {one.dataset_id, one.other_id or one.dataset_id} <= names.keys()):
         problem, compared = _examine(
@@ -60,7 +69,7 @@ def check(store: Store, repair: bool) -> dict[str, Any]:
                 session.delete(schema.results, tree_id=record.tree_id)
             trees.drop(session, [record.tree_id for record in bad])
     return {
-        "ok": len(problems) == len(bad) * repair,
+        "ok": len(problems) == len(bad + hidden) * repair,
         "trees": len(stored),
         "compared_with_data": rebuilt,
         "problems": problems,
