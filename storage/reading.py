@@ -44,14 +44,15 @@ def load(
 ) -> tuple[T, dict[str, Any]]:
     """Call `use` with a write transaction and a query for the data; return its result, and what was understood.
 
-    `texts` names, in folded case, the columns that must be read as text.
+    `data` is files, or a table from `frames.to_arrow`. `texts` names, in folded case, the columns that must be
+    read as text.
     """
     options = Reading(**{find_name(name, list(Reading.__annotations__), "option"): one for name, one in given.items()})
     require(options.decimal in (None, ".", ","), f"The decimal mark is {options.decimal!r}; give '.' or ','.")
     require((options.skip or 0) >= 0, f"skip is {options.skip}; give 0 or more rows.")
     paths = paths_of(data)
     if paths is None:
-        return _from_arrow(store, frames.to_arrow(data), use), {}
+        return _from_arrow(store, data, use), {}
     for path in paths:
         require(not path.is_dir(), f"{path} is a folder; name the files in it, as in {path}/*.")
         require(str(path) == "-" or path.exists(), f"There is no file {path}; check the path.")

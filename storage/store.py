@@ -28,7 +28,6 @@ from crossedge.storage.session import Session
 
 _BUSY = (
     "Could not set lock",
-    "different configuration",
     "being used by another process",
     "Unique file handle conflict",
 )

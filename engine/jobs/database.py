@@ -151,12 +151,15 @@ class Dataset:
             )
 
     def _load(self, data: Any, reading: dict[str, Any], use: Any) -> tuple[Any, int]:
+        from crossedge.storage.frames import to_arrow
         from crossedge.storage.reading import load, paths_of
 
         texts: Any = ()
         if paths_of(data):
             with self._store.read() as session:
                 texts = datasets.text_columns(session, self.name)
+        else:
+            data = to_arrow(data)
         return load(self._store, data, reading, texts, use)[0]
 
     def append(self, data: Any, **reading: Any) -> dict[str, Any]:

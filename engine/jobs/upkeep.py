@@ -14,6 +14,8 @@ from crossedge.storage import datasets, records, schema, trees
 from crossedge.storage.store import Store
 from crossedge.trees.tree import Tree
 
+REPAIR = "run `crossedge check --repair`"
+
 
 def compact(store: Store) -> dict[str, Any]:
     with store.read():
@@ -44,9 +46,9 @@ def check(store: Store, repair: bool) -> dict[str, Any]:
         for name in catalogue
         if name not in names.values()
     ]
-    fix = "taken as a new version" if repair else "run `crossedge check --repair`"
-    problem: str | None = "its table was edited, and the file's time stamp restored"
-    problems += [{"dataset": one.name, "tree_id": None, "problem": problem, "repair": fix} for one in hidden]
+    fix = "taken as a new version" if repair else REPAIR
+    edited = "its table was edited, and the file's time stamp restored"
+    problems += [{"dataset": one.name, "tree_id": None, "problem": edited, "repair": fix} for one in hidden]
     for one in hidden if repair else ():
         with store.write() as session:
             session.update(schema.datasets, one.dataset_id, seal=None)
@@ -59,7 +61,7 @@ def check(store: Store, repair: bool) -> dict[str, Any]:
         rebuilt += compared
         if problem:
             bad.append(record)
-            fix = "dropped; the next question rebuilds it" if repair else "run `crossedge check --repair`"
+            fix = "dropped; the next question rebuilds it" if repair else REPAIR
             problems.append(
                 {"dataset": names[record.dataset_id], "tree_id": record.tree_id, "problem": problem, "repair": fix}
             )
@@ -91,7 +93,7 @@ def _examine(store: Store, record: Any, names: list[str], space: dict[str, Any])
         if not (current := session.find(schema.trees, tree_id=record.tree_id)):
             return None, False
         base = kept.read(session, record := current[0])
-    ids, edges = base.parts[schema.members.name]["row_id"], base.parts[schema.edges.name]
+    ids, edges = base.parts[kept.MEMBERS]["row_id"], base.parts[kept.EDGES]
     try:
         tree = base.grown.tree
     except (CrossedgeError, IndexError, ValueError):

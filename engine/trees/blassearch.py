@@ -126,7 +126,7 @@ class BlasSearch:
         return found
 
     def query(self, queries: np.ndarray, bounds: np.ndarray, width: int, rules: Rules) -> Lists:
-        if len(bounds) < len(queries) / SCOUTS > 16:
+        if len(queries) > SCOUTS * max(len(bounds), 16):
             self.query(queries[::SCOUTS].copy(), bounds, width, rules)
         found, due = Lists(np.repeat(queries[:, None], width, 1), np.zeros(len(queries))), np.arange(len(queries))
         if len(rules.floors):

@@ -49,14 +49,16 @@ def grow(matrix: np.ndarray, base: Grown | None, layers: int = 1, keep: bool = T
         removed = np.count_nonzero(number == NONE)
         added = len(digests) - len(number) + removed
         earlier = Edges(base.tree.first, base.tree.second, base.tree.squares)
-        around = base.around and carried(base.around, number, len(digests))
-        if not added and not removed and len(base.tree.sizes) >= layers:
-            tree = Tree(point, *earlier.renumbered(number), base.tree.sizes)
-            return Grown(tree, digests, around, "reused" if len(point) == len(base.tree.point) else "updated")
+        same = not added and not removed and len(base.tree.sizes) >= layers
         # Once the slots of removed points outnumber the others, a build clears them away.
-        worn = around and added and len(around.lists.floors) > 2 * len(digests)
+        worn = base.around and added and len(base.around.lists.floors) + added > 2 * len(digests)
         few = added + removed <= MOST_CHANGE * len(number) and not worn
-        if layers == 1 and (few or (around and not added and removed <= MOST_REMOVED * len(number))):
+        thinned = base.around and not added and removed <= MOST_REMOVED * len(number)
+        if same or (layers == 1 and (few or thinned)):
+            around = base.around and carried(base.around, number, len(digests))
+            if same:
+                tree = Tree(point, *earlier.renumbered(number), base.tree.sizes)
+                return Grown(tree, digests, around, "reused" if len(point) == len(base.tree.point) else "updated")
             edges = update(points, earlier.subset(slice(base.tree.sizes[0])), around, number)
             return Grown(Tree.of(point, [edges]), digests, around, "updated")
     forests, around = _build(points, layers, "auto", keep and matrix.shape[1] > CHEAP_SEARCH)

@@ -62,8 +62,7 @@ def build(points: Points) -> tuple[KdTree, np.ndarray, Points]:
     nodes = room[: _close_up(room, number)].copy()
     flat[1][-LEAF:] = 0  # a scan reads a whole leaf's worth
     tree, laid_out = KdTree(flat[1], nodes, np.empty((len(nodes), 2, dimension))), frozen(first)
-    each = functools.partial(_enclose, laid_out, tree, True)
-    parallel(each, number[tasks].tolist())
+    parallel(functools.partial(_enclose, laid_out, tree, True), number[tasks].tolist())
     for node in number[upper[::-1]]:
         _enclose(laid_out, tree, False, node)
     return tree, order, Points(laid_out, np.arange(count, dtype=np.int32))
