@@ -29,9 +29,9 @@ class Base:
 
     @functools.cached_property
     def grown(self) -> "Grown":
-        from crossedge.trees.build import Surroundings
         from crossedge.trees.grow import Grown
         from crossedge.trees.search import Lists
+        from crossedge.trees.surroundings import Surroundings
 
         members, stored, around = self.parts[MEMBERS], self.parts[SURROUNDINGS], None
         tree = tree_over(self.record, self.parts[EDGES], members["row_id"])[0]
@@ -73,7 +73,8 @@ class Change:
     """A tree that is waiting to be written. Its differences from `base` are worked out before the lock is taken."""
 
     def __init__(self, grown: "Grown", ids: np.ndarray, partner: np.ndarray | None, base: Base | None) -> None:
-        tree, around = grown.tree, grown.around
+        tree = grown.tree
+        self.around = around = grown.around if grown.around and grown.around.storable else None
         low, high, squares = tree.row_edges()
         edges = {"source": ids.take(low), "target": ids.take(high), "layer": tree.row_layers(), "square": squares}
         members = {
@@ -93,7 +94,7 @@ class Change:
         self.earlier, self.differences = base and base.record, self._differences(base) if base else {}
 
     def _surroundings(self, slots: np.ndarray | None = None) -> Columns:
-        if not (around := self.grown.around):
+        if not (around := self.around):
             return {}
         slots = np.arange(len(around.lists.floors), dtype=np.int32) if slots is None else slots
         places = [*np.ascontiguousarray(around.lists.places.take(slots, axis=0).T), *[slots] * len(schema.NEIGHBOURS)]
@@ -122,7 +123,7 @@ class Change:
                 {key: old[key][removed] for key in trees.keys(table)},
                 {name: one[added] for name, one in new.items()},
             )
-        slots = np.flatnonzero(self.grown.around.changed if self.grown.around else []).astype(np.int32)
+        slots = np.flatnonzero(self.around.changed if self.around else []).astype(np.int32)
         return differences | {SURROUNDINGS: ({"slot": slots}, self._surroundings(slots))}
 
     def write(self, session: Session, place: dict[str, Any], **values: Any) -> int:

@@ -13,9 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from crossedge.runtime import in_chunks, parallel, report, serial_blas
-from crossedge.trees.compiled import inlined, kernel
+from crossedge.trees.compiled import U, inlined, kernel
 from crossedge.trees.lanes import WIDTH, aligned, bits, load, lowest_bit, spread, store, summed, where
 from crossedge.trees.points import Points, square, squares
+from crossedge.trees.ranking import Ranking, in_turns, insert, introduce
 from crossedge.trees.search import NONE, Lists, Rules
 
 TILE = 384  # products are taken in squares that stay in the processor's cache
@@ -37,28 +38,31 @@ class Exact(NamedTuple):
 
     data: np.ndarray
     rows: np.ndarray  # the data's row at each place
-    order: np.ndarray
+    order: np.ndarray  # NONE hides a place
     unit: float  # a squared distance times this is in the products' units
 
 
 class BlasSearch:
     name = "blas"
+    index = None
 
-    def __init__(self, points: Points, arrange: bool) -> None:
+    def __init__(self, points: Points, arrange: bool, order: np.ndarray | None = None) -> None:
+        """With an `order`, the points are by place already."""
         count, dimension = len(points.rows), points.data.shape[1]
         self.centre = np.median(points.data[points.rows[:: count // 64 + 1]], axis=0).astype(np.float64)
         extent = 2 * max(float(points.data.max()), -float(points.data.min()))
         self.scale = 2.0 ** (40 - max(np.frexp(extent)[1], -460))  # a power of two that leaves no overflow
-        self.order = np.arange(count, dtype=np.int32)
+        self.laid_out, self.order = points, np.arange(count, dtype=np.int32) if order is None else order
         self.vectors = np.zeros((-(-count // BLOCK) * BLOCK, dimension + 2), np.float32)  # rows of x, |x|², 1
         self.vectors[count:, -2:] = FAR, 1
         self._fill(points)
         if arrange and count > 4 * TILE:
             self.order = self._cluster_order()
-            self._fill(points.subset(self.order))
-        self.laid_out = points.subset(self.order)
+            self.laid_out = points.subset(self.order)
+            self._fill(self.laid_out)
         self.exact = Exact(*self.laid_out, self.order, self.scale**2)
         self.places = np.arange(len(self.vectors), dtype=np.int32).clip(max=count - 1)
+        self.targets = self.vectors  # those of `places`
         self.gaps: np.ndarray | None = None
         self.block = BLOCK * -(-count // (BLOCK * MOST_BLOCKS))
         self.width = 8
@@ -83,10 +87,25 @@ class BlasSearch:
             latest = int(np.minimum(reach, between[latest], out=reach).argmin())
         return np.argsort(turn[np.concatenate(nearest)], kind="stable").astype(np.int32)
 
-    def among(self, places: np.ndarray) -> "BlasSearch":
-        search = copy.copy(self)
-        search.places, search.gaps = np.pad(places, (0, -len(places) % BLOCK), mode="edge"), None
+    def among(self, wanted: np.ndarray) -> "BlasSearch":
+        search, places = copy.copy(self), np.flatnonzero(wanted).astype(np.int32)
+        search.exact = self.exact._replace(order=np.where(wanted, self.order, np.int32(NONE)))
+        if 2 * len(places) < len(wanted):
+            search.places, search.gaps = np.pad(places, (0, -len(places) % BLOCK), mode="edge"), None
+            search.targets = self.vectors[search.places]
         return search
+
+    def meet(self, ranking: Ranking) -> None:
+        def tile(news: np.ndarray, left: int) -> None:
+            for top in range(0, len(news), TILE):
+                mine, limits = news[top : top + TILE], np.empty(TILE, np.float32)
+                products = _products(self.vectors[mine], self.vectors[left : left + TILE])
+                _pair(products, self.exact, mine, left, limits, ranking)
+
+        # In no order, since a list that is approached steadily would take in every tile's points.
+        lefts = np.random.default_rng(0).permutation(np.arange(0, len(self.vectors), TILE)).tolist()
+        with serial_blas:
+            in_turns(tile, np.flatnonzero((self.order != NONE) & ~ranking.old).astype(np.int32), lefts, 1)
 
     def neighbours(self, width: int) -> Lists:
         """One pass over the upper tiles keeps each point's least lower bounds; those pairs are then measured."""
@@ -135,10 +154,6 @@ class BlasSearch:
         by_block = components.reshape(-1, BLOCK)
         owners = np.where((by_block == by_block[:, :1]).all(axis=1), by_block[:, 0], NONE)
         offsets = np.arange(BLOCK)
-        everything = len(self.places) == len(self.vectors) and np.array_equal(
-            self.places[: len(self.order)], np.arange(len(self.order))
-        )
-        targets = self.vectors if everything else self.vectors[self.places]
         spanned = np.arange(len(owners)) * BLOCK // self.block
 
         def answer(start: int, stop: int) -> None:
@@ -159,7 +174,7 @@ class BlasSearch:
                 span = (
                     slice(some[0] * BLOCK, (some[-1] + 1) * BLOCK) if run else (some[:, None] * BLOCK + offsets).ravel()
                 )
-                products = _products(vectors, targets[span])
+                products = _products(vectors, self.targets[span])
                 _confirm(products, self.exact, mine, self.places[span], components[span], rules, places, values)
             found.places[chosen], found.floors[chosen] = places, values[:, -1]
             np.minimum.at(bounds, own, values[:, -1])  # if threads race, either bound is true
@@ -253,21 +268,6 @@ def _sift(
                 gaps[(top + row) // block, (left + first) // block] = gap
 
 
-@inlined
-def _insert(order: np.ndarray, places: np.ndarray, values: np.ndarray, own: int, place: int, value: float) -> None:
-    """Put a measured point into the list of the point `own`, if it belongs there."""
-    slot = width = len(places)
-    while slot and value <= values[slot - 1]:
-        held = places[slot - 1]
-        if value == values[slot - 1] and held != own and order[held] <= order[place]:
-            break
-        slot -= 1
-    if slot < width and not (slot and places[slot - 1] == place):  # padding repeats a place
-        for later in range(width - 1, slot, -1):
-            places[later], values[later] = places[later - 1], values[later - 1]
-        places[slot], values[slot] = place, value
-
-
 @kernel
 def _measure(
     exact: Exact, places: np.ndarray, limits: np.ndarray, found: Lists, values: np.ndarray, start: int, stop: int
@@ -282,7 +282,7 @@ def _measure(
             if other != NONE:
                 value = square(exact.data, exact.rows[place], exact.rows[other])
                 if value < floor:
-                    _insert(exact.order, found.places[place], values, place, other, value)
+                    insert(exact.order, found.places[place], values, place, other, value)
         found.floors[place] = floor
 
 
@@ -321,11 +321,34 @@ def _confirm(
             while near:
                 other = targets[first + lowest_bit(near)]
                 near &= near - 1
-                barred = False
+                barred = exact.order[other] == NONE
                 if len(rules.starts):
                     for at in range(rules.starts[place], rules.starts[place + 1]):
                         barred |= rules.barred[at] == other
                 if not barred and not _beyond(exact.data, exact.rows[place], exact.rows[other], limit):
                     value = square(exact.data, exact.rows[place], exact.rows[other])
-                    _insert(exact.order, places[row], values[row], place, other, value)
+                    insert(exact.order, places[row], values[row], place, other, value)
                     limit = values[row, values.shape[1] - 1]
+
+
+@kernel
+def _pair(
+    products: np.ndarray, exact: Exact, news: np.ndarray, left: int, limits: np.ndarray, ranking: Ranking
+) -> None:
+    """Introduce the pairs of a tile whose lower bound is within the floor of the new point, or of an old one."""
+    rows, columns = products.shape
+    for column in range(columns):
+        old = left + column < len(exact.order) and ranking.old[left + column]
+        limits[column] = ranking.floors[left + column] * exact.unit if old else -np.inf
+    for row in range(rows):
+        new = news[row]
+        for first in range(0, columns, WIDTH):
+            bounds = load(products, row * columns + first)
+            near = bits((bounds <= ranking.floors[U(new)] * exact.unit) | (bounds <= load(limits, first)))
+            while near:
+                other = np.int32(left + first + lowest_bit(near))
+                near &= near - 1
+                if other < len(exact.order) and other != new and exact.order[other] != NONE:
+                    floor = max(ranking.floors[new], ranking.floors[other] if ranking.old[other] else 0.0)
+                    if not _beyond(exact.data, exact.rows[new], exact.rows[other], floor):
+                        introduce(ranking, new, other)

@@ -1,7 +1,5 @@
 """Building the tree of distinct points, and the further edge-disjoint trees of a k-MST."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from crossedge.trees.boruvka import Edges, boruvka
@@ -12,17 +10,9 @@ from crossedge.trees.pieces import connect, pieces_of
 from crossedge.trees.points import Points, squares
 from crossedge.trees.prim import prim
 from crossedge.trees.search import Lists, Rules
+from crossedge.trees.surroundings import CHEAP_SEARCH, Surroundings
 
 FEW = 1e7  # steps of Prim's algorithm that take as long as the fixed costs of a search
-
-
-class Surroundings(NamedTuple):
-    """The neighbour lists, kept for updates. A point keeps its slot for as long as it exists, so few lists change."""
-
-    slots: np.ndarray  # of each point
-    lists: Lists  # by slot and of slots, among which those of removed points linger
-    algorithm: str  # the search that suited the points
-    changed: np.ndarray = np.empty(0, np.bool_)  # for each slot, whether the last update wrote it
 
 
 def build(
@@ -30,14 +20,16 @@ def build(
 ) -> tuple[list[Edges], Surroundings | None]:
     """Return the edges of each layer: the minimum spanning forest of the pairs that no earlier layer took.
 
-    With `keep`, also return the points' surroundings.
+    With `keep`, also return the points' surroundings, unless they aren't storable and a short cut applies.
     """
     count, dimension = len(points.rows), points.data.shape[1]
     if count < 2:
         return [Edges.blank(0)] * layers, None
-    if algorithm == "prim" or (algorithm == "auto" and layers == 1 and not keep and count**2 * (dimension + 3) < FEW):
+    storable = keep and dimension > CHEAP_SEARCH
+    short_cuts = algorithm == "auto" and layers == 1 and not storable
+    if algorithm == "prim" or (short_cuts and count**2 * (dimension + 3) < FEW):
         return [prim(points)], None
-    if algorithm == "auto" and layers == 1 and not keep and (start := short_edges(points)):
+    if short_cuts and (start := short_edges(points)):
         steps, floor = start
         if len(steps.first) == count - 1:
             return [steps], None
@@ -51,7 +43,7 @@ def build(
     kept = None
     if keep:
         own = np.arange(count, dtype=np.int32)
-        kept = Surroundings(np.empty_like(own), lists, search.name)
+        kept = Surroundings(np.empty_like(own), lists, search.name, storable, search.index)
         kept.slots[search.order] = own
         if layers > 1:  # these lists are longer, and are about to be struck out
             cut = lists.places[:, search.width]

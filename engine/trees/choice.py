@@ -1,6 +1,7 @@
 """Choosing the cheaper search for the points at hand. Both give the same tree."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +28,7 @@ def forecast(points: Points) -> dict[str, float]:
     """Estimate each search's time, in core-seconds, from k-d tree queries on a sample of the points."""
     count, dimension = len(points.rows), points.data.shape[1]
     size = min(count, max(512, min(count // 8, 2**22 // dimension)))
-    sample = KdSearch(points.subset(np.arange(size) * count // size))
+    sample = KdSearch.of(points.subset(np.arange(size) * count // size))
     leaves = -(-size // LEAF)
     starts = np.unique((2 * np.arange(PACKETS) + 1) * leaves // (2 * PACKETS)) * LEAF
     queries = (starts[:, None] + np.arange(WIDTH)).ravel().astype(np.int32)
@@ -65,4 +66,12 @@ def choose(points: Points, algorithm: str = "auto", whole: bool = True) -> Searc
         else:
             seconds = forecast(points)
             algorithm = min(seconds, key=seconds.__getitem__)
-    return KdSearch(points) if algorithm == "kd" else BlasSearch(points, arrange=whole)
+    return KdSearch.of(points) if algorithm == "kd" else BlasSearch(points, arrange=whole)
+
+
+def resume(points: Points, order: np.ndarray, algorithm: str, index: Any) -> Search:
+    """Prepare a search whose places are given, from the `index` of an earlier one if there is any."""
+    laid_out = points.subset(order)
+    if algorithm == "kd":
+        return KdSearch.over(laid_out, order, index)
+    return BlasSearch(laid_out, arrange=False, order=order)

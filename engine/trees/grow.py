@@ -6,19 +6,19 @@ import numpy as np
 
 from crossedge.runtime import executor
 from crossedge.trees.boruvka import Edges
-from crossedge.trees.build import Surroundings, build
+from crossedge.trees.build import build
 from crossedge.trees.choice import LOW, forecast
 from crossedge.trees.digests import match, row_digests
 from crossedge.trees.limits import check_memory, check_time
 from crossedge.trees.merge import build_in_groups
 from crossedge.trees.points import Points, distinct
 from crossedge.trees.search import NONE
+from crossedge.trees.surroundings import Surroundings
 from crossedge.trees.tree import Tree
-from crossedge.trees.update import carried, update
+from crossedge.trees.update import update
 
-CHEAP_SEARCH = 4  # up to this many columns, searching again costs less than storing surroundings
 MOST_CHANGE = 0.25  # an update pays while the points added and removed are at most this share of the earlier ones
-MOST_REMOVED = 0.7  # or while none is added, surroundings are at hand, and at most this share is removed
+MOST_REMOVED = 0.7  # or while none is added, surroundings are storable, and at most this share is removed
 
 
 class Grown(NamedTuple):
@@ -53,15 +53,15 @@ def grow(matrix: np.ndarray, base: Grown | None, layers: int = 1, keep: bool = T
         # Once the slots of removed points outnumber the others, a build clears them away.
         worn = base.around and added and len(base.around.lists.floors) + added > 2 * len(digests)
         few = added + removed <= MOST_CHANGE * len(number) and not worn
-        thinned = base.around and not added and removed <= MOST_REMOVED * len(number)
-        if same or (layers == 1 and (few or thinned)):
-            around = base.around and carried(base.around, number, len(digests))
-            if same:
-                tree = Tree(point, *earlier.renumbered(number), base.tree.sizes)
-                return Grown(tree, digests, around, "reused" if len(point) == len(base.tree.point) else "updated")
-            edges = update(points, earlier.subset(slice(base.tree.sizes[0])), around, number)
+        thinned = base.around and base.around.storable and not added and removed <= MOST_REMOVED * len(number)
+        if same:
+            tree = Tree(point, *earlier.renumbered(number), base.tree.sizes)
+            around = base.around and base.around.renumbered(number, len(digests))
+            return Grown(tree, digests, around, "reused" if len(point) == len(base.tree.point) else "updated")
+        if layers == 1 and (few or thinned):
+            edges, around = update(points, earlier.subset(slice(base.tree.sizes[0])), base.around, number)
             return Grown(Tree.of(point, [edges]), digests, around, "updated")
-    forests, around = _build(points, layers, "auto", keep and matrix.shape[1] > CHEAP_SEARCH)
+    forests, around = _build(points, layers, "auto", keep)
     return Grown(Tree.of(point, forests), digests, around, "built")
 
 

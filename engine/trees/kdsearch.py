@@ -6,29 +6,40 @@ alone. Their order is the true one if no two kept keys agree in the bits that ar
 overwritten, as with integers. Where neither holds, the packet is done again in the plain way.
 """
 
-import copy
 from typing import NamedTuple
 
 import numpy as np
 
 from crossedge.runtime import in_chunks
-from crossedge.trees import kdtree
+from crossedge.trees import kdsweep, kdtree
 from crossedge.trees.compiled import U, inlined, kernel
-from crossedge.trees.kdtree import AXIS, DEEPEST, RIGHT, START, STOP, KdTree
+from crossedge.trees.kdtree import AXIS, DEEPEST, RIGHT, START, STOP, KdTree, to_box, to_leaf
 from crossedge.trees.lanes import WIDTH, aligned, bits, load, lowest_bit, pick, spread, store, where, words
 from crossedge.trees.points import Points
-from crossedge.trees.search import Lists, Rules
+from crossedge.trees.ranking import Ranking
+from crossedge.trees.search import NONE, Lists, Rules
 
 MIXED = -1  # the owner of a node whose points lie in several components
 EMPTY = np.iinfo(np.int64).max  # the tag of an unused slot, which loses every tie
 SPAN = 1024  # queries farther apart in the layout than this share too little of their walks
+MOST_PATCHED = 1 / 8  # an index serves while the points that it lacks, or holds in vain, are at most this share of it
+
+
+class Index(NamedTuple):
+    tree: KdTree
+    places: np.ndarray  # of the points in it
+
+    @classmethod
+    def of(cls, laid_out: Points, places: np.ndarray) -> "Index":
+        tree, order, _ = kdtree.build(laid_out.subset(places))
+        return cls(tree, places.astype(np.int32).take(order))
 
 
 class Targets(NamedTuple):
     """The points that can be found."""
 
     tree: KdTree
-    tags: np.ndarray  # of each: its number above its place, so that tags compare as numbers do
+    tags: np.ndarray  # of each: its number above its place, so that tags compare as numbers do; NONE hides it
     owners: np.ndarray  # of each node: the component that holds all its points, or MIXED
     places: int  # the mask of a tag's place
 
@@ -36,7 +47,7 @@ class Targets(NamedTuple):
 class Packet(NamedTuple):
     """Working memory for WIDTH queries; the last axis is the lane."""
 
-    coordinates: np.ndarray
+    coordinates: np.ndarray  # flat
     names: np.ndarray  # each query's place, its component, and its position among the queries
     squares: np.ndarray  # the nearest found so far, ascending, or their keys; an unused slot holds the query's bound
     tags: np.ndarray
@@ -47,20 +58,47 @@ class Packet(NamedTuple):
 class KdSearch:
     name = "kd"
 
-    def __init__(self, points: Points) -> None:
-        self.tree, self.order, self.laid_out = kdtree.build(points)
-        self.shift = len(self.order).bit_length()
-        self.tags = self.order.astype(np.int64) << self.shift | self.laid_out.rows
-        self.found: np.ndarray | slice = slice(None)  # the places in the tree
-        self.width = 7 if points.data.shape[1] <= 3 else 6
+    def __init__(self, laid_out: Points, order: np.ndarray, index: Index, wanted: np.ndarray | None = None) -> None:
+        """Without a mask of `wanted` places, the index holds every place, in order."""
+        self.laid_out, self.order, self.index, self.shift = laid_out, order, index, len(order).bit_length()
+        self.tree, self.places, self.roots = *index, [0]
+        self.found: np.ndarray | slice = slice(None)  # the places in the tree, hidden or not
+        if wanted is not None:
+            self._cover(wanted)
+        self.tags = order[self.found].astype(np.int64) << self.shift | self.places
+        self.width = 7 if laid_out.data.shape[1] <= 3 else 6
         self.leaves_scanned = 0
 
-    def among(self, places: np.ndarray) -> "KdSearch":
-        search = copy.copy(self)
-        search.tree, chosen, _ = kdtree.build(self.laid_out.subset(places))
-        search.found = places[chosen]
-        search.tags = self.tags[search.found]
-        return search
+    @classmethod
+    def of(cls, points: Points) -> "KdSearch":
+        tree, order, laid_out = kdtree.build(points)
+        return cls(laid_out, order, Index(tree, laid_out.rows))
+
+    @classmethod
+    def over(cls, laid_out: Points, order: np.ndarray, index: Index | None) -> "KdSearch":
+        if not index or index.tree.columns.dtype != laid_out.data.dtype:
+            index = Index.of(laid_out, np.flatnonzero(order != NONE))
+        return cls(laid_out, order, index, order != NONE)
+
+    def _cover(self, wanted: np.ndarray) -> None:
+        """Hide the index's other places, and join a small tree of the missing ones to it; or else index anew."""
+        self.found, lacking = self.index.places, wanted.copy()
+        lacking[self.found] = False
+        missing = np.flatnonzero(lacking)
+        hidden = len(self.found) + len(missing) - np.count_nonzero(wanted)
+        if hidden + len(missing) > MOST_PATCHED * len(self.found):
+            self.tree, self.found = self.index = Index.of(self.laid_out, np.flatnonzero(wanted))
+        elif len(missing):
+            late = Index.of(self.laid_out, missing)
+            self.tree, self.found = kdtree.joined(self.tree, late.tree), np.concatenate([self.found, late.places])
+            self.roots = [1, int(self.tree.nodes[0, RIGHT])]
+        self.places = np.where(wanted.take(self.found), self.found, np.int32(NONE)) if hidden else self.found
+
+    def among(self, wanted: np.ndarray) -> "KdSearch":
+        return KdSearch(self.laid_out, self.order, self.index, wanted)
+
+    def meet(self, ranking: Ranking) -> None:
+        kdsweep.meet(self.tree, self.places, self.roots, ranking)
 
     def neighbours(self, width: int) -> Lists:
         rules = Rules.others(len(self.order))
@@ -68,8 +106,7 @@ class KdSearch:
 
     def query(self, queries: np.ndarray, bounds: np.ndarray, width: int, rules: Rules) -> Lists:
         """Empty `bounds` stand for none."""
-        found, data = Lists.blank(len(queries), width), self.laid_out.data
-        dimension = data.shape[1]
+        found, dimension = Lists.blank(len(queries), width), self.laid_out.data.shape[1]
         targets = Targets(self.tree, self.tags, np.empty(len(self.tree.nodes), np.int32), (1 << self.shift) - 1)
         _find_owners(self.tree.nodes, rules.component[self.found], targets.owners)
 
@@ -77,8 +114,8 @@ class KdSearch:
             memory = aligned((dimension + 2 * width + 5) * WIDTH).reshape(-1, WIDTH)
             names, slots = memory[-2:].view(np.int32).reshape(-1, WIDTH), memory[dimension:-3]
             tags, stack = slots[width + 1 :].view(np.int64), np.empty(DEEPEST, np.int32)
-            packet = Packet(memory[:dimension], names, slots[: width + 1], tags, memory[-3], stack)
-            return _query(targets, data, queries, bounds, rules, packet, found, start, stop)
+            packet = Packet(memory[:dimension].ravel(), names, slots[: width + 1], tags, memory[-3], stack)
+            return _query(targets, self.laid_out, queries, bounds, rules, packet, found, start, stop)
 
         # A chunk stays short of a second even if nothing can be pruned, so that Ctrl-C is seen.
         fewest = 256 if len(bounds) else 64  # packets that are worth a second thread
@@ -103,7 +140,7 @@ def _find_owners(nodes: np.ndarray, component: np.ndarray, owners: np.ndarray) -
 @kernel
 def _query(
     targets: Targets,
-    data: np.ndarray,
+    points: Points,
     queries: np.ndarray,
     bounds: np.ndarray,
     rules: Rules,
@@ -127,8 +164,8 @@ def _query(
             packet.names[0, lane], packet.names[1, lane] = place, rules.component[place]
             bound = bounds[U(rules.component[place])] if len(bounds) else np.inf
             packet.squares[0, lane] = bound if lane < count else -1.0  # a spare lane wants nothing
-            for axis in range(data.shape[1]):
-                packet.coordinates[axis, lane] = data[place, axis]
+            for axis in range(points.data.shape[1]):
+                packet.coordinates[axis * WIDTH + lane] = points.data[U(points.rows[place]), axis]
         last = width if mask else width - 1  # keys take one more slot, which becomes the floor
         for slot in range(last + 1):
             store(packet.squares, slot * WIDTH, load(packet.squares, 0))
@@ -191,14 +228,7 @@ def _walk(targets: Targets, rules: Rules, packet: Packet, last: int, mask: int) 
     while top:
         top -= 1
         node = U(stack[U(top)])
-        # Rounding is monotone and the sum runs as in `points.square`, so no point in a box is nearer than the box.
-        total = spread(0.0)
-        for axis in range(boxes.shape[2]):
-            value = load(packet.coordinates, axis * WIDTH)
-            low, high = spread(boxes[node, 0, axis]), spread(boxes[node, 1, axis])
-            inside = where(value < low, low, value)
-            gap = value - where(high < inside, high, inside)
-            total = total + gap * gap
+        total = to_box(boxes, node, packet.coordinates, 0)
         # A query skips a box beyond its last slot (an equal distance may still win the tie), and a node that lies
         # wholly in its own component.
         foreign, right = components != targets.owners[node], U(nodes[node, RIGHT])
@@ -209,7 +239,7 @@ def _walk(targets: Targets, rules: Rules, packet: Packet, last: int, mask: int) 
             continue
         if right:
             axis = U(nodes[node, AXIS])
-            value = packet.coordinates[axis, U(lowest_bit(wanted))]
+            value = packet.coordinates[U(axis * WIDTH + lowest_bit(wanted))]
             left_first = value - boxes[node + U(1), 1, axis] < boxes[right, 0, axis] - value
             stack[U(top)] = pick(left_first, right, node + U(1))
             stack[U(top + 1)] = pick(left_first, node + U(1), right)
@@ -226,15 +256,11 @@ def _walk(targets: Targets, rules: Rules, packet: Packet, last: int, mask: int) 
 @inlined
 def _sift(columns: np.ndarray, start: int, size: int, wanted: int, packet: Packet, last: int) -> int:
     """The points of a leaf that some query could use, as bits. Few queries want any one leaf, so lanes hold points."""
-    dimension, near = len(packet.coordinates), 0
+    dimension, near = len(packet.coordinates) // WIDTH, 0
     while wanted:
         lane = U(lowest_bit(wanted))
         wanted &= wanted - 1
-        front = back = spread(0.0)
-        for axis in range(dimension):
-            value, at = spread(packet.coordinates[axis, lane]), start * dimension + axis * size
-            gap, other = value - load(columns, at), value - load(columns, at + WIDTH)
-            front, back = front + gap * gap, back + other * other
+        front, back = to_leaf(columns, start, size, dimension, packet.coordinates, lane)
         worst = packet.squares[U(last // WIDTH), lane]
         near |= bits(front <= worst) | bits(back <= worst) << WIDTH
     return near & ((1 << size) - 1)
@@ -245,11 +271,13 @@ def _admit(
     targets: Targets, start: int, size: int, near: int, rules: Rules, packet: Packet, last: int, mask: int
 ) -> int:
     """Offer those points to every query; return whether a key overwrote more than zeros."""
-    dimension, overwritten = len(packet.coordinates), spread(0)
+    dimension, overwritten = len(packet.coordinates) // WIDTH, spread(0)
     while near:
         offset = lowest_bit(near)
         near &= near - 1
         tag = targets.tags[U(start + offset)]
+        if tag == NONE:
+            continue
         place = U(tag & targets.places)
         eligible = load(packet.names, WIDTH) != rules.component[place]
         if len(rules.starts):

@@ -1,7 +1,7 @@
 """Building a k-d tree. Nodes are cut at a whole number of leaves, unless that would part many equal values."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -66,6 +66,48 @@ def build(points: Points) -> tuple[KdTree, np.ndarray, Points]:
     for node in number[upper[::-1]]:
         _enclose(laid_out, tree, False, node)
     return tree, order, Points(laid_out, np.arange(count, dtype=np.int32))
+
+
+def joined(first: KdTree, second: KdTree) -> KdTree:
+    """Two trees under one root, the second's places after the first's."""
+    count, right = first.nodes[0, STOP], len(first.nodes) + 1
+    columns = aligned(len(first.columns) + len(second.columns) - LEAF, first.columns.dtype)
+    np.concatenate([first.columns[:-LEAF], second.columns], out=columns)
+    root = np.array([[0, count + second.nodes[0, STOP], right, 0]], np.int32)
+    nodes = np.concatenate([root, first.nodes, second.nodes])
+    nodes[right:, : STOP + 1] += count
+    for part, number in (nodes[1:right], 1), (nodes[right:], right):
+        part[:, RIGHT] += (part[:, RIGHT] > 0) * np.int32(number)
+    corners = np.concatenate([first.boxes[0], second.boxes[0]])
+    box = [[corners.min(axis=0), corners.max(axis=0)]]
+    return KdTree(columns, nodes, np.concatenate([box, first.boxes, second.boxes]))
+
+
+@inlined
+def to_box(boxes: np.ndarray, node: int, coordinates: np.ndarray, first: int) -> Any:
+    """The squared distances to a node's box from WIDTH points, whose lanes lie axis after axis from `first` on.
+
+    Rounding is monotone and the sum runs as in `points.square`, so no point in a box is nearer than the box.
+    """
+    total = spread(0.0)
+    for axis in range(boxes.shape[2]):
+        value = load(coordinates, first + axis * WIDTH)
+        low, high = spread(boxes[node, 0, axis]), spread(boxes[node, 1, axis])
+        inside = where(value < low, low, value)
+        gap = value - where(high < inside, high, inside)
+        total = total + gap * gap
+    return total
+
+
+@inlined
+def to_leaf(columns: np.ndarray, start: int, size: int, dimension: int, coordinates: np.ndarray, seat: int) -> Any:
+    """The squared distances to both halves of a leaf from one lane of flat `coordinates`, laid out as for `to_box`."""
+    front = back = spread(0.0)
+    for axis in range(dimension):
+        value, at = spread(coordinates[U(seat + axis * WIDTH)]), start * dimension + axis * size
+        gap, other = value - load(columns, at), value - load(columns, at + WIDTH)
+        front, back = front + gap * gap, back + other * other
+    return front, back
 
 
 @kernel

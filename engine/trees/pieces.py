@@ -8,7 +8,7 @@ from crossedge.trees.search import Lists, Rules, Search
 
 
 def pieces_of(edges: Edges, present: np.ndarray) -> np.ndarray:
-    """Number from 0 the pieces that edges make of the places that are present. Other places get 0."""
+    """Number from 0 the pieces that edges make of the places that are present. Others go with the place before."""
     label = np.arange(len(present), dtype=np.int32)
     _label(edges, present, label)
     return label
@@ -38,7 +38,7 @@ def _label(edges: Edges, present: np.ndarray, label: np.ndarray) -> None:
     count = 0
     for place in range(len(label)):
         if not present[place]:
-            label[place] = 0
+            label[place] = label[place - 1] if place else 0
         elif label[place] == place:
             label[place] = count
             count += 1

@@ -22,7 +22,7 @@ class Points(NamedTuple):
     rows: np.ndarray  # for each point, the first row that holds it
 
     def subset(self, chosen: np.ndarray) -> "Points":
-        return Points(self.data, self.rows[chosen])
+        return Points(self.data, self.rows.take(chosen))
 
 
 def distinct(matrix: np.ndarray) -> tuple[Points, np.ndarray]:

@@ -1,14 +1,16 @@
 """What the Borůvka driver asks of a neighbour search.
 
 A search lays the points out in an order of its own, in which near points are mostly close together. Everything here
-names points by their *place* in that layout; `order[place]` is the point's number, which breaks ties.
+names points by their *place* in that layout; `order[place]` is the point's number, which breaks ties. In an
+update, the place of a point that is gone has the number NONE.
 """
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from crossedge.trees.points import Points
+from crossedge.trees.ranking import Ranking
 
 NONE = -1
 
@@ -48,6 +50,7 @@ class Search(Protocol):
     order: np.ndarray
     laid_out: Points  # by place
     width: int  # the length of list that suits this search
+    index: Any  # what a later search with the same places can start from
 
     def neighbours(self, width: int) -> Lists:
         """Lists for every point. One may come back short, with a floor to match."""
@@ -58,5 +61,8 @@ class Search(Protocol):
         `bounds` has one for each component. A list that fills lowers it to that list's floor, for later queries.
         """
 
-    def among(self, places: np.ndarray) -> "Search":
-        """A search for the same queries that finds only these places."""
+    def among(self, wanted: np.ndarray) -> "Search":
+        """A search for the same queries that finds only the places of a mask."""
+
+    def meet(self, ranking: Ranking) -> None:
+        """Complete the lists of the points that aren't old, and put those points into the lists of the old ones."""

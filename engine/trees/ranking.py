@@ -1,0 +1,99 @@
+"""Neighbour lists that take in further points, one pair at a time."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from crossedge.runtime import parallel, thread_count
+from crossedge.trees.compiled import U, inlined
+from crossedge.trees.points import Points, square
+
+T = TypeVar("T")
+
+TURN = 64  # new points that are worth a thread of their own
+
+
+class Ranking(NamedTuple):
+    """`search.Lists` for all places, with what it takes to change them."""
+
+    places: np.ndarray
+    floors: np.ndarray
+    squares: np.ndarray  # to the listed places, where `changed`; infinite for an unused one
+    changed: np.ndarray
+    old: np.ndarray  # whether each place holds a point that was there before
+    points: Points
+    order: np.ndarray
+
+
+def in_turns(meet: Callable[[np.ndarray, T], None], news: np.ndarray, shares: Sequence[T], run: int) -> None:
+    """Let all new places meet every share of the targets, so that no two threads hold the same list at once.
+
+    The new places are dealt out in runs, and the groups move on to the next thread's shares after each turn.
+    """
+    parts = min(thread_count(), len(shares), len(news) // max(run, TURN) + 1)
+    dealt = np.arange(len(news)) // run % parts
+    groups = [news[dealt == part] for part in range(parts)]
+
+    def take(turn: int, part: int) -> None:
+        if len(group := groups[(part + turn) % parts]):
+            parallel(functools.partial(meet, group), shares[part::parts])
+
+    for turn in range(parts):
+        parallel(functools.partial(take, turn), range(parts))
+
+
+@inlined
+def insert(order: np.ndarray, places: np.ndarray, values: np.ndarray, own: int, place: int, value: float) -> None:
+    """Put a measured point into the list of the point `own`, if it belongs there."""
+    slot = width = len(places)
+    while slot and value <= values[slot - 1]:
+        held = places[slot - 1]
+        if value == values[slot - 1] and held != own and order[held] <= order[place]:
+            break
+        slot -= 1
+    if slot < width and not (slot and places[slot - 1] == place):  # padding repeats a place
+        for later in range(width - 1, slot, -1):
+            places[later], values[later] = places[later - 1], values[later - 1]
+        places[slot], values[slot] = place, value
+
+
+@inlined
+def enlist(ranking: Ranking, own: int, other: int, value: float) -> None:
+    """Tell a list of a point at this squared distance. Telling it twice does no harm."""
+    floor, places, values = ranking.floors[U(own)], ranking.places[U(own)], ranking.squares[U(own)]
+    if value > floor:
+        return
+    if not ranking.changed[U(own)]:
+        _open(ranking, own, places, values)
+    for place in places:
+        if place == other:
+            return
+    if value < floor:
+        ranking.floors[U(own)] = min(floor, max(value, values[len(values) - 1]))  # one of the two doesn't fit
+        insert(ranking.order, places, values, own, other, value)
+        return
+    for slot in range(len(values)):  # at the floor, the list can't tell who else would win the tie
+        if values[slot] >= floor:
+            places[slot], values[slot] = own, np.inf
+
+
+@inlined
+def _open(ranking: Ranking, own: int, places: np.ndarray, values: np.ndarray) -> None:
+    """Measure a list, and close its gaps."""
+    data, rows, used = ranking.points.data, ranking.points.rows, 0
+    for slot in range(len(places)):
+        place, places[slot], values[slot] = places[slot], own, np.inf
+        if place != own:
+            places[used], values[used] = place, square(data, U(rows[U(own)]), U(rows[U(place)]))
+            used += 1
+    ranking.changed[U(own)] = True
+
+
+@inlined
+def introduce(ranking: Ranking, new: int, other: int) -> None:
+    """Measure a pair for the lists of both. Another new point will find this one for itself."""
+    value = square(ranking.points.data, U(ranking.points.rows[U(new)]), U(ranking.points.rows[U(other)]))
+    for side in range(1 + ranking.old[U(other)]):
+        enlist(ranking, other if side else new, new if side else other, value)
