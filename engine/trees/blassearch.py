@@ -351,4 +351,4 @@ def _pair(
                 if other < len(exact.order) and other != new and exact.order[other] != NONE:
                     floor = max(ranking.floors[new], ranking.floors[other] if ranking.old[other] else 0.0)
                     if not _beyond(exact.data, exact.rows[new], exact.rows[other], floor):
-                        introduce(ranking, new, other)
+                        introduce(ranking, new, other, square(exact.data, exact.rows[new], exact.rows[other]))

@@ -247,20 +247,20 @@ def _walk(targets: Targets, rules: Rules, packet: Packet, last: int, mask: int) 
         else:
             scanned += 1
             start, size = nodes[node, START], nodes[node, STOP] - nodes[node, START]
-            near = _sift(targets.tree.columns, start, size, wanted, packet, last)
+            near = _sift(targets.tree, start, size, wanted, packet, last)
             overwritten |= _admit(targets, start, size, near, rules, packet, last, mask)
     store(packet.clear, 0, clear)
     return scanned, overwritten
 
 
 @inlined
-def _sift(columns: np.ndarray, start: int, size: int, wanted: int, packet: Packet, last: int) -> int:
+def _sift(tree: KdTree, start: int, size: int, wanted: int, packet: Packet, last: int) -> int:
     """The points of a leaf that some query could use, as bits. Few queries want any one leaf, so lanes hold points."""
-    dimension, near = len(packet.coordinates) // WIDTH, 0
+    near = 0
     while wanted:
         lane = U(lowest_bit(wanted))
         wanted &= wanted - 1
-        front, back = to_leaf(columns, start, size, dimension, packet.coordinates, lane)
+        front, back = to_leaf(tree, start, size, packet.coordinates, lane)
         worst = packet.squares[U(last // WIDTH), lane]
         near |= bits(front <= worst) | bits(back <= worst) << WIDTH
     return near & ((1 << size) - 1)

@@ -10,9 +10,8 @@ import numpy as np
 from crossedge.runtime import in_chunks
 from crossedge.trees.compiled import U, inlined, kernel
 from crossedge.trees.kdtree import AXIS, DEEPEST, LEAF, RIGHT, START, STOP, KdTree, to_box, to_leaf
-from crossedge.trees.lanes import WIDTH, aligned, bits, load, lowest_bit
-from crossedge.trees.points import square
-from crossedge.trees.ranking import Ranking, enlist, in_turns, introduce
+from crossedge.trees.lanes import WIDTH, aligned, bit_count, bits, load, lowest_bit, pick, store
+from crossedge.trees.ranking import Ranking, in_turns, introduce
 from crossedge.trees.search import NONE
 
 BATCH = 2**18  # coordinates of the new points that go down together
@@ -34,6 +33,7 @@ class Batch(NamedTuple):
     places: np.ndarray
     coordinates: np.ndarray  # packet × axis × lane; NaN in a spare lane
     floors: np.ndarray
+    squares: np.ndarray  # from one of them to a leaf
     active: np.ndarray  # for each node on the way: the packets that want it, each number above its lanes' bits
     stack: np.ndarray  # of nodes, each with its parent's range in `active`
 
@@ -43,23 +43,31 @@ def meet(tree: KdTree, places: np.ndarray, roots: list[int], ranking: Ranking) -
     field = Field(tree, places, np.empty(len(places) + LEAF), np.empty(len(tree.nodes)))
     news = np.empty(len(places), np.int32)
     news = news[: _survey(field, ranking, news)]
-    for root in roots:
-        in_chunks(lambda a, b, root=root: _prime(field, root, ranking, news[a:b]), len(news), 512)  # type: ignore[misc]
     nodes, dimension = tree.nodes, tree.boxes.shape[2]
+
+    def prime(start: int, stop: int) -> None:
+        for root in roots:
+            _prime(field, root, ranking, _seated(news[start:stop], ranking))
+
+    in_chunks(prime, len(news), 1024)
     large = nodes[:, STOP] - nodes[:, START] > min(max(len(places) // SHARES, 64 * LEAF), 2**21 // dimension + LEAF)
     below = np.sort(np.concatenate([np.flatnonzero(large) + 1, nodes[large, RIGHT]]))
     shares, size = below[~large[below]].tolist() or [0], max(1, BATCH // dimension // WIDTH) * WIDTH
 
     def sweep(group: np.ndarray, root: int) -> None:
         for start in range(0, len(group), size):
-            some = group[start : start + size]
-            packets = -(-len(some) // WIDTH)
-            lanes = aligned(packets * (dimension + 1) * WIDTH)
-            active, stack = np.empty(packets * DEEPEST, np.int64), np.empty((DEEPEST, 3), np.int64)
-            batch = Batch(some, lanes[packets * WIDTH :], lanes[: packets * WIDTH], active, stack)
-            _sweep(field, root, ranking, batch)
+            _sweep(field, root, ranking, _seated(group[start : start + size], ranking))
 
     in_turns(sweep, news, shares, WIDTH)
+
+
+def _seated(news: np.ndarray, ranking: Ranking) -> Batch:
+    packets = -(-len(news) // WIDTH)
+    lanes = aligned((packets * (ranking.points.data.shape[1] + 1) + 2) * WIDTH)
+    squares, floors, coordinates = lanes[:LEAF], lanes[LEAF:][: packets * WIDTH], lanes[LEAF + packets * WIDTH :]
+    active, stack = np.empty(packets * DEEPEST, np.int64), np.empty((DEEPEST, 3), np.int64)
+    _seat(ranking, batch := Batch(news, coordinates, floors, squares, active, stack))
+    return batch
 
 
 @kernel
@@ -84,47 +92,60 @@ def _survey(field: Field, ranking: Ranking, news: np.ndarray) -> int:
 
 
 @kernel
-def _prime(field: Field, root: int, ranking: Ranking, news: np.ndarray) -> None:
-    """Start each new point's list from the leaf that it falls in, so that it has a floor before the sweep."""
-    nodes, boxes, (data, rows) = field.tree.nodes, field.tree.boxes, ranking.points
-    for new in news:
-        node = root
+def _prime(field: Field, root: int, ranking: Ranking, batch: Batch) -> None:
+    """Lower each new point's floor to where the leaf that it falls in would fill its list. Any floor is right."""
+    nodes, boxes, rank = field.tree.nodes, field.tree.boxes, ranking.places.shape[1] + 1
+    for at in range(len(batch.places)):
+        node, seat = root, at // WIDTH * boxes.shape[2] * WIDTH + at % WIDTH
         while nodes[node, RIGHT]:
             right, axis = nodes[node, RIGHT], nodes[node, AXIS]
-            node = node + 1 if 2 * data[rows[new], axis] < boxes[node + 1, 1, axis] + boxes[right, 0, axis] else right
-        for other in field.places[nodes[node, START] : nodes[node, STOP]]:
-            if other != NONE and other != new:
-                enlist(ranking, new, other, square(data, U(rows[U(new)]), U(rows[U(other)])))
+            cut = (boxes[node + 1, 1, axis] + boxes[right, 0, axis]) / 2
+            node = node + 1 if batch.coordinates[seat + axis * WIDTH] < cut else right
+        size, floor = nodes[node, STOP] - nodes[node, START], batch.floors[at]
+        front, back = to_leaf(field.tree, nodes[node, START], size, batch.coordinates, seat)
+        store(batch.squares, 0, front)
+        store(batch.squares, WIDTH, back)
+        for value in batch.squares[:size]:
+            within = (bits(front <= value) | bits(back <= value) << WIDTH) & ((1 << size) - 1)
+            floor = min(floor, pick(bit_count(within) > rank, value, np.inf))
+        ranking.floors[U(batch.places[at])] = floor
 
 
 @kernel
 def _sweep(field: Field, root: int, ranking: Ranking, batch: Batch) -> None:
-    nodes, boxes, active, stack = field.tree.nodes, field.tree.boxes, batch.active, batch.stack
-    dimension, packets = boxes.shape[2], len(batch.floors) // WIDTH
-    _seat(ranking, batch)
-    stack[0, 0], stack[0, 1], stack[0, 2], top = root, 0, packets, 1
+    nodes, stack = field.tree.nodes, batch.stack
+    stack[0, 0], stack[0, 1], stack[0, 2], top = root, 0, len(batch.floors) // WIDTH, 1
     while top:
         top -= 1
         node, start, stop = stack[top, 0], stack[top, 1], stack[top, 2]
-        end, reach = stop, field.reach[node]
-        for at in range(U(start), U(stop)):
-            packet = active[at] >> WIDTH
-            total = to_box(boxes, U(node), batch.coordinates, packet * dimension * WIDTH)
-            wanted = bits((total <= reach) | (total <= load(batch.floors, packet * WIDTH)))
-            active[U(end)] = packet << WIDTH | wanted
-            end += wanted != 0
-        if end == stop:
-            continue
         right = nodes[node, RIGHT]
+        # Just above the leaves, a test would spare less than it costs.
+        if not right or nodes[node, STOP] - nodes[node, START] > 4 * LEAF:
+            start, stop = stop, _filter(field, node, batch, start, stop)
+        if start == stop:
+            continue
         if right:
-            stack[top, 0], stack[top, 1], stack[top, 2] = right, stop, end
-            stack[top + 1, 0], stack[top + 1, 1], stack[top + 1, 2] = node + 1, stop, end
+            stack[top, 0], stack[top, 1], stack[top, 2] = right, start, stop
+            stack[top + 1, 0], stack[top + 1, 1], stack[top + 1, 2] = node + 1, start, stop
             top += 2
         else:
-            _scan(field, nodes[node, START], nodes[node, STOP], ranking, batch, stop, end)
+            _scan(field, nodes[node, START], nodes[node, STOP], ranking, batch, start, stop)
 
 
 @inlined
+def _filter(field: Field, node: int, batch: Batch, start: int, stop: int) -> int:
+    """After a range of active packets, list those that want a node; return where they end."""
+    boxes, end, reach = field.tree.boxes, stop, field.reach[node]
+    for at in range(U(start), U(stop)):
+        packet = batch.active[at] >> WIDTH
+        total = to_box(boxes, U(node), batch.coordinates, packet * boxes.shape[2] * WIDTH)
+        wanted = bits((total <= reach) | (total <= load(batch.floors, packet * WIDTH)))
+        batch.active[U(end)] = packet << WIDTH | wanted
+        end += wanted != 0
+    return end
+
+
+@kernel
 def _seat(ranking: Ranking, batch: Batch) -> None:
     data, rows = ranking.points
     for at in range(len(batch.floors)):
@@ -147,13 +168,16 @@ def _scan(field: Field, start: int, stop: int, ranking: Ranking, batch: Batch, f
             lane = lowest_bit(wanted)
             wanted &= wanted - 1
             at, seat = U(packet * WIDTH + lane), packet * dimension * WIDTH + lane
-            front, back = to_leaf(field.tree.columns, start, size, dimension, batch.coordinates, seat)
+            front, back = to_leaf(field.tree, start, size, batch.coordinates, seat)
             near = bits((front <= front_floors) | (front <= batch.floors[at]))
             near |= bits((back <= back_floors) | (back <= batch.floors[at])) << WIDTH
             near &= (1 << size) - 1
             while near:
-                new, other = batch.places[at], field.places[start + lowest_bit(near)]
+                store(batch.squares, 0, front)
+                store(batch.squares, WIDTH, back)
+                offset = lowest_bit(near)
                 near &= near - 1
+                new, other = batch.places[at], field.places[start + offset]
                 if other != NONE and other != new:
-                    introduce(ranking, new, other)
+                    introduce(ranking, new, other, batch.squares[offset])
                     batch.floors[at] = ranking.floors[U(new)]

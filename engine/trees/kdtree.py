@@ -100,8 +100,9 @@ def to_box(boxes: np.ndarray, node: int, coordinates: np.ndarray, first: int) ->
 
 
 @inlined
-def to_leaf(columns: np.ndarray, start: int, size: int, dimension: int, coordinates: np.ndarray, seat: int) -> Any:
+def to_leaf(tree: KdTree, start: int, size: int, coordinates: np.ndarray, seat: int) -> Any:
     """The squared distances to both halves of a leaf from one lane of flat `coordinates`, laid out as for `to_box`."""
+    columns, dimension = tree.columns, tree.boxes.shape[2]
     front = back = spread(0.0)
     for axis in range(dimension):
         value, at = spread(coordinates[U(seat + axis * WIDTH)]), start * dimension + axis * size

@@ -60,16 +60,12 @@ def insert(order: np.ndarray, places: np.ndarray, values: np.ndarray, own: int, 
 
 
 @inlined
-def enlist(ranking: Ranking, own: int, other: int, value: float) -> None:
-    """Tell a list of a point at this squared distance. Telling it twice does no harm."""
+def _enlist(ranking: Ranking, own: int, other: int, value: float) -> None:
     floor, places, values = ranking.floors[U(own)], ranking.places[U(own)], ranking.squares[U(own)]
     if value > floor:
         return
     if not ranking.changed[U(own)]:
         _open(ranking, own, places, values)
-    for place in places:
-        if place == other:
-            return
     if value < floor:
         ranking.floors[U(own)] = min(floor, max(value, values[len(values) - 1]))  # one of the two doesn't fit
         insert(ranking.order, places, values, own, other, value)
@@ -92,8 +88,7 @@ def _open(ranking: Ranking, own: int, places: np.ndarray, values: np.ndarray) ->
 
 
 @inlined
-def introduce(ranking: Ranking, new: int, other: int) -> None:
-    """Measure a pair for the lists of both. Another new point will find this one for itself."""
-    value = square(ranking.points.data, U(ranking.points.rows[U(new)]), U(ranking.points.rows[U(other)]))
+def introduce(ranking: Ranking, new: int, other: int, value: float) -> None:
+    """Tell the lists of both of a pair, once. Another new point will find this one for itself."""
     for side in range(1 + ranking.old[U(other)]):
-        enlist(ranking, other if side else new, new if side else other, value)
+        _enlist(ranking, other if side else new, new if side else other, value)
