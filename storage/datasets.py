@@ -6,6 +6,7 @@ import itertools
 import json
 import re
 from collections.abc import Collection
+from types import SimpleNamespace
 from typing import Any
 
 import duckdb
@@ -68,30 +69,31 @@ def is_current(session: Session, dataset: Any) -> bool:
 
 def matches_checksum(session: Session, dataset: Any) -> bool:
     table, types = quoted(dataset.table_name), columns(session, dataset)
+    session.expect(dataset.rows * len(types))
     return session.types(table).get(ROW_ID) == "BIGINT" and str(checksum(session, table, types)) == dataset.fingerprint
 
 
 def _changed(session: Session, dataset: Any, fingerprint: int | None = None, only: str = "", **values: Any) -> Any:
     """Record a new version of the dataset, and return it.
 
-    Give the `fingerprint` if rows have only come or gone, and name a column as `only` if no other has changed.
+    If rows have only come or gone, give the `fingerprint` and the counts. Name a column as `only` if no other changed.
     """
     table = quoted(dataset.table_name)
-    rows, last = session.run(f"SELECT count(*), coalesce(max({ROW_ID}), -1) FROM {table}").fetchone()
     if fingerprint is None:
+        session.expect()
+        values["rows"], end = session.run(f"SELECT count(*), coalesce(max({ROW_ID}) + 1, 0) FROM {table}").fetchone()
+        values["next_row"] = max(dataset.next_row, end)
         fingerprint, values["seal"] = checksum(session, table, columns(session, dataset)), session.seal
         session.memory.pop("rows", None)
     values["marks"] = as_json((json.loads(dataset.marks) if only else {}) | {only: str(fingerprint)})
-    standing = {
+    values = {
         "version": dataset.version + 1,
-        "rows": rows,
-        "next_row": max(dataset.next_row, last + 1),
         "edited": True,
-    }
-    session.update(
-        schema.datasets, dataset.dataset_id, **standing | values, fingerprint=str(fingerprint), updated=now()
-    )
-    return session.find(schema.datasets, dataset_id=dataset.dataset_id)[0]
+        "fingerprint": str(fingerprint),
+        "updated": now(),
+    } | values
+    session.update(schema.datasets, dataset.dataset_id, **values)
+    return SimpleNamespace(**vars(dataset) | values)
 
 
 def adopt_edits(session: Session, name: str) -> Any:
@@ -207,7 +209,8 @@ def append(session: Session, name: str, select: str) -> tuple[Any, int]:
     aside = json.loads(dataset.aside)
     if dataset.rows < 100:  # too few rows may have shown no counter; one that was seen stays one, gaps and all
         aside = _counters(session, table, columns(session, dataset)) | aside
-    return _changed(session, dataset, fingerprint, aside=as_json(aside)), added
+    counts = {"rows": dataset.rows + added, "next_row": first + added}
+    return _changed(session, dataset, fingerprint, aside=as_json(aside), **counts), added
 
 
 def _as_text(value: str, kind: str) -> str:
@@ -268,7 +271,7 @@ def delete(session: Session, name: str, where: str) -> tuple[Any, int]:
     doomed = f"{table} WHERE rowid IN (FROM _ce_doomed)"
     fingerprint = int(dataset.fingerprint) - checksum(session, doomed, types)
     removed = session.value(f"DELETE FROM {doomed}")
-    return (_changed(session, dataset, fingerprint) if removed else dataset), removed
+    return (_changed(session, dataset, fingerprint, rows=dataset.rows - removed) if removed else dataset), removed
 
 
 def relabel(session: Session, name: str, column: str, expression: str) -> Any:

@@ -123,7 +123,8 @@ def _explained(name: str) -> Iterator[None]:
 
 
 def _from_arrow(store: Store, table: Any, use: Callable[[Session, str], T]) -> T:
-    with store.write() as session, session.holding(table, "_ce_frame") as name:
+    with store.write(light=True) as session, session.holding(table, "_ce_frame") as name:
+        session.expect(table.num_rows * table.num_columns)
         return use(session, f"FROM {name}")
 
 

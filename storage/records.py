@@ -22,11 +22,16 @@ def steps(session: Session, key: str) -> dict[int, list[float]]:
 
 
 def add_steps(session: Session, key: str, dataset_id: int | None, done: dict[int, list[float]]) -> None:
+    import pyarrow as pa
+
     if fresh := sorted(done.keys() - steps(session, key).keys()):  # another process may have been doing the same job
-        columns = {"key": [key] * len(fresh), "step": fresh, "value": [float(done[at][0]) for at in fresh]}
-        session.insert_many(
-            schema.steps, columns | {"result": [json.dumps(done[at]) for at in fresh]}, dataset_id=dataset_id
-        )
+        columns: dict[str, Any] = {
+            "key": [key] * len(fresh),
+            "step": fresh,
+            "value": [float(done[at][0]) for at in fresh],
+        }
+        columns["result"] = [json.dumps(done[at]) for at in fresh]
+        session.insert_many(schema.steps, pa.table(columns), dataset_id=dataset_id)
 
 
 def drop_loose_steps(session: Session) -> None:

@@ -1,6 +1,6 @@
 """The catalogue's tables. Users read them through the views that the migrations define.
 
-There are no foreign keys and no primary keys on the large tables: in DuckDB they slow writes many times over.
+There are no foreign keys and the primary keys are declared only here: in DuckDB both slow every write.
 """
 
 from sqlalchemy import BigInteger, Boolean, Column, DateTime, Double, Integer, MetaData, SmallInteger, Table, Text
@@ -52,6 +52,7 @@ trees = _table(
     layers=Integer,
     total_length=Double,
     algorithm=Text,  # the search for its updates, if it has surroundings
+    lists=BigInteger,  # its rows of surroundings, the outdated ones too
     updated=DateTime,
 )
 # Layer 0 holds the edges from a point's first row to its copies.
@@ -59,7 +60,7 @@ edges = _table("edges", tree_id=Integer, source=BigInteger, target=BigInteger, l
 members = _table(
     "members", tree_id=Integer, row_id=BigInteger, digest=BigInteger, slot=Integer, partner_offset=BigInteger
 )
-# The slots of each point's nearest points. Its own fills any gap.
+# The slots of each point's nearest points, less its own slot, so that 0 is a gap. A slot's last row counts.
 surroundings = _table("surroundings", tree_id=Integer, slot=Integer, floor=Double, **dict.fromkeys(NEIGHBOURS, Integer))
 jobs = _table(
     "jobs",

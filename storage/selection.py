@@ -24,6 +24,8 @@ class Selection:
         self.types, self.relation = layouts[0], quoted(self.datasets[0].table_name)
         self.filters = {"where": where, "sample": [sample, seed] if sample else None}
         self.filtered = bool(where or sample)
+        self.rows = sum(dataset.rows for dataset in self.datasets)
+        session.expect(self.filtered * self.rows * len(self.types))
         if len(names) == 2:
             spelling = {name.casefold(): name for name in layouts[0]}
             self.aside |= one_sided(
@@ -95,6 +97,7 @@ class Selection:
         values = "".join(f", {self._value(name)} AS {quoted(name)}" for name in names)
         query, dataset, memory = f"SELECT {ROW_ID}{values} FROM {self.relation}", self.datasets[0], self.session.memory
         if self.filtered or self.datasets[1:]:
+            self.session.expect(self.rows * len(names))
             order = f"ORDER BY {ROW_ID} < 0, abs({ROW_ID})" * self.filtered  # a join in a filter may shuffle the rows
             return self._fetch(f"{query} {order}", len(names))
         owner, held = memory.get("rows", (None, None))
@@ -104,6 +107,7 @@ class Selection:
             if owner.version != dataset.version:
                 table = self._caught_up(table, f"{query} WHERE {ROW_ID} >= {owner.next_row}")
         else:
+            self.session.expect(self.rows * len(names))
             table = self._fetch(query, len(names))
         if table.nbytes <= MOST_REMEMBERED and (not own or table.num_columns >= held.num_columns):
             memory["rows"] = dataset, table
@@ -111,8 +115,7 @@ class Selection:
 
     def _fetch(self, query: str, columns: int) -> Any:
         """DuckDB reserves a whole batch for each column at once, so a batch is no longer than it must be."""
-        rows = sum(dataset.rows for dataset in self.datasets)
-        return self.session.run(query).to_arrow_table(max(1, min(rows, 2**24 // (columns + 1))))
+        return self.session.run(query).to_arrow_table(max(1, min(self.rows, 2**24 // (columns + 1))))
 
     def _caught_up(self, earlier: Any, newer: str) -> Any:
         """Rows that were read before, less those deleted since, and with those that the query finds appended."""
@@ -127,7 +130,7 @@ class Selection:
 
     def peek(self, names: Sequence[str]) -> dict[str, list[str]]:
         """Up to a thousand values of each column, from all over the table."""
-        step = sum(dataset.rows for dataset in self.datasets) // 1000 + 1
+        step = self.rows // 1000 + 1
         lists = ", ".join(f"list(left({self._value(name)}, 64)) FILTER ({quoted(name)} IS NOT NULL)" for name in names)
         sparse = f"WHERE hash({ROW_ID}) % {step} = 0" * (not self.filtered or step < 2)
         found = (

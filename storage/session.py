@@ -9,7 +9,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from crossedge.runtime import thread_count
 from crossedge.storage.names import literal, quoted
+
+BULK = 2**19  # values that are worth starting DuckDB's threads for
 
 
 def as_json(value: Any) -> str:
@@ -27,6 +30,13 @@ class Session:
         self.driver: Any = connection.connection.driver_connection
         self.seal = 0  # the file's time stamp when it was opened; see `store`
         self.memory: dict[str, Any] = {}  # what earlier sessions left, if no other client has written since
+        self.threaded = False
+
+    def expect(self, values: float = BULK) -> None:
+        """Use every core from here on, if so many values are to be handled. Threads only slow small statements."""
+        if values >= BULK and not self.threaded:
+            self.threaded = True
+            self.run(f"SET threads = {thread_count()}")
 
     def run(self, statement: Any) -> Any:
         """Run SQL text or a SQLAlchemy statement.
@@ -72,14 +82,13 @@ class Session:
 
     @contextlib.contextmanager
     def holding(self, data: Any, name: str = "_ce_given") -> Iterator[str]:
-        """Let SQL read an Arrow table, or a dict of columns, under a name."""
-        import pyarrow as pa
-
-        self.driver.register(name, pa.table(data) if isinstance(data, dict) else data)
+        """Let SQL read an Arrow table, or a dict of NumPy arrays, under a name."""
+        self.driver.register(name, data)
         yield name
         self.driver.unregister(name)
 
-    def insert_many(self, table: sa.Table, columns: dict[str, Any], **constants: int | None) -> None:
+    def insert_many(self, table: sa.Table, columns: Any, **constants: int | None) -> None:
+        """Add the rows of what `holding` takes."""
         fixed = "".join(f"{'NULL' if value is None else value} AS {name}, " for name, value in constants.items())
         with self.holding(columns) as given:
             self.run(f"INSERT INTO {table.name} BY NAME SELECT {fixed}* FROM {given}")

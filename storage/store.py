@@ -37,6 +37,8 @@ _SETTINGS: dict[str, Any] = {
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
     "threads": 1,
+    "checkpoint_threshold": "1B",  # with the next line: a commit goes straight into the file, and not through the log
+    "auto_checkpoint_skip_wal_threshold": 0,
     "disabled_optimizers": "common_subexpressions",  # quadratic in the columns
 }
 _NAME = "_ce_file"
@@ -77,18 +79,19 @@ class Store:
         self._memory: dict[str, Any] = {}
         self._seal = 0  # the file's, when it was last closed
 
-    def read(self) -> contextlib.AbstractContextManager[Session]:
-        return self._session(write=False, files=False)
+    def read(self, light: bool = False) -> contextlib.AbstractContextManager[Session]:
+        """A `light` session has one thread until `Session.expect` asks for more."""
+        return self._session(False, False, light)
 
-    def write(self, files: bool = False) -> contextlib.AbstractContextManager[Session]:
+    def write(self, files: bool = False, light: bool = False) -> contextlib.AbstractContextManager[Session]:
         """A transaction that commits when the block ends well. Only with `files` can its SQL see other files."""
-        return self._session(write=True, files=files)
+        return self._session(True, files, light)
 
     def exists(self) -> bool:
         return self.path.exists() and self.path.stat().st_size > 0
 
     @contextlib.contextmanager
-    def _session(self, write: bool, files: bool) -> Iterator[Session]:
+    def _session(self, write: bool, files: bool, light: bool) -> Iterator[Session]:
         with _turns.setdefault(self.path, threading.RLock()), explained(self.path):
             if not self.exists():
                 if not write:
@@ -97,7 +100,12 @@ class Store:
                     )
                 self._create()
             with self._transaction(self.path, write, files) as session:
-                if self._revision(session) == REVISION:
+                session.seal = 0 if _log_of(self.path).exists() else self.path.stat().st_mtime_ns
+                if not session.seal or session.seal != self._seal:
+                    self._memory = {}
+                if self._memory or self._revision(session) == REVISION:
+                    if not light:
+                        session.expect()
                     with self._sealing(session, write):
                         yield session
                     return
@@ -106,23 +114,21 @@ class Store:
 
                 self._revision(session)
                 migrations.upgrade(session.connection)
-            with self._session(write, files) as session:
+            with self._session(write, files, light) as session:
                 yield session
 
     @contextlib.contextmanager
     def _sealing(self, session: Session, write: bool) -> Iterator[None]:
-        session.seal = 0 if _log_of(self.path).exists() else self.path.stat().st_mtime_ns
-        if not session.seal or session.seal != self._seal:
-            self._memory = {}
         session.memory, self._seal = self._memory, session.seal
         yield
         if write:
             self._seal, seal = 0, (time.time_ns() // 1000 - _TICK) * 1000
             session.run(datasets.update().where(datasets.c.seal == session.seal).values(seal=seal))
             session.connection.commit()
-            # The change is safe in the log by now. If the rest fails, the file merely stays unsealed.
+            # The change is safe by now. If the rest fails, the file merely stays unsealed.
             with contextlib.suppress(duckdb.Error, OSError):
-                session.run(f"CHECKPOINT {_NAME}")
+                if _log_of(self.path).exists():
+                    session.run(f"CHECKPOINT {_NAME}")
                 os.utime(self.path, ns=(seal, seal))
                 self._seal = seal
 
@@ -205,16 +211,15 @@ class Store:
     def scratch(self) -> Iterator[duckdb.DuckDBPyConnection]:
         """A connection that sees other files, and not the database."""
         instance = self._instance(True)
-        yield instance
+        yield instance.execute(f"SET threads = {thread_count()}")
         self._rest(instance, True)
 
     def _instance(self, files: bool) -> duckdb.DuckDBPyConnection:
-        instance = self._idle.pop(files, None) or duckdb.connect(
-            config=_SETTINGS | {"temp_directory": f"{self.path}.tmp"}
-        )
+        if instance := self._idle.pop(files, None):
+            return instance
+        instance = duckdb.connect(config=_SETTINGS | {"temp_directory": f"{self.path}.tmp"})
         # These two ways of compressing take much of a write's time, and save little on coordinates and lengths.
-        instance.execute("SET disabled_compression_methods = 'alprd,rle'; SET enable_progress_bar = false")
-        return instance.execute(f"SET threads = {thread_count()}")
+        return instance.execute("SET disabled_compression_methods = 'alprd,rle'; SET enable_progress_bar = false")
 
     def _rest(self, instance: duckdb.DuckDBPyConnection, files: bool) -> None:
         self._idle[files] = instance.execute("SET threads = 1")  # with no thread left, a fork is safe
@@ -252,6 +257,7 @@ class Store:
         ):
             _remove(aside)
             try:
+                instance.execute(f"SET threads = {thread_count()}")
                 instance.execute(f"CHECKPOINT {_NAME}; ATTACH {literal(aside)} AS _ce_copy (TYPE duckdb)")
                 shutil.copymode(self.path, aside)
                 instance.execute(f"COPY FROM DATABASE {_NAME} TO _ce_copy; CHECKPOINT _ce_copy; DETACH _ce_copy")

@@ -11,24 +11,32 @@ from crossedge.storage.session import Session
 Columns = dict[str, Any]
 
 
-def keys(table: sa.Table) -> list[str]:
-    """The columns that tell one tree's rows of a table apart."""
-    return ["source", "target"] if table is schema.edges else [table.c[1].name]
+def key_of(table: sa.Table) -> str:
+    """The column by which a patch replaces one tree's rows of a table."""
+    return "target" if table is schema.edges else table.c[1].name
 
 
-def read(session: Session, table: sa.Table, tree_id: int) -> Columns:
-    found = session.run(sa.select(*list(table.c)[1:]).where(table.c.tree_id == tree_id)).to_arrow_table()
+def read(session: Session, table: sa.Table, record: Any) -> Columns:
+    session.expect(record.rows * len(table.c))
+    found = session.run(sa.select(*list(table.c)[1:]).where(table.c.tree_id == record.tree_id)).to_arrow_table()
     return {name: found[name].to_numpy() for name in found.column_names}
 
 
-def remove(session: Session, table: sa.Table, tree_id: int, doomed: Columns) -> None:
-    same = " AND ".join(f"{table.name}.{key} = doomed.{key}" for key in doomed)
-    with session.holding(doomed) as given:
-        session.run(f"DELETE FROM {table.name} USING {given} doomed WHERE tree_id = {tree_id} AND {same}")
+def patch(session: Session, table: sa.Table, record: Any, doomed: Any, added: Columns) -> None:
+    """Remove a tree's rows whose key is among the `doomed`, and add others."""
+    if len(doomed):
+        session.expect(record.rows)
+        with session.holding({"doomed": doomed}) as given:
+            session.run(
+                f"DELETE FROM {table.name} WHERE tree_id = {record.tree_id} AND {key_of(table)} IN (FROM {given})"
+            )
+    if values := sum(map(len, added.values())):
+        session.expect(values)
+        session.insert_many(table, added, tree_id=record.tree_id)
 
 
-def clear(session: Session, tree_ids: Sequence[int]) -> None:
-    for table in schema.TREE_PARTS:
+def clear(session: Session, tree_ids: Sequence[int], tables: Sequence[sa.Table] = schema.TREE_PARTS) -> None:
+    for table in tables:
         session.run(table.delete().where(table.c.tree_id.in_(tree_ids)))
 
 

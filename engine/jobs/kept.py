@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from crossedge.errors import StorageError
+from crossedge.runtime import parallel
 from crossedge.storage import schema, trees
 from crossedge.storage.session import Session
 from crossedge.storage.trees import Columns
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 Parts = dict[str, Columns]  # a tree's rows in each of `schema.TREE_PARTS`, by the table's name
 EDGES, MEMBERS, SURROUNDINGS = (table.name for table in schema.TREE_PARTS)
+MOST_OUTDATED = 2  # surroundings are written afresh when they have this many rows for each slot
 
 
 @dataclass
@@ -36,10 +38,11 @@ class Base:
         members, stored, around = self.parts[MEMBERS], self.parts[SURROUNDINGS], None
         tree = tree_over(self.record, self.parts[EDGES], members["row_id"])[0]
         if self.record.algorithm:
-            count = int(stored["slot"].max()) + 1
-            lists = Lists(np.zeros((count, len(schema.NEIGHBOURS)), np.int32), np.zeros(count))
-            lists.places[stored["slot"]] = np.column_stack([stored[name] for name in schema.NEIGHBOURS])
-            lists.floors[stored["slot"]] = stored["floor"]
+            slots, count = stored["slot"], int(stored["slot"].max()) + 1
+            last = np.zeros(count, np.intp)
+            np.maximum.at(last, slots, np.arange(len(slots)))
+            places = np.column_stack([stored[name].take(last) for name in schema.NEIGHBOURS])
+            lists = Lists(places + np.arange(count, dtype=np.int32)[:, None], stored["floor"].take(last))
             around = Surroundings(members["slot"].take(tree.leaders), lists, self.record.algorithm)
         return Grown(tree, members["digest"].take(tree.leaders), around)
 
@@ -48,7 +51,7 @@ def read(session: Session, record: Any) -> Base:
     """The tree that this process wrote last is still in memory."""
     if (held := session.memory.get("tree")) and held.record == record:
         return held
-    return Base(record, {table.name: trees.read(session, table, record.tree_id) for table in schema.TREE_PARTS})
+    return Base(record, {table.name: trees.read(session, table, record) for table in schema.TREE_PARTS})
 
 
 def tree_over(record: Any, edges: Columns, ids: np.ndarray) -> tuple[Tree, np.ndarray]:
@@ -90,61 +93,57 @@ class Change:
             "layers": len(tree.sizes),
             "total_length": tree.total_length,
             "algorithm": around and around.algorithm,
+            "lists": len(around.lists.floors) if around else 0,
         }
-        self.earlier, self.differences = base and base.record, self._differences(base) if base else {}
+        self.earlier, self.patches = base and base.record, self._patches(base) if base else {}
 
     def _surroundings(self, slots: np.ndarray | None = None) -> Columns:
         if not (around := self.around):
             return {}
         slots = np.arange(len(around.lists.floors), dtype=np.int32) if slots is None else slots
-        places = [*np.ascontiguousarray(around.lists.places.take(slots, axis=0).T), *[slots] * len(schema.NEIGHBOURS)]
+        offsets = np.zeros((len(schema.NEIGHBOURS), len(slots)), np.int32)
+        places = around.lists.places.take(slots, axis=0).T
+        np.subtract(places, slots, out=offsets[: len(places)])
         return {
             "slot": slots,
             "floor": around.lists.floors[slots],
-            **dict(zip(schema.NEIGHBOURS, places, strict=False)),
+            **dict(zip(schema.NEIGHBOURS, offsets, strict=True)),
         }
 
-    def _differences(self, base: Base) -> dict[str, tuple[Columns, Columns]]:
-        """For each part, the keys of the rows to remove, and the rows to add."""
-        from crossedge.trees.digests import column_digests, match
+    def _patches(self, base: Base) -> dict[str, tuple[np.ndarray, Columns]]:
+        """For each part, the keys of the rows to remove, and the rows to add. Surroundings are only ever added to."""
+        from crossedge.trees.digests import unlike
 
-        differences = {}
-        for table in schema.edges, schema.members:
-            old, new = base.parts[table.name], self.parts[table.name]
-            if table is schema.edges:
-                found = match(*(column_digests(one.values()) for one in (new, old)))
-            else:
-                found = positions(old["row_id"], new["row_id"])
-                found[np.logical_or.reduce([old[name].take(found) != new[name] for name in list(new)[1:]])] = -1
-            gone = np.ones(len(old[trees.keys(table)[0]]) + 1, bool)
-            gone[found] = False
-            removed, added = np.flatnonzero(gone[:-1]), np.flatnonzero(found < 0)
-            differences[table.name] = (
-                {key: old[key][removed] for key in trees.keys(table)},
-                {name: one[added] for name, one in new.items()},
-            )
-        slots = np.flatnonzero(self.around.changed if self.around else []).astype(np.int32)
-        return differences | {SURROUNDINGS: ({"slot": slots}, self._surroundings(slots))}
+        def patch(table: Any) -> tuple[np.ndarray, Columns]:
+            old, new, key = base.parts[table.name], self.parts[table.name], trees.key_of(table)
+            removed, added = unlike(*([one[key], *(one[name] for name in new if name != key)] for one in (old, new)))
+            return old[key].take(removed), {name: one.take(added) for name, one in new.items()}
+
+        patches = dict(zip((EDGES, MEMBERS), parallel(patch, [schema.edges, schema.members]), strict=True))
+        if self.around:
+            slots = np.flatnonzero(self.around.changed).astype(np.int32)
+            if (lists := base.record.lists + len(slots)) <= MOST_OUTDATED * len(self.around.lists.floors):
+                patches[SURROUNDINGS], self.logged = (slots[:0], self._surroundings(slots)), lists
+        return patches
 
     def write(self, session: Session, place: dict[str, Any], **values: Any) -> int:
         """Put the tree in its place, which is its dataset, space, scope and so on; return its id."""
-        record = next(iter(session.find(schema.trees, **place)), None)
-        patch = record is not None and record == self.earlier  # unless another process has written it meanwhile
-        values |= self.values
-        if record:
-            session.update(schema.trees, tree_id := record.tree_id, **values)
+        earlier = next(iter(session.find(schema.trees, **place)), None)
+        patches = self.patches if earlier == self.earlier else {}  # unless another process has written it meanwhile
+        values |= self.values | ({"lists": self.logged} if SURROUNDINGS in patches else {})
+        if earlier:
+            session.update(schema.trees, tree_id := earlier.tree_id, **values)
         else:
             tree_id = session.insert(schema.trees, **place, **values)
-        if record and not patch:
-            trees.clear(session, [tree_id])
-        whole = {} if patch else self.parts | {SURROUNDINGS: self._surroundings()}
+        record = SimpleNamespace(tree_id=tree_id, **place, **values)
         for table in schema.TREE_PARTS:
-            doomed, added = self.differences[table.name] if patch else ({}, whole[table.name])
-            if any(map(len, doomed.values())):
-                trees.remove(session, table, tree_id, doomed)
-            if any(map(len, added.values())):
-                session.insert_many(table, added, tree_id=tree_id)
+            if table.name in patches:
+                trees.patch(session, table, record, *patches[table.name])
+                continue
+            if earlier and (earlier.lists or table is not schema.surroundings):
+                trees.clear(session, [tree_id], [table])
+            trees.patch(session, table, record, (), self.parts.get(table.name) or self._surroundings())
         if not place["family"]:
-            held = session.memory["tree"] = Base(SimpleNamespace(tree_id=tree_id, **place, **values), self.parts)
+            held = session.memory["tree"] = Base(record, self.parts)
             held.grown = self.grown
         return int(tree_id)

@@ -38,7 +38,7 @@ class Job:
             with contextlib.ExitStack() as stack:
                 given = self.parameters
                 self.selection = Selection(
-                    stack.enter_context(self.store.read()),
+                    stack.enter_context(self.store.read(light=True)),
                     self.names,
                     given.get("where"),
                     given.get("sample"),
@@ -72,7 +72,7 @@ class Job:
         """Write what the job has so far; with a result, the job is done."""
         self.release()
         first, *others = self.selection.datasets
-        with self.store.write() as session:
+        with self.store.write(light=True) as session:
             if not all(
                 session.find(schema.datasets, dataset_id=one.dataset_id, name=one.name)
                 for one in self.selection.datasets

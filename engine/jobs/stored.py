@@ -115,7 +115,7 @@ class StoredTable(Table):
             for record in session.find(schema.trees, space_id=space.space_id, **self._place(request)):
                 if record.layers >= layers and record.state == self._state(request):
                     self.space_id, self.tree_id = space.space_id, record.tree_id
-                    return kept.tree_over(record, trees.read(session, schema.edges, record.tree_id), ids)
+                    return kept.tree_over(record, trees.read(session, schema.edges, record), ids)
         return None
 
     def space(self, request: Request, columns: dict[str, Column], refit: bool, layers: int) -> Space:

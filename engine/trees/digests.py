@@ -55,6 +55,27 @@ def _mix_all(words: np.ndarray) -> None:
         words[at] = mix(words[at])
 
 
+def unlike(old: list[np.ndarray], new: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Of two tables of four columns, the rows under every key whose rows differ. The key is the first column.
+
+    Keys that share a cell of the tally go together, which is rare for keys that count rows, and does no harm.
+    """
+    tally = np.zeros(1 << max(len(old[0]), len(new[0])).bit_length(), np.uint64)
+    tables = [[frozen(one.view(np.int64) if one.dtype == np.float64 else one) for one in two] for two in (old, new)]
+    for table, sign in zip(tables, (1, 2**64 - 1), strict=True):
+        _tally(tally, np.uint64(sign), *table)
+    differs = tally != 0
+    removed, added = (np.flatnonzero(differs.take(table[0] & (len(tally) - 1))) for table in tables)
+    return removed, added
+
+
+@kernel
+def _tally(tally: np.ndarray, sign: np.uint64, keys: np.ndarray, a: np.ndarray, b: np.ndarray, c: np.ndarray) -> None:
+    for at in range(len(keys)):
+        word = mix(mix(mix(np.uint64(keys[at]) + GOLDEN) + np.uint64(a[at])) + np.uint64(b[at]))
+        tally[np.uint64(keys[at] & (len(tally) - 1))] += sign * mix(word + np.uint64(c[at]))
+
+
 def match(wanted: np.ndarray, digests: np.ndarray) -> np.ndarray:
     """The position in `digests` of each wanted digest, or -1."""
     slots = np.full(1 << (2 * len(digests)).bit_length(), -1, np.int32)

@@ -70,7 +70,7 @@ class Tree:
 
     def row_layers(self) -> np.ndarray:
         """The layer of each of `row_edges`: 0 for an edge to a copy."""
-        return np.repeat(np.arange(len(self.sizes) + 1, dtype=np.int8), [len(self.point) - self.points, *self.sizes])
+        return np.repeat(np.arange(len(self.sizes) + 1, dtype=np.int16), [len(self.point) - self.points, *self.sizes])
 
     @classmethod
     def from_rows(

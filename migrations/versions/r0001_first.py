@@ -16,15 +16,15 @@ TYPES = {
     "w": sa.DateTime,
 }
 TABLES = {
-    "datasets": "dataset_id:key name:t table_name:t version:i rows:l next_row:l fingerprint:t marks:t seal:l"
+    "datasets": "dataset_id:i name:t table_name:t version:i rows:l next_row:l fingerprint:t marks:t seal:l"
     " aside:t source:t source_state:t edited:b refits:i updated:w",
-    "spaces": "space_id:key dataset_id:i request:t scope:t definition:t retired:b",
-    "trees": "tree_id:key dataset_id:i other_id:i space_id:i scope:t family:t replicate:i state:t data_version:i rows:l"
-    " points:l layers:i total_length:d algorithm:t updated:w",
+    "spaces": "space_id:i dataset_id:i request:t scope:t definition:t retired:b",
+    "trees": "tree_id:i dataset_id:i other_id:i space_id:i scope:t family:t replicate:i state:t data_version:i rows:l"
+    " points:l layers:i total_length:d algorithm:t lists:l updated:w",
     "edges": "tree_id:i source:l target:l layer:s square:d",
     "members": "tree_id:i row_id:l digest:l slot:i partner_offset:l",
     "surroundings": "tree_id:i slot:i floor:d n0:i n1:i n2:i n3:i n4:i n5:i n6:i n7:i",
-    "jobs": "job_id:key dataset_id:i other_id:i analysis:t parameters:t seed:l version:t data_version:i status:t work:t"
+    "jobs": "job_id:i dataset_id:i other_id:i analysis:t parameters:t seed:l version:t data_version:i status:t work:t"
     " started:w seconds:d",
     "results": "job_id:i dataset_id:i key:t space_id:i tree_id:i value:d result:t",
     "steps": "dataset_id:i key:t step:i value:d result:t",
@@ -101,14 +101,7 @@ FROM class_mixing(tree, labelled, label_column) WHERE class_a <> class_b
 
 def upgrade() -> None:
     for table, columns in TABLES.items():
-        op.create_table(
-            f"_ce_{table}",
-            *(
-                sa.Column(name, sa.Integer, primary_key=True, autoincrement=False)
-                if kind == "key"
-                else sa.Column(name, TYPES[kind])
-                for name, kind in (column.split(":") for column in columns.split())
-            ),
-        )
+        pairs = (column.split(":") for column in columns.split())
+        op.create_table(f"_ce_{table}", *(sa.Column(name, TYPES[kind]) for name, kind in pairs))
     for statement in OBJECTS.split(";"):
         op.get_bind().exec_driver_sql(statement)
