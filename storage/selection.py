@@ -126,7 +126,7 @@ class Selection:
         if len(table) != self.datasets[0].rows:
             present = self.session.run(f"SELECT {ROW_ID} FROM {self.relation}").to_arrow_table()[ROW_ID]
             table = table.filter(np.isin(table[ROW_ID].to_numpy(), present.to_numpy()))
-        return table.combine_chunks()
+        return table.combine_chunks(pa.system_memory_pool())
 
     def peek(self, names: Sequence[str]) -> dict[str, list[str]]:
         """Up to a thousand values of each column, from all over the table."""

@@ -8,6 +8,7 @@ higher orders, so the product is a lower bound on the exact squared distance.
 
 import copy
 import threading
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from crossedge.runtime import in_chunks, parallel, report, serial_blas
 from crossedge.trees.compiled import U, inlined, kernel
 from crossedge.trees.lanes import WIDTH, aligned, bits, load, lowest_bit, spread, store, summed, where
 from crossedge.trees.points import Points, square, squares
-from crossedge.trees.ranking import Ranking, in_turns, insert, introduce
+from crossedge.trees.ranking import OLD, Ranking, in_turns, insert, introduce
 from crossedge.trees.search import NONE, Lists, Rules
 
 TILE = 384  # products are taken in squares that stay in the processor's cache
@@ -46,7 +47,7 @@ class BlasSearch:
     name = "blas"
     index = None
 
-    def __init__(self, points: Points, arrange: bool, order: np.ndarray | None = None) -> None:
+    def __init__(self, points: Points, order: np.ndarray | None = None) -> None:
         """With an `order`, the points are by place already."""
         count, dimension = len(points.rows), points.data.shape[1]
         self.centre = np.median(points.data[points.rows[:: count // 64 + 1]], axis=0).astype(np.float64)
@@ -56,7 +57,7 @@ class BlasSearch:
         self.vectors = np.zeros((-(-count // BLOCK) * BLOCK, dimension + 2), np.float32)  # rows of x, |x|², 1
         self.vectors[count:, -2:] = FAR, 1
         self._fill(points)
-        if arrange and count > 4 * TILE:
+        if order is None and count > 4 * TILE:
             self.order = self._cluster_order()
             self.laid_out = points.subset(self.order)
             self._fill(self.laid_out)
@@ -96,16 +97,16 @@ class BlasSearch:
         return search
 
     def meet(self, ranking: Ranking) -> None:
-        def tile(news: np.ndarray, left: int) -> None:
-            for top in range(0, len(news), TILE):
-                mine, limits = news[top : top + TILE], np.empty(TILE, np.float32)
-                products = _products(self.vectors[mine], self.vectors[left : left + TILE])
-                _pair(products, self.exact, mine, left, limits, ranking)
+        def prepare(news: np.ndarray, ranking: Ranking) -> Callable[[int], None]:
+            vectors, limits = self.vectors[news], np.empty(TILE, np.float32)
+            return lambda left: _pair(
+                _products(vectors, self.vectors[left : left + TILE]), self.exact, news, left, limits, ranking
+            )
 
         # In no order, since a list that is approached steadily would take in every tile's points.
         lefts = np.random.default_rng(0).permutation(np.arange(0, len(self.vectors), TILE)).tolist()
         with serial_blas:
-            in_turns(tile, np.flatnonzero((self.order != NONE) & ~ranking.old).astype(np.int32), lefts, 1)
+            in_turns(prepare, np.flatnonzero(ranking.seats >= 0).astype(np.int32), TILE, lefts, ranking)
 
     def neighbours(self, width: int) -> Lists:
         """One pass over the upper tiles keeps each point's least lower bounds; those pairs are then measured."""
@@ -338,7 +339,7 @@ def _pair(
     """Introduce the pairs of a tile whose lower bound is within the floor of the new point, or of an old one."""
     rows, columns = products.shape
     for column in range(columns):
-        old = left + column < len(exact.order) and ranking.old[left + column]
+        old = left + column < len(exact.order) and ranking.seats[left + column] == OLD
         limits[column] = ranking.floors[left + column] * exact.unit if old else -np.inf
     for row in range(rows):
         new = news[row]
@@ -349,6 +350,6 @@ def _pair(
                 other = np.int32(left + first + lowest_bit(near))
                 near &= near - 1
                 if other < len(exact.order) and other != new and exact.order[other] != NONE:
-                    floor = max(ranking.floors[new], ranking.floors[other] if ranking.old[other] else 0.0)
+                    floor = max(ranking.floors[new], ranking.floors[other] if ranking.seats[other] == OLD else 0.0)
                     if not _beyond(exact.data, exact.rows[new], exact.rows[other], floor):
                         introduce(ranking, new, other, square(exact.data, exact.rows[new], exact.rows[other]))

@@ -10,8 +10,9 @@ from crossedge.trees.boruvka import boruvka
 from crossedge.trees.kdsearch import KdSearch
 from crossedge.trees.kdtree import LEAF
 from crossedge.trees.lanes import WIDTH
+from crossedge.trees.patched import PatchedSearch
 from crossedge.trees.points import Points
-from crossedge.trees.search import Rules, Search
+from crossedge.trees.search import NONE, Resumed, Rules, Search
 
 PACKETS = 8  # of queries in a probe
 SMALL = 2000  # points, for which a probe would cost more than it could save
@@ -55,23 +56,22 @@ def forecast(points: Points) -> dict[str, float]:
     return {"kd": seconds(scanned), "blas": math.inf if blurred else blas}
 
 
-def choose(points: Points, algorithm: str = "auto", whole: bool = True) -> Search:
-    """Prepare a search. `whole` says that every point's neighbours will be asked for."""
-    if algorithm == "auto":
-        count, dimension = len(points.rows), points.data.shape[1]
-        if dimension > WIDE and count <= SMALL:
-            algorithm = "blas"
-        elif dimension <= LOW or count <= SMALL:
-            algorithm = "kd"
-        else:
-            seconds = forecast(points)
-            algorithm = min(seconds, key=seconds.__getitem__)
-    return KdSearch.of(points) if algorithm == "kd" else BlasSearch(points, arrange=whole)
+def cheaper(points: Points) -> str:
+    count, dimension = len(points.rows), points.data.shape[1]
+    if count <= SMALL or dimension <= LOW:
+        return "blas" if dimension > WIDE else "kd"
+    seconds = forecast(points)
+    return min(seconds, key=seconds.__getitem__)
 
 
-def resume(points: Points, order: np.ndarray, algorithm: str, index: Any) -> Search:
+def choose(points: Points, algorithm: str = "auto") -> Search:
+    """Prepare the search for a build."""
+    algorithm = cheaper(points) if algorithm == "auto" else algorithm
+    return KdSearch.of(points) if algorithm == "kd" else BlasSearch(points)
+
+
+def resume(laid_out: Points, order: np.ndarray, algorithm: str, index: Any) -> Resumed:
     """Prepare a search whose places are given, from the `index` of an earlier one if there is any."""
-    laid_out = points.subset(order)
     if algorithm == "kd":
-        return KdSearch.over(laid_out, order, index)
-    return BlasSearch(laid_out, arrange=False, order=order)
+        return PatchedSearch(laid_out, order, index, order != NONE)
+    return BlasSearch(laid_out, order)

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -61,19 +62,43 @@ def unlike(old: list[np.ndarray], new: list[np.ndarray]) -> tuple[np.ndarray, np
     Keys that share a cell of the tally go together, which is rare for keys that count rows, and does no harm.
     """
     tally = np.zeros(1 << max(len(old[0]), len(new[0])).bit_length(), np.uint64)
-    tables = [[frozen(one.view(np.int64) if one.dtype == np.float64 else one) for one in two] for two in (old, new)]
-    for table, sign in zip(tables, (1, 2**64 - 1), strict=True):
-        _tally(tally, np.uint64(sign), *table)
-    differs = tally != 0
-    removed, added = (np.flatnonzero(differs.take(table[0] & (len(tally) - 1))) for table in tables)
-    return removed, added
+    before, after = (
+        tuple(frozen(one.view(np.int64) if one.dtype == np.float64 else one) for one in table) for table in (old, new)
+    )
+    rows = np.empty(len(old[0]) + 1, np.int32), np.empty(len(new[0]) + 1, np.int32)
+    removed, added = _unlike(before, after, tally, np.empty(len(tally), np.bool_), *rows)
+    return rows[0][:removed], rows[1][:added]
+
+
+@inlined
+def _row(table: Any, at: int) -> Any:
+    return np.uint64(table[0][at]), np.uint64(table[1][at]), np.uint64(table[2][at]), np.uint64(table[3][at])
 
 
 @kernel
-def _tally(tally: np.ndarray, sign: np.uint64, keys: np.ndarray, a: np.ndarray, b: np.ndarray, c: np.ndarray) -> None:
+def _unlike(
+    old: Any, new: Any, tally: np.ndarray, differs: np.ndarray, removed: np.ndarray, added: np.ndarray
+) -> tuple[int, int]:
+    mask, both = np.uint64(len(tally) - 1), min(len(old[0]), len(new[0]))
+    for at in range(max(len(old[0]), len(new[0]))):
+        if at < both and _row(old, at) == _row(new, at):
+            continue
+        for table, sign in (old, np.uint64(1)), (new, ~np.uint64(0)):
+            if at < len(table[0]):
+                key, a, b, c = _row(table, at)
+                tally[key & mask] += sign * mix(mix(mix(mix(key + GOLDEN) + a) + b) + c)
+    for cell in range(len(tally)):
+        differs[cell] = tally[cell] != 0
+    return _marked(old[0], differs, removed), _marked(new[0], differs, added)
+
+
+@inlined
+def _marked(keys: np.ndarray, marks: np.ndarray, rows: np.ndarray) -> int:
+    count = 0
     for at in range(len(keys)):
-        word = mix(mix(mix(np.uint64(keys[at]) + GOLDEN) + np.uint64(a[at])) + np.uint64(b[at]))
-        tally[np.uint64(keys[at] & (len(tally) - 1))] += sign * mix(word + np.uint64(c[at]))
+        rows[np.uint64(count)] = at
+        count += marks[np.uint64(keys[at] & (len(marks) - 1))]
+    return count
 
 
 def match(wanted: np.ndarray, digests: np.ndarray) -> np.ndarray:

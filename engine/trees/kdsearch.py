@@ -11,18 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from crossedge.runtime import in_chunks
-from crossedge.trees import kdsweep, kdtree
+from crossedge.trees import kdtree
 from crossedge.trees.compiled import U, inlined, kernel
 from crossedge.trees.kdtree import AXIS, DEEPEST, RIGHT, START, STOP, KdTree, to_box, to_leaf
 from crossedge.trees.lanes import WIDTH, aligned, bits, load, lowest_bit, pick, spread, store, where, words
 from crossedge.trees.points import Points
-from crossedge.trees.ranking import Ranking
 from crossedge.trees.search import NONE, Lists, Rules
 
 MIXED = -1  # the owner of a node whose points lie in several components
 EMPTY = np.iinfo(np.int64).max  # the tag of an unused slot, which loses every tie
 SPAN = 1024  # queries farther apart in the layout than this share too little of their walks
-MOST_PATCHED = 1 / 8  # an index serves while the points that it lacks, or holds in vain, are at most this share of it
 
 
 class Index(NamedTuple):
@@ -58,13 +56,11 @@ class Packet(NamedTuple):
 class KdSearch:
     name = "kd"
 
-    def __init__(self, laid_out: Points, order: np.ndarray, index: Index, wanted: np.ndarray | None = None) -> None:
-        """Without a mask of `wanted` places, the index holds every place, in order."""
+    def __init__(self, laid_out: Points, order: np.ndarray, index: Index, shown: np.ndarray | None = None) -> None:
+        """It finds the points of the index, or those of them that are `shown`."""
         self.laid_out, self.order, self.index, self.shift = laid_out, order, index, len(order).bit_length()
-        self.tree, self.places, self.roots = *index, [0]
-        self.found: np.ndarray | slice = slice(None)  # the places in the tree, hidden or not
-        if wanted is not None:
-            self._cover(wanted)
+        self.places = index.places if shown is None or shown.all() else np.where(shown, index.places, np.int32(NONE))
+        self.found = slice(None) if index.places is laid_out.rows else index.places
         self.tags = order[self.found].astype(np.int64) << self.shift | self.places
         self.width = 7 if laid_out.data.shape[1] <= 3 else 6
         self.leaves_scanned = 0
@@ -74,32 +70,6 @@ class KdSearch:
         tree, order, laid_out = kdtree.build(points)
         return cls(laid_out, order, Index(tree, laid_out.rows))
 
-    @classmethod
-    def over(cls, laid_out: Points, order: np.ndarray, index: Index | None) -> "KdSearch":
-        if not index or index.tree.columns.dtype != laid_out.data.dtype:
-            index = Index.of(laid_out, np.flatnonzero(order != NONE))
-        return cls(laid_out, order, index, order != NONE)
-
-    def _cover(self, wanted: np.ndarray) -> None:
-        """Hide the index's other places, and join a small tree of the missing ones to it; or else index anew."""
-        self.found, lacking = self.index.places, wanted.copy()
-        lacking[self.found] = False
-        missing = np.flatnonzero(lacking)
-        hidden = len(self.found) + len(missing) - np.count_nonzero(wanted)
-        if hidden + len(missing) > MOST_PATCHED * len(self.found):
-            self.tree, self.found = self.index = Index.of(self.laid_out, np.flatnonzero(wanted))
-        elif len(missing):
-            late = Index.of(self.laid_out, missing)
-            self.tree, self.found = kdtree.joined(self.tree, late.tree), np.concatenate([self.found, late.places])
-            self.roots = [1, int(self.tree.nodes[0, RIGHT])]
-        self.places = np.where(wanted.take(self.found), self.found, np.int32(NONE)) if hidden else self.found
-
-    def among(self, wanted: np.ndarray) -> "KdSearch":
-        return KdSearch(self.laid_out, self.order, self.index, wanted)
-
-    def meet(self, ranking: Ranking) -> None:
-        kdsweep.meet(self.tree, self.places, self.roots, ranking)
-
     def neighbours(self, width: int) -> Lists:
         rules = Rules.others(len(self.order))
         return self.query(rules.component, np.empty(0), width, rules)
@@ -107,8 +77,9 @@ class KdSearch:
     def query(self, queries: np.ndarray, bounds: np.ndarray, width: int, rules: Rules) -> Lists:
         """Empty `bounds` stand for none."""
         found, dimension = Lists.blank(len(queries), width), self.laid_out.data.shape[1]
-        targets = Targets(self.tree, self.tags, np.empty(len(self.tree.nodes), np.int32), (1 << self.shift) - 1)
-        _find_owners(self.tree.nodes, rules.component[self.found], targets.owners)
+        tree = self.index.tree
+        targets = Targets(tree, self.tags, np.empty(len(tree.nodes), np.int32), (1 << self.shift) - 1)
+        _find_owners(tree.nodes, rules.component[self.found], targets.owners)
 
         def walk(start: int, stop: int) -> int:
             memory = aligned((dimension + 2 * width + 5) * WIDTH).reshape(-1, WIDTH)
@@ -119,7 +90,7 @@ class KdSearch:
 
         # A chunk stays short of a second even if nothing can be pruned, so that Ctrl-C is seen.
         fewest = 256 if len(bounds) else 64  # packets that are worth a second thread
-        size = max(1, min(1024 if dimension < 5 else 32, 2**29 // len(self.tree.columns), len(queries) // 64 + fewest))
+        size = max(1, min(1024 if dimension < 5 else 32, 2**29 // len(tree.columns), len(queries) // 64 + fewest))
         self.leaves_scanned += sum(in_chunks(walk, len(queries), size * WIDTH, "Finding neighbours"))
         return found
 

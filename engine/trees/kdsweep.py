@@ -3,6 +3,7 @@
 A new point passes over a node only if the box is beyond its own floor, and beyond every old floor inside.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from crossedge.runtime import in_chunks
 from crossedge.trees.compiled import U, inlined, kernel
 from crossedge.trees.kdtree import AXIS, DEEPEST, LEAF, RIGHT, START, STOP, KdTree, to_box, to_leaf
 from crossedge.trees.lanes import WIDTH, aligned, bit_count, bits, load, lowest_bit, pick, store
-from crossedge.trees.ranking import Ranking, in_turns, introduce
+from crossedge.trees.ranking import GONE, OLD, Ranking, in_turns, introduce
 from crossedge.trees.search import NONE
 
 BATCH = 2**18  # coordinates of the new points that go down together
@@ -38,27 +39,33 @@ class Batch(NamedTuple):
     stack: np.ndarray  # of nodes, each with its parent's range in `active`
 
 
-def meet(tree: KdTree, places: np.ndarray, roots: list[int], ranking: Ranking) -> None:
-    """See `Search.meet`. `roots` are the nodes that were built as trees of their own."""
-    field = Field(tree, places, np.empty(len(places) + LEAF), np.empty(len(tree.nodes)))
-    news = np.empty(len(places), np.int32)
-    news = news[: _survey(field, ranking, news)]
-    nodes, dimension = tree.nodes, tree.boxes.shape[2]
+def meet(trees: list[tuple[KdTree, np.ndarray]], ranking: Ranking) -> None:
+    """See `Resumed.meet`. Each tree comes with its places."""
+    fields = [Field(tree, places, np.empty(len(places) + LEAF), np.empty(len(tree.nodes))) for tree, places in trees]
+    news, count = np.empty(len(ranking.squares) + 1, np.int32), 0
+    for field in fields:
+        count += _survey(field, ranking, news[count:])
 
     def prime(start: int, stop: int) -> None:
-        for root in roots:
-            _prime(field, root, ranking, _seated(news[start:stop], ranking))
+        batch = _seated(news[start:stop], ranking)
+        for field in fields:
+            _prime(field, ranking, batch)
 
-    in_chunks(prime, len(news), 1024)
-    large = nodes[:, STOP] - nodes[:, START] > min(max(len(places) // SHARES, 64 * LEAF), 2**21 // dimension + LEAF)
-    below = np.sort(np.concatenate([np.flatnonzero(large) + 1, nodes[large, RIGHT]]))
-    shares, size = below[~large[below]].tolist() or [0], max(1, BATCH // dimension // WIDTH) * WIDTH
+    def prepare(some: np.ndarray, ranking: Ranking) -> Callable[[tuple[Field, int]], None]:
+        batch = _seated(some, ranking)
+        return lambda share: _sweep(*share, ranking, batch)
 
-    def sweep(group: np.ndarray, root: int) -> None:
-        for start in range(0, len(group), size):
-            _sweep(field, root, ranking, _seated(group[start : start + size], ranking))
+    in_chunks(prime, count, 1024)
+    shares = [(field, root) for field in fields for root in _subtrees(field.tree)]
+    in_turns(prepare, news[:count], max(WIDTH, BATCH // ranking.points.data.shape[1]), shares, ranking)
 
-    in_turns(sweep, news, shares, WIDTH)
+
+def _subtrees(tree: KdTree) -> list[int]:
+    """The roots of about SHARES subtrees that hold all the points."""
+    sizes = tree.nodes[:, STOP] - tree.nodes[:, START]
+    large = sizes > min(max(sizes[0] // SHARES, 16 * LEAF), 2**21 // tree.boxes.shape[2] + LEAF)
+    below = np.sort(np.concatenate([np.flatnonzero(large) + 1, tree.nodes[large, RIGHT]]))
+    return below[~large[below]].tolist() or [0]
 
 
 def _seated(news: np.ndarray, ranking: Ranking) -> Batch:
@@ -76,9 +83,9 @@ def _survey(field: Field, ranking: Ranking, news: np.ndarray) -> int:
     nodes, count = field.tree.nodes, 0
     for at in range(len(field.places)):
         place = field.places[at]
-        old = place != NONE and ranking.old[U(place)]
-        field.floors[at], news[count] = ranking.floors[U(place)] if old else -1.0, place
-        count += place != NONE and not old
+        seat = GONE if place == NONE else ranking.seats[U(place)]
+        field.floors[at], news[count] = ranking.floors[U(place)] if seat == OLD else -1.0, place
+        count += seat >= 0
     for node in range(len(nodes) - 1, -1, -1):
         right = nodes[node, RIGHT]
         if right:
@@ -92,11 +99,11 @@ def _survey(field: Field, ranking: Ranking, news: np.ndarray) -> int:
 
 
 @kernel
-def _prime(field: Field, root: int, ranking: Ranking, batch: Batch) -> None:
+def _prime(field: Field, ranking: Ranking, batch: Batch) -> None:
     """Lower each new point's floor to where the leaf that it falls in would fill its list. Any floor is right."""
     nodes, boxes, rank = field.tree.nodes, field.tree.boxes, ranking.places.shape[1] + 1
     for at in range(len(batch.places)):
-        node, seat = root, at // WIDTH * boxes.shape[2] * WIDTH + at % WIDTH
+        node, seat = 0, at // WIDTH * boxes.shape[2] * WIDTH + at % WIDTH
         while nodes[node, RIGHT]:
             right, axis = nodes[node, RIGHT], nodes[node, AXIS]
             cut = (boxes[node + 1, 1, axis] + boxes[right, 0, axis]) / 2
@@ -108,7 +115,7 @@ def _prime(field: Field, root: int, ranking: Ranking, batch: Batch) -> None:
         for value in batch.squares[:size]:
             within = (bits(front <= value) | bits(back <= value) << WIDTH) & ((1 << size) - 1)
             floor = min(floor, pick(bit_count(within) > rank, value, np.inf))
-        ranking.floors[U(batch.places[at])] = floor
+        ranking.floors[U(batch.places[at])] = batch.floors[at] = floor
 
 
 @kernel

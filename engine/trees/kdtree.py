@@ -68,21 +68,6 @@ def build(points: Points) -> tuple[KdTree, np.ndarray, Points]:
     return tree, order, Points(laid_out, np.arange(count, dtype=np.int32))
 
 
-def joined(first: KdTree, second: KdTree) -> KdTree:
-    """Two trees under one root, the second's places after the first's."""
-    count, right = first.nodes[0, STOP], len(first.nodes) + 1
-    columns = aligned(len(first.columns) + len(second.columns) - LEAF, first.columns.dtype)
-    np.concatenate([first.columns[:-LEAF], second.columns], out=columns)
-    root = np.array([[0, count + second.nodes[0, STOP], right, 0]], np.int32)
-    nodes = np.concatenate([root, first.nodes, second.nodes])
-    nodes[right:, : STOP + 1] += count
-    for part, number in (nodes[1:right], 1), (nodes[right:], right):
-        part[:, RIGHT] += (part[:, RIGHT] > 0) * np.int32(number)
-    corners = np.concatenate([first.boxes[0], second.boxes[0]])
-    box = [[corners.min(axis=0), corners.max(axis=0)]]
-    return KdTree(columns, nodes, np.concatenate([box, first.boxes, second.boxes]))
-
-
 @inlined
 def to_box(boxes: np.ndarray, node: int, coordinates: np.ndarray, first: int) -> Any:
     """The squared distances to a node's box from WIDTH points, whose lanes lie axis after axis from `first` on.

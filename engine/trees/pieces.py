@@ -4,7 +4,7 @@ import numpy as np
 
 from crossedge.trees.boruvka import Edges, boruvka
 from crossedge.trees.compiled import U, inlined, kernel
-from crossedge.trees.search import Lists, Rules, Search
+from crossedge.trees.search import Finder, Lists, Rules
 
 
 def pieces_of(edges: Edges, present: np.ndarray) -> np.ndarray:
@@ -14,7 +14,7 @@ def pieces_of(edges: Edges, present: np.ndarray) -> np.ndarray:
     return label
 
 
-def connect(search: Search, pieces: np.ndarray, lists: Lists) -> Edges:
+def connect(search: Finder, pieces: np.ndarray, lists: Lists) -> Edges:
     """The edges that join the pieces."""
     return boruvka(search.laid_out, search.order, lists, Rules.others(0)._replace(component=pieces), search.query)
 

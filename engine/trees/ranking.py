@@ -6,13 +6,14 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from crossedge.runtime import parallel, thread_count
+from crossedge.runtime import parallel, thread_count, using_threads
 from crossedge.trees.compiled import U, inlined
 from crossedge.trees.points import Points, square
 
 T = TypeVar("T")
 
 TURN = 64  # new points that are worth a thread of their own
+OLD, GONE = -1, -2
 
 
 class Ranking(NamedTuple):
@@ -20,25 +21,33 @@ class Ranking(NamedTuple):
 
     places: np.ndarray
     floors: np.ndarray
-    squares: np.ndarray  # to the listed places, where `changed`; infinite for an unused one
     changed: np.ndarray
-    old: np.ndarray  # whether each place holds a point that was there before
+    seats: np.ndarray  # of each place: OLD, GONE, or a new point's row in `squares`
+    squares: np.ndarray  # to the listed places; infinite for an unused one
+    scratch: np.ndarray  # a thread's row for an old list, which seldom changes twice
     points: Points
     order: np.ndarray
 
 
-def in_turns(meet: Callable[[np.ndarray, T], None], news: np.ndarray, shares: Sequence[T], run: int) -> None:
+def in_turns(
+    prepare: Callable[[np.ndarray, Ranking], Callable[[T], None]],
+    news: np.ndarray,
+    most: int,
+    shares: Sequence[T],
+    ranking: Ranking,
+) -> None:
     """Let all new places meet every share of the targets, so that no two threads hold the same list at once.
 
-    The new places are dealt out in runs, and the groups move on to the next thread's shares after each turn.
+    `prepare` takes a batch of at most `most` new places, and returns the function that lets it meet one share. The
+    batches are dealt to the threads, and move on to the next thread's shares after each turn.
     """
-    parts = min(thread_count(), len(shares), len(news) // max(run, TURN) + 1)
-    dealt = np.arange(len(news)) // run % parts
-    groups = [news[dealt == part] for part in range(parts)]
+    parts = min(thread_count(), len(shares), len(news) // TURN + 1)
+    batches = np.array_split(news, -(-len(news) // (most * parts)) * parts)
 
     def take(turn: int, part: int) -> None:
-        if len(group := groups[(part + turn) % parts]):
-            parallel(functools.partial(meet, group), shares[part::parts])
+        for batch in filter(len, batches[(part + turn) % parts :: parts]):
+            with using_threads(1):  # one share after another, with a look for Ctrl-C in between
+                parallel(prepare(batch, ranking._replace(scratch=ranking.scratch.copy())), shares[part::parts])
 
     for turn in range(parts):
         parallel(functools.partial(take, turn), range(parts))
@@ -61,10 +70,11 @@ def insert(order: np.ndarray, places: np.ndarray, values: np.ndarray, own: int, 
 
 @inlined
 def _enlist(ranking: Ranking, own: int, other: int, value: float) -> None:
-    floor, places, values = ranking.floors[U(own)], ranking.places[U(own)], ranking.squares[U(own)]
+    floor, places, seat = ranking.floors[U(own)], ranking.places[U(own)], ranking.seats[U(own)]
     if value > floor:
         return
-    if not ranking.changed[U(own)]:
+    values, ranking.changed[U(own)] = ranking.scratch if seat == OLD else ranking.squares[U(seat)], True
+    if seat == OLD:
         _open(ranking, own, places, values)
     if value < floor:
         ranking.floors[U(own)] = min(floor, max(value, values[len(values) - 1]))  # one of the two doesn't fit
@@ -84,11 +94,10 @@ def _open(ranking: Ranking, own: int, places: np.ndarray, values: np.ndarray) ->
         if place != own:
             places[used], values[used] = place, square(data, U(rows[U(own)]), U(rows[U(place)]))
             used += 1
-    ranking.changed[U(own)] = True
 
 
 @inlined
 def introduce(ranking: Ranking, new: int, other: int, value: float) -> None:
     """Tell the lists of both of a pair, once. Another new point will find this one for itself."""
-    for side in range(1 + ranking.old[U(other)]):
+    for side in range(1 + (ranking.seats[U(other)] == OLD)):
         _enlist(ranking, other if side else new, new if side else other, value)

@@ -45,15 +45,12 @@ class Rules(NamedTuple):
         return cls(np.arange(count, dtype=np.int32), np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0))
 
 
-class Search(Protocol):
+class Finder(Protocol):
     name: str
     order: np.ndarray
     laid_out: Points  # by place
     width: int  # the length of list that suits this search
     index: Any  # what a later search with the same places can start from
-
-    def neighbours(self, width: int) -> Lists:
-        """Lists for every point. One may come back short, with a floor to match."""
 
     def query(self, queries: np.ndarray, bounds: np.ndarray, width: int, rules: Rules) -> Lists:
         """For ascending places, the `width` nearest eligible points whose squared distance is within a bound.
@@ -61,7 +58,18 @@ class Search(Protocol):
         `bounds` has one for each component. A list that fills lowers it to that list's floor, for later queries.
         """
 
-    def among(self, wanted: np.ndarray) -> "Search":
+
+class Search(Finder, Protocol):
+    """For a build."""
+
+    def neighbours(self, width: int) -> Lists:
+        """Lists for every point. One may come back short, with a floor to match."""
+
+
+class Resumed(Finder, Protocol):
+    """For an update."""
+
+    def among(self, wanted: np.ndarray) -> "Resumed":
         """A search for the same queries that finds only the places of a mask."""
 
     def meet(self, ranking: Ranking) -> None:
