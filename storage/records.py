@@ -12,9 +12,8 @@ from crossedge.storage.session import Session
 
 
 def result(session: Session, key: str) -> dict[str, Any] | None:
-    table = schema.results
-    text = session.value(sa.select(table.c.result).where(table.c.key == key).order_by(table.c.job_id.desc()).limit(1))
-    return json.loads(text) if text else None
+    latest = max(session.find(schema.results, key=key), key=lambda one: one.job_id, default=None)
+    return json.loads(latest.result) if latest else None
 
 
 def steps(session: Session, key: str) -> dict[int, list[float]]:

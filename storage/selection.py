@@ -97,32 +97,35 @@ class Selection:
         values = "".join(f", {self._value(name)} AS {quoted(name)}" for name in names)
         query, dataset, memory = f"SELECT {ROW_ID}{values} FROM {self.relation}", self.datasets[0], self.session.memory
         if self.filtered or self.datasets[1:]:
-            self.session.expect(self.rows * len(names))
             order = f"ORDER BY {ROW_ID} < 0, abs({ROW_ID})" * self.filtered  # a join in a filter may shuffle the rows
-            return self._fetch(f"{query} {order}", len(names))
+            return self._fetch(f"{query} {order}", self.rows, len(names))
         owner, held = memory.get("rows", (None, None))
         own = owner and owner.dataset_id == dataset.dataset_id
         if own and set(names) <= set(held.column_names):
             table = held.select([ROW_ID, *names])
             if owner.version != dataset.version:
-                table = self._caught_up(table, f"{query} WHERE {ROW_ID} >= {owner.next_row}")
+                table = self._caught_up(table, query, owner.next_row)
         else:
-            self.session.expect(self.rows * len(names))
-            table = self._fetch(query, len(names))
+            table = self._fetch(query, self.rows, len(names))
         if table.nbytes <= MOST_REMEMBERED and (not own or table.num_columns >= held.num_columns):
             memory["rows"] = dataset, table
         return table
 
-    def _fetch(self, query: str, columns: int) -> Any:
+    def _fetch(self, query: str, rows: int, columns: int) -> Any:
         """DuckDB reserves a whole batch for each column at once, so a batch is no longer than it must be."""
-        return self.session.run(query).to_arrow_table(max(1, min(self.rows, 2**24 // (columns + 1))))
+        self.session.expect(rows * columns)
+        return self.session.run(query).to_arrow_table(max(1, min(rows, 2**24 // (columns + 1))))
 
-    def _caught_up(self, earlier: Any, newer: str) -> Any:
-        """Rows that were read before, less those deleted since, and with those that the query finds appended."""
+    def _caught_up(self, earlier: Any, query: str, first: int) -> Any:
+        """Rows that were read before, less those deleted since, and with those from the id `first` on."""
         import numpy as np
         import pyarrow as pa
 
-        table = pa.concat_tables([earlier, self._fetch(newer, earlier.num_columns)])
+        table = earlier
+        if added := self.datasets[0].next_row - first:
+            table = pa.concat_tables(
+                [table, self._fetch(f"{query} WHERE {ROW_ID} >= {first}", added, table.num_columns)]
+            )
         if len(table) != self.datasets[0].rows:
             present = self.session.run(f"SELECT {ROW_ID} FROM {self.relation}").to_arrow_table()[ROW_ID]
             table = table.filter(np.isin(table[ROW_ID].to_numpy(), present.to_numpy()))

@@ -1,6 +1,8 @@
 """One transaction on the database."""
 
 import contextlib
+import copy
+import functools
 import hashlib
 import json
 from collections.abc import Iterator
@@ -8,11 +10,15 @@ from types import SimpleNamespace
 from typing import Any
 
 import sqlalchemy as sa
+from duckdb_sqlalchemy import Dialect
 
 from crossedge.runtime import thread_count
+from crossedge.storage import schema
 from crossedge.storage.names import literal, quoted
 
 BULK = 2**19  # values that are worth starting DuckDB's threads for
+REMEMBERED = {schema.datasets.name, schema.spaces.name, schema.trees.name}  # tables that every question looks into
+MOST_REMEMBERED = 200  # rows of one
 
 
 def as_json(value: Any) -> str:
@@ -22,6 +28,20 @@ def as_json(value: Any) -> str:
 
 def digest(*parts: Any) -> str:
     return hashlib.sha256(as_json(parts).encode()).hexdigest()[:32]
+
+
+@functools.cache
+def _template(verb: str, table: sa.Table, assigned: tuple[str, ...], tested: tuple[str, ...]) -> str:
+    """A statement with a numbered gap for each value. Compiling one takes longer than running it."""
+    gaps: list[Any] = [sa.literal_column(f"{{{at}}}") for at in range(len(assigned) + len(tested))]
+    tests = [table.c[name].is_not_distinct_from(gap) for name, gap in zip(tested, gaps[len(assigned) :], strict=True)]
+    statement = getattr(table, verb)()
+    statement = statement.values(dict(zip(assigned, gaps, strict=False))) if assigned else statement
+    return str((statement.where(*tests) if tests else statement).compile(dialect=Dialect()))
+
+
+def _written(value: Any) -> str:
+    return "NULL" if value is None else literal(value)
 
 
 class Session:
@@ -44,6 +64,8 @@ class Session:
         Values are written into the text, because DuckDB imports pandas, for half a second, to bind even one.
         """
         if not isinstance(statement, str):
+            if statement.is_dml:
+                self.memory.pop(statement.table.name, None)
             statement = str(statement.compile(dialect=self.connection.dialect, compile_kwargs={"literal_binds": True}))
         return self.driver.execute(statement)
 
@@ -55,11 +77,15 @@ class Session:
 
     def find(self, table: sa.Table, **equal: Any) -> list[Any]:
         """A table's rows with these values."""
-        tests = (
-            f"{quoted(name)} IS NOT DISTINCT FROM {'NULL' if one is None else literal(one)}"
-            for name, one in equal.items()
-        )
-        return self.rows(f"FROM {table.name} WHERE {' AND '.join(tests) or 'true'}")
+        if table.name in REMEMBERED and table.name not in self.memory:
+            rows = self.rows(f"FROM {table.name} LIMIT {MOST_REMEMBERED + 1}")
+            self.memory[table.name] = rows if len(rows) <= MOST_REMEMBERED else None
+        if self.memory.get(table.name) is not None:
+            return [copy.copy(row) for row in self._remembered(table, equal)]
+        return self.rows(_template("select", table, (), tuple(equal)).format(*map(_written, equal.values())))
+
+    def _remembered(self, table: sa.Table, equal: dict[str, Any]) -> list[Any]:
+        return [row for row in self.memory.get(table.name) or () if equal.items() <= vars(row).items()]
 
     def value(self, statement: Any) -> Any:
         row = self.run(statement).fetchone()
@@ -69,13 +95,19 @@ class Session:
         """Add a row; if the table has a key, return the row's. The file has one writer, so max + 1 is free."""
         number = 0
         for key in table.primary_key:
-            number = values[key.name] = (self.value(sa.select(sa.func.max(key))) or 0) + 1
-        self.run(table.insert().values({name: value for name, value in values.items() if value is not None}))
+            number = values[key.name] = (self.value(f"SELECT max({key.name}) FROM {table.name}") or 0) + 1
+        self.run(_template("insert", table, tuple(values), ()).format(*map(_written, values.values())))
+        if (rows := self.memory.get(table.name)) is not None:
+            rows.append(SimpleNamespace(**dict.fromkeys(table.c.keys()) | values))
         return number
 
-    def update(self, table: sa.Table, number: int, **values: Any) -> None:
-        values = {name: sa.null() if value is None else value for name, value in values.items()}
-        self.run(table.update().where(*(key == number for key in table.primary_key)).values(values))
+    def update(self, table: sa.Table, chosen: int | dict[str, Any], **values: Any) -> None:
+        """Change the row that has a key, or the rows that have some values."""
+        equal = chosen if isinstance(chosen, dict) else {key.name: chosen for key in table.primary_key}
+        template = _template("update", table, tuple(values), tuple(equal))
+        self.run(template.format(*map(_written, [*values.values(), *equal.values()])))
+        for row in self._remembered(table, equal):
+            vars(row).update(values)
 
     def delete(self, table: sa.Table, **equal: Any) -> None:
         self.run(table.delete().filter_by(**equal))

@@ -18,6 +18,7 @@ from typing import Any
 
 import duckdb
 import sqlalchemy as sa
+from duckdb_sqlalchemy import ConnectionWrapper
 
 from crossedge.errors import StorageError
 from crossedge.runtime import log, thread_count
@@ -119,11 +120,11 @@ class Store:
 
     @contextlib.contextmanager
     def _sealing(self, session: Session, write: bool) -> Iterator[None]:
-        session.memory, self._seal = self._memory, session.seal
+        session.memory, self._seal = self._memory, 0 if write else session.seal  # a failed write spoils the memory
         yield
         if write:
-            self._seal, seal = 0, (time.time_ns() // 1000 - _TICK) * 1000
-            session.run(datasets.update().where(datasets.c.seal == session.seal).values(seal=seal))
+            seal = (time.time_ns() // 1000 - _TICK) * 1000
+            session.update(datasets, {"seal": session.seal}, seal=seal)
             session.connection.commit()
             # The change is safe by now. If the rest fails, the file merely stays unsealed.
             with contextlib.suppress(duckdb.Error, OSError):
@@ -173,8 +174,6 @@ class Store:
 
     @contextlib.contextmanager
     def _transaction(self, path: Path, write: bool, files: bool) -> Iterator[Session]:
-        from duckdb_sqlalchemy import ConnectionWrapper
-
         with self._attached(path, write, files) as instance:
             raw = instance.cursor()
             raw.execute(f"USE {_NAME}; SET enable_progress_bar = false")
