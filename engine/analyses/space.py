@@ -15,6 +15,7 @@ from crossedge.runtime import in_chunks, parallel
 SCALES = ("standard", "robust", "rank", "none")
 METRICS = ("euclidean", "cosine")
 MOST_WIDTH = 100_000
+STRIP = 16  # columns that are turned into rows at a time, for the cache's sake
 
 
 class Request(NamedTuple):
@@ -122,12 +123,14 @@ class Space:
         spreads[spreads == 0] = 1
 
         def fill(start: int, stop: int) -> None:
-            block = np.stack([axis[start:stop] for axis in axes], dtype=matrix.dtype)
-            if self.fitted:
-                block -= centres[:, None]
-                block /= spreads[:, None]
             rows = matrix[start:stop]
-            rows[:] = block.T
+            for first in range(0, width, STRIP):
+                some = slice(first, first + STRIP)
+                block = np.stack([axis[start:stop] for axis in axes[some]], dtype=matrix.dtype)
+                if self.fitted:
+                    block -= centres[some, None]
+                    block /= spreads[some, None]
+                rows[:, some] = block.T
             if self.metric == "cosine":
                 lengths = np.linalg.norm(rows, axis=1, keepdims=True)
                 require(
@@ -135,7 +138,7 @@ class Space:
                 )
                 rows /= lengths
 
-        in_chunks(fill, len(matrix), max(1000, 2**17 // width))
+        in_chunks(fill, len(matrix), 130_000 // min(width, STRIP))
         if self.map:
             from crossedge.representation.maps import apply
 

@@ -210,11 +210,15 @@ def _round(
 ) -> None:
     dimension = len(centre)
     for at in range(start, stop):
-        row, norm = points.rows[at], 0.0
+        row, total = points.rows[at], spread(0.0)
         for axis in range(dimension):
-            value = (points.data[row, axis] - centre[axis]) * scale
-            out[at, axis] = value
-            norm += value * value
+            out[at, axis] = (points.data[row, axis] - centre[axis]) * scale
+        for axis in range(0, dimension - WIDTH + 1, WIDTH):
+            values = spread(0.0) + load(out, at * out.shape[1] + axis)
+            total = total + values * values
+        norm = summed(total)
+        for axis in range(dimension - dimension % WIDTH, dimension):
+            norm += np.float64(out[at, axis]) ** 2
         out[at, dimension], out[at, dimension + 1] = norm * shrink - UNDERFLOW, 1
 
 

@@ -12,8 +12,6 @@ MOST_PATCHED = 1 / 8  # an index serves while the points that it lacks, or holds
 
 
 class PatchedSearch:
-    name = "kd"
-
     def __init__(self, laid_out: Points, order: np.ndarray, index: Index | None, wanted: np.ndarray) -> None:
         self.laid_out, self.order, self.parts, count = laid_out, order, [], int(np.count_nonzero(wanted))
         if index and index.tree.columns.dtype == laid_out.data.dtype and 2 * count > len(index.places):
@@ -25,7 +23,7 @@ class PatchedSearch:
                 wanted, count = lacking, len(missing)
         if count:
             self.parts.append(KdSearch(laid_out, order, Index.of(laid_out, np.flatnonzero(wanted))))
-        self.index, self.width = self.parts[0].index, self.parts[0].width
+        self.index = self.parts[0].index
 
     def among(self, wanted: np.ndarray) -> "PatchedSearch":
         return PatchedSearch(self.laid_out, self.order, self.index, wanted)

@@ -46,10 +46,8 @@ class Rules(NamedTuple):
 
 
 class Finder(Protocol):
-    name: str
     order: np.ndarray
     laid_out: Points  # by place
-    width: int  # the length of list that suits this search
     index: Any  # what a later search with the same places can start from
 
     def query(self, queries: np.ndarray, bounds: np.ndarray, width: int, rules: Rules) -> Lists:
@@ -61,6 +59,9 @@ class Finder(Protocol):
 
 class Search(Finder, Protocol):
     """For a build."""
+
+    name: str
+    width: int  # the length of list that suits this search
 
     def neighbours(self, width: int) -> Lists:
         """Lists for every point. One may come back short, with a floor to match."""

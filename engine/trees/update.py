@@ -39,7 +39,7 @@ def update(
         known = lists or Lists.none(np.where(old, 0, np.inf))
         edges = Edges.joined(edges, connect(search.among(old) if len(new) else search, pieces_of(edges, old), known))
     if len(new):
-        edges = _extend(search, edges, lists or _guessed(edges, old, search.width), old, new, changed)
+        edges = _extend(search, edges, lists or _guessed(edges, old), old, new, changed)
     if around and lists:
         around = around._replace(lists=lists, index=search.index, changed=changed)
     return edges.renumbered(search.order), around
@@ -80,11 +80,11 @@ def _replaced(edges: Edges, positions: np.ndarray, others: Edges) -> Edges:
     return edges.subset(slice(count)) if len(gaps) else Edges.joined(edges, others.subset(slice(taken, None)))
 
 
-def _guessed(edges: Edges, old: np.ndarray, width: int) -> Lists:
-    """Empty lists, for new points alone to enter. Any floor is right for that; these spare most a second search."""
-    floors = np.where(old, 0, np.inf)
+def _guessed(edges: Edges, old: np.ndarray) -> Lists:
+    """Short empty lists, for new points alone to enter. Any floor is right for that; these spare most a search."""
+    places, floors = np.arange(len(old), dtype=np.int32), np.where(old, 0, np.inf)
     floors[edges.second] = floors[edges.first] = 4 * edges.squares
-    return Lists(np.repeat(np.arange(len(old), dtype=np.int32), width).reshape(-1, width), floors)
+    return Lists(np.column_stack([places] * 3), floors)
 
 
 def _extend(
