@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 Parts = dict[str, Columns]  # a tree's rows in each of `schema.TREE_PARTS`, by the table's name
 EDGES, MEMBERS, SURROUNDINGS = (table.name for table in schema.TREE_PARTS)
 MOST_OUTDATED = 2  # surroundings are written afresh when they have this many rows for each slot
+MOST_UNWRITTEN = 0.25  # a process that updates a tree again and again writes changed lists once they are this share
 
 
 @dataclass
@@ -28,6 +29,7 @@ class Base:
 
     record: Any
     parts: Parts
+    unwritten: list[np.ndarray] | None = None  # if this process wrote it: slots whose lists are newer than the file's
 
     @functools.cached_property
     def grown(self) -> "Grown":
@@ -48,10 +50,21 @@ class Base:
 
 
 def read(session: Session, record: Any) -> Base:
-    """The tree that this process wrote last is still in memory."""
-    if (held := session.memory.get("tree")) and held.record == record:
+    if (held := session.memory.get(_shelf(record))) and held.record == record:
         return held
-    return Base(record, {table.name: trees.read(session, table, record) for table in schema.TREE_PARTS})
+    parts = {table.name: trees.read(session, table, record) for table in schema.TREE_PARTS}
+    return _remember(session, Base(record, parts))
+
+
+def _shelf(record: Any) -> str:
+    """The last tree of a whole dataset stays in memory, and beside it the last one of a filter or a pair."""
+    return "scoped tree" if record.scope else "tree"
+
+
+def _remember(session: Session, base: Base) -> Base:
+    if not base.record.family:
+        session.memory[_shelf(base.record)] = base
+    return base
 
 
 def tree_over(record: Any, edges: Columns, ids: np.ndarray) -> tuple[Tree, np.ndarray]:
@@ -95,6 +108,7 @@ class Change:
             "algorithm": around and around.algorithm,
             "lists": len(around.lists.floors) if around else 0,
         }
+        self.unwritten: list[np.ndarray] = []
         self.earlier, self.patches = base and base.record, self._patches(base) if base else {}
 
     def _surroundings(self, slots: np.ndarray | None = None) -> Columns:
@@ -121,7 +135,10 @@ class Change:
 
         patches = dict(zip((EDGES, MEMBERS), parallel(patch, [schema.edges, schema.members]), strict=True))
         if self.around:
-            slots = np.flatnonzero(self.around.changed).astype(np.int32)
+            waiting = [*(base.unwritten or []), np.flatnonzero(self.around.changed).astype(np.int32)]
+            if base.unwritten is not None and sum(map(len, waiting)) <= MOST_UNWRITTEN * len(self.around.slots):
+                self.unwritten, waiting = waiting, [waiting[0][:0]]
+            slots = np.unique(np.concatenate(waiting))
             if (lists := base.record.lists + len(slots)) <= MOST_OUTDATED * len(self.around.lists.floors):
                 patches[SURROUNDINGS], self.logged = (slots[:0], self._surroundings(slots)), lists
         return patches
@@ -143,7 +160,7 @@ class Change:
             if earlier and (earlier.lists or table is not schema.surroundings):
                 trees.clear(session, [tree_id], [table])
             trees.patch(session, table, record, (), self.parts.get(table.name) or self._surroundings())
-        if not place["family"]:
-            held = session.memory["tree"] = Base(record, self.parts)
-            held.grown = self.grown
+        _remember(
+            session, Base(record, self.parts, self.unwritten if SURROUNDINGS in patches else [])
+        ).grown = self.grown
         return int(tree_id)

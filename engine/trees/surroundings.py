@@ -14,7 +14,7 @@ CHEAP_SEARCH = 4  # up to this many columns, searching again costs less than sto
 class Surroundings(NamedTuple):
     """A point keeps its slot for as long as it exists, so few lists change. An update's places are these slots."""
 
-    slots: np.ndarray  # of each point
+    slots: np.ndarray  # of each point; one beyond the lists is of a point that came after they were stored
     lists: Lists  # by slot and of slots, among which those of removed points may linger
     algorithm: str  # the search that suited the points
     storable: bool = True  # or else worth keeping only in memory

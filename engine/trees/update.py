@@ -24,6 +24,7 @@ def update(
     Nearly all the edges that stay keep their positions, which makes the changes quick to find.
     """
     if around:
+        number = np.where(around.slots < len(around.lists.floors), number, np.int32(NONE))  # unlisted points come anew
         moved = np.where(number == NONE, np.int32(NONE), around.slots)
         around = around.renumbered(number, len(points.rows))
         search, new = _over_slots(points, around)
