@@ -251,6 +251,7 @@ def _widen(session: Session, table: str, column: str, ours: str, name: str, thei
         return False
     elif _INTEGER.fullmatch(ours) and _INTEGER.fullmatch(theirs):
         wider = "BIGINT"
+    session.expect()
     for relation, value, kind in (table, quoted(column), ours), ("_ce_new", new, theirs):
         lost = kind != "VARCHAR" and _lost(session, relation, value, kind, str(wider))
         require(
@@ -264,6 +265,7 @@ def _widen(session: Session, table: str, column: str, ours: str, name: str, thei
 def delete(session: Session, name: str, where: str) -> tuple[Any, int]:
     dataset = adopt_edits(session, name)
     table, types = quoted(dataset.table_name), columns(session, dataset)
+    session.expect(dataset.rows * len(types))
     session.run(
         f"CREATE TEMP TABLE _ce_doomed AS SELECT rowid AS place FROM {table} WHERE"
         f" {guard.condition(session, where, table)}"
@@ -284,6 +286,7 @@ def relabel_from(session: Session, name: str, column: str, select: str, key: str
     """Set a column from a query's column of the same name, joined on a key. Other rows keep their value."""
     dataset = adopt_edits(session, name)
     table, types = quoted(dataset.table_name), columns(session, dataset)
+    session.expect(dataset.rows * len(types))
     session.run(f"CREATE TEMP TABLE _ce_new AS {select}")
     given = session.types("_ce_new")
     key = find_name(key, [ROW_ID, *types], "column")

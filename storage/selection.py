@@ -133,6 +133,7 @@ class Selection:
 
     def peek(self, names: Sequence[str]) -> dict[str, list[str]]:
         """Up to a thousand values of each column, from all over the table."""
+        self.session.expect(self.rows * len(names))
         step = self.rows // 1000 + 1
         lists = ", ".join(f"list(left({self._value(name)}, 64)) FILTER ({quoted(name)} IS NOT NULL)" for name in names)
         sparse = f"WHERE hash({ROW_ID}) % {step} = 0" * (not self.filtered or step < 2)

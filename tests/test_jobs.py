@@ -114,6 +114,44 @@ def test_work_says_what_was_done(db, data, rng):
     ] == [1, 3, 4]
 
 
+@pytest.mark.parametrize("reopen_every", [1, 3, 99])
+def test_many_updates_keep_the_stored_rows_exact_and_few(db, tmp_path, rng, reopen_every):
+    """A reopened database finds lists that the last one had not yet written."""
+    pool, ids = rng.normal(size=(1400, 6)), np.arange(1000)
+    data = db.add("d", pool[ids])
+    data.tree(scale="none")
+    for step in range(14):
+        if step % reopen_every == reopen_every - 1:
+            data = crossedge.open(tmp_path / "test.duckdb")["d"]
+        if step % 4 == 2:
+            data.delete(f"row_id % 29 = {step}")
+            ids = ids[ids % 29 != step]
+        else:
+            new = np.arange(ids[-1] + 1, ids[-1] + (11 if step < 6 else 41))
+            ids = np.append(ids, new)
+            data.append(pool[new])
+        assert data.tree(scale="none").work == "updated"
+        edges = db.query("SELECT source, target FROM edges ORDER BY length")[1]
+        assert np.array_equal(edges, ids[crossedge.emst(pool[ids]).edges])
+    assert db.query("SELECT count(*) FROM _ce_surroundings")[1][0][0] <= 2 * len(pool) and db.check()["ok"]
+
+
+def test_a_failed_change_is_not_remembered(db, data):
+    data.tree()
+    with pytest.raises(KeyboardInterrupt), db._store.write() as session:
+        datasets.delete(session, "d", "row_id < 9")
+        raise KeyboardInterrupt
+    assert (data.tree().rows, data.delete("row_id = 0")["rows"], data.tree().rows) == (400, 399, 399)
+
+
+def test_a_catalogue_too_long_to_remember_is_asked(db, data, monkeypatch):
+    monkeypatch.setattr("crossedge.storage.session.MOST_REMEMBERED", 1)
+    db.add("e", np.eye(3)).tree()
+    db._store.forget()
+    works = [data.tree(where=where).work for where in (None, "x0 < 1", None, "x0 < 1")]
+    assert works == ["built", "updated", "reused", "reused"]
+
+
 def test_stored_and_array_answers_are_equal(db, wdbc):
     data = db.add("wdbc", wdbc)
     for name, options in (

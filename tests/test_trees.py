@@ -11,7 +11,7 @@ from scipy.spatial.distance import pdist, squareform
 
 import crossedge
 from crossedge.analyses.rowtree import RowTree
-from crossedge.runtime import Threads
+from crossedge.runtime import Threads, using_threads
 from crossedge.trees.grow import grow
 from crossedge.trees.lattice import short_edges
 from crossedge.trees.merge import build_in_groups
@@ -77,6 +77,35 @@ def test_updates_equal_fresh_builds(kind, columns, rng):
         works.add(grown.work)
         assert np.array_equal(RowTree(grown.tree.layers(1)).edges, crossedge.emst(pool[held]).edges)
     assert "updated" in works
+
+
+@pytest.mark.parametrize("kind", ["normal", "grid", "blobs", "cauchy", "single"])
+@pytest.mark.parametrize(("columns", "threads"), [(2, 1), (2, 3), (6, 2), (60, 3)])
+@pytest.mark.parametrize("keep", [True, False])
+def test_batches_from_anywhere_join_on_any_number_of_threads(kind, columns, threads, keep, rng):
+    """The batches are like the rest, crowded in one spot, and far away; then a slab leaves as others come."""
+    pool = awkward(kind, 7000, columns, rng)
+    pool[6000:6300] /= 1024
+    pool[6300:6600] += 500
+    grown = grow(pool[:5700], None, keep=keep)
+    for points in pool[:6000], pool[:6300], pool[:6600], pool[pool[:, 0].argsort()[400:]]:
+        with using_threads(threads):
+            grown = grow(points, grown)
+        assert np.array_equal(RowTree(grown.tree).edges, crossedge.emst(points).edges)
+        assert grown.work == "updated" or kind == "grid"
+
+
+def test_an_update_leaves_its_base_as_it_was(rng):
+    pool = rng.normal(size=(3000, 5))
+    base = grow(pool[:2500], None)
+    for points in pool[:2800], pool[200:2500], pool[100:3000]:
+        assert np.array_equal(RowTree(grow(points, base).tree).edges, crossedge.emst(points).edges)
+
+
+def test_a_large_batch_in_few_columns_is_built(rng):
+    pool = rng.normal(size=(60_000, 2))
+    base = grow(pool[:50_000], None)
+    assert [grow(pool[:rows], base).work for rows in (53_000, 60_000)] == ["updated", "built"]
 
 
 def test_a_sliding_window_keeps_its_slots_few(rng):

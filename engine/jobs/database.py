@@ -169,7 +169,7 @@ class Dataset:
 
     def delete(self, where: str) -> dict[str, Any]:
         """Remove the rows for which a SQL condition holds."""
-        with self._store.write() as session:
+        with self._store.write(light=True) as session:
             dataset, deleted = datasets.delete(session, self.name, where)
         return _standing(dataset) | {"deleted": deleted}
 

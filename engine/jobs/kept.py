@@ -90,7 +90,7 @@ class Change:
 
     def __init__(self, grown: "Grown", ids: np.ndarray, partner: np.ndarray | None, base: Base | None) -> None:
         tree = grown.tree
-        self.around = around = grown.around if grown.around and grown.around.storable else None
+        self.around = around = grown.as_stored().around
         low, high, squares = tree.row_edges()
         edges = {"source": ids.take(low), "target": ids.take(high), "layer": tree.row_layers(), "square": squares}
         members = {

@@ -222,7 +222,7 @@ class StoredTable(Table):
 
         def step(item: "tuple[int, Grown | None]") -> "tuple[Values, Grown, np.ndarray]":
             points, partner = draw(item[0])
-            grown = grow(points, item[1])
+            grown = grow(points, item[1]).as_stored()
             return measure(grown.tree, partner), grown, partner
 
         def run(batch: list[int]) -> list[Values]:

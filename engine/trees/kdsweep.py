@@ -1,4 +1,4 @@
-"""New points meet the points of a k-d tree: they go down it all together, so each leaf is fetched once.
+"""New points meet the points of a k-d tree: they go down it all together, so a leaf is fetched once for many.
 
 A new point passes over a node only if the box is beyond its own floor, and beyond every old floor inside.
 """

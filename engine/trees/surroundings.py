@@ -18,7 +18,7 @@ class Surroundings(NamedTuple):
     lists: Lists  # by slot and of slots, among which those of removed points may linger
     algorithm: str  # the search that suited the points
     storable: bool = True  # or else worth keeping only in memory
-    index: Any = None  # what that search can use again; it is never stored
+    index: Any = None  # what that search can use again
     changed: np.ndarray = np.empty(0, np.bool_)  # for each slot, whether the last update wrote it
 
     def renumbered(self, number: np.ndarray, count: int) -> "Surroundings":
