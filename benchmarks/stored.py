@@ -22,34 +22,34 @@ def updates():
     header(
         "rows × columns",
         "1% is",
-        "that change (s)",
-        "update (s)",
-        "reopened (s)",
         "build (s)",
+        "change (s)",
+        "update (s)",
         "build ÷ update",
-        "build ÷ (change + update)",
+        "build ÷ both",
+        "both, mean of the next 8 (s)",
+        "update, reopened (s)",
     )
-    for rows, columns in (3000, 8), (3000, 128), (200_000, 8), (50_000, 128), (1_000_000, 3):
-        points, times = cloud("gaussian", rows + rows // 50, columns), []
-        for _ in range(4):
-            data = crossedge.open(path := next(PATHS)).add("d", points[:rows])
-            build, own = timed(lambda: data.ask("tree"))[0], []
-            changes = [
-                lambda at: data.append(points[rows + at :: 2]),
-                lambda at: data.delete(f"row_id % 100 = {at}"),
-            ]
-            for change in changes:
-                warm = [timed(lambda: change(0))[0], timed(lambda: data.ask("tree"))[0]]
-                change(1)
-                data = crossedge.open(path)["d"]
-                own.append([*warm, timed(lambda: data.ask("tree"))[0], build])
-            times.append(own)
+    sizes = (3000, 8), (3000, 128), (200_000, 8), (50_000, 128), (1_000_000, 3)
+    for (rows, columns), name in itertools.product(sizes, ("appended", "deleted")):
+        points = cloud("gaussian", rows + 11 * rows // 100, columns)
+        times = [history(points[:rows], np.split(points[rows:], 11), name) for _ in range(5 if rows > 3000 else 1)]
+        build, change, update, later, cold = np.min(times, axis=0).tolist()
         if rows > 3000:  # the small sizes only warm up
-            for name, (change, update, cold, build) in zip(
-                ("appended", "deleted"), np.min(times, axis=0).tolist(), strict=True
-            ):
-                ratios = (f"{build / seconds:.1f}×" for seconds in (update, change + update))
-                row(f"{rows:,} × {columns}", name, change, update, cold, build, *ratios)
+            ratios = (f"{build / seconds:.1f}×" for seconds in (update, change + update))
+            row(f"{rows:,} × {columns}", name, build, change, update, *ratios, later, cold)
+
+
+def history(points, batches, name):
+    data = crossedge.open(path := next(PATHS)).add("d", points)
+    build, times = timed(data.tree)[0], []
+    for at, batch in enumerate(batches):
+        change = timed(lambda: data.append(batch) if name == "appended" else data.delete(f"row_id % 100 = {at}"))[0]
+        if at > 8:
+            data = crossedge.open(path)["d"]
+        times.append([change, timed(data.tree)[0]])
+    path.unlink()
+    return build, *times[0], np.sum(times[1:9]) / 8, times[-1][1]
 
 
 def many_appends():
