@@ -1,6 +1,8 @@
 """DuckDB's failures, as errors that name the cause and the fix."""
 
 import contextlib
+import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,20 +11,34 @@ import sqlalchemy as sa
 
 from crossedge.errors import NO_MEMORY, InputError, LimitError, StorageError
 
+_INTERRUPTED = re.compile("Query interrupted|KeyboardInterrupt:")
+
 
 def first_line(error: BaseException) -> str:
     return str(error).split("\n")[0].split("Error: ", 1)[-1].rstrip(".!")
 
 
+def _interrupted(error: BaseException | None, outer: BaseException | None) -> bool:
+    """Whether Ctrl-C lies behind an error. It may have come in the middle of DuckDB's or SQLAlchemy's own work."""
+    if error is None or error is outer:
+        return False
+    said = isinstance(error, duckdb.Error | RuntimeError) and _INTERRUPTED.search(str(error))
+    kinds = KeyboardInterrupt, duckdb.InterruptException
+    return bool(said) or isinstance(error, kinds) or _interrupted(error.__context__, outer)
+
+
 @contextlib.contextmanager
 def explained(path: Path) -> Iterator[None]:
+    outer = sys.exception()
     try:
         yield
-    except (duckdb.Error, sa.exc.DBAPIError, RuntimeError, OSError) as caught:
+    except Exception as caught:
         error = getattr(caught, "orig", caught)
         text = str(error)
-        if isinstance(error, duckdb.InterruptException) or "Query interrupted" in text:
+        if _interrupted(caught, outer):
             raise KeyboardInterrupt from None
+        if not isinstance(caught, duckdb.Error | sa.exc.DBAPIError | RuntimeError | OSError):
+            raise
         if isinstance(error, duckdb.OutOfMemoryException):
             raise LimitError(NO_MEMORY) from error
         for signs, message in (

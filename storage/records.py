@@ -12,8 +12,10 @@ from crossedge.storage.session import Session
 
 
 def result(session: Session, key: str) -> dict[str, Any] | None:
+    """The stored result, unless its tree has since followed other rows, as when an append was undone."""
     latest = max(session.find(schema.results, key=key), key=lambda one: one.job_id, default=None)
-    return json.loads(latest.result) if latest else None
+    moved = latest and any(one.state != latest.state for one in session.find(schema.trees, tree_id=latest.tree_id))
+    return json.loads(latest.result) if latest and not moved else None
 
 
 def steps(session: Session, key: str) -> dict[int, list[float]]:

@@ -84,6 +84,7 @@ results = _table(
     key=Text,
     space_id=Integer,
     tree_id=Integer,
+    state=Text,  # of that tree at the time
     value=Double,
     result=Text,
 )

@@ -18,7 +18,7 @@ from crossedge.storage.names import literal, quoted
 
 BULK = 2**19  # values that are worth starting DuckDB's threads for
 REMEMBERED = {schema.datasets.name, schema.spaces.name, schema.trees.name}  # tables that every question looks into
-MOST_REMEMBERED = 200  # rows of one
+MOST_ROWS = 200  # of one that is remembered
 
 
 def as_json(value: Any) -> str:
@@ -59,7 +59,7 @@ class Session:
             self.run(f"SET threads = {thread_count()}")
 
     def run(self, statement: Any) -> Any:
-        """Run SQL text or a SQLAlchemy statement.
+        """Run SQL text or a SQLAlchemy statement. Text that changes a REMEMBERED table must mend the memory itself.
 
         Values are written into the text, because DuckDB imports pandas, for half a second, to bind even one.
         """
@@ -78,8 +78,8 @@ class Session:
     def find(self, table: sa.Table, **equal: Any) -> list[Any]:
         """A table's rows with these values."""
         if table.name in REMEMBERED and table.name not in self.memory:
-            rows = self.rows(f"FROM {table.name} LIMIT {MOST_REMEMBERED + 1}")
-            self.memory[table.name] = rows if len(rows) <= MOST_REMEMBERED else None
+            rows = self.rows(f"FROM {table.name} LIMIT {MOST_ROWS + 1}")
+            self.memory[table.name] = rows if len(rows) <= MOST_ROWS else None
         if self.memory.get(table.name) is not None:
             return [copy.copy(row) for row in self._remembered(table, equal)]
         return self.rows(_template("select", table, (), tuple(equal)).format(*map(_written, equal.values())))

@@ -68,7 +68,11 @@ if hasattr(os, "register_at_fork"):
 class Store:
     def __init__(self, path: str | os.PathLike[str], timeout: float = 60) -> None:
         self.path, self.timeout = Path(path).expanduser().resolve(), timeout
-        self.engine = sa.create_engine("duckdb://", creator=lambda: self._opened, poolclass=sa.NullPool)
+        if "?" in str(self.path):
+            raise StorageError(f"DuckDB can't use a path with a question mark, as {self.path} has; name another --db.")
+        self.engine = sa.create_engine(
+            "duckdb://", creator=lambda: self._opened, poolclass=sa.NullPool, pool_reset_on_return=None
+        )
         self.forget()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -125,7 +129,7 @@ class Store:
         if write:
             seal = (time.time_ns() // 1000 - _TICK) * 1000
             session.update(datasets, {"seal": session.seal}, seal=seal)
-            session.connection.commit()
+            session.driver.commit()
             # The change is safe by now. If the rest fails, the file merely stays unsealed.
             with contextlib.suppress(duckdb.Error, OSError):
                 if _log_of(self.path).exists():
@@ -176,16 +180,17 @@ class Store:
     def _transaction(self, path: Path, write: bool, files: bool) -> Iterator[Session]:
         with self._attached(path, write, files) as instance:
             raw = instance.cursor()
-            raw.execute(f"USE {_NAME}; SET enable_progress_bar = false")
             self._opened = ConnectionWrapper(raw)
-            with self.engine.connect() as connection:
-                connection.begin()
+            with contextlib.ExitStack() as stack:
                 try:
+                    raw.execute(f"USE {_NAME}; SET enable_progress_bar = false")
+                    connection = stack.enter_context(self.engine.connect())
+                    connection.begin()
                     yield Session(connection)
+                    raw.commit()
                 except BaseException:
-                    raw.interrupt()  # after Ctrl-C the other threads would finish the query before the rollback
+                    _break_off(raw)
                     raise
-                connection.commit()
 
     @contextlib.contextmanager
     def _attached(self, path: Path, write: bool, files: bool) -> Iterator[duckdb.DuckDBPyConnection]:
@@ -196,15 +201,12 @@ class Store:
             if not files:  # this leaves the attached file accessible, and no other
                 instance.execute("SET enable_external_access = false")
             yield instance
-        except BaseException:
-            with contextlib.suppress(duckdb.ConnectionException):  # `rewrite` may have closed it
-                instance.interrupt()
-            instance.close()
-            raise
-        try:
-            self._rest(instance.execute(f"DETACH {_NAME}"), files)
-        except duckdb.Error:  # what was committed is in the log
-            instance.close()
+            with contextlib.suppress(duckdb.Error):  # what was committed is safe, and `rewrite` closes the instance
+                self._rest(instance.execute(f"DETACH {_NAME}"), files)
+        finally:
+            if self._idle.get(files) is not instance:
+                _break_off(instance)
+                instance.close()
 
     @contextlib.contextmanager
     def scratch(self) -> Iterator[duckdb.DuckDBPyConnection]:
@@ -266,6 +268,13 @@ class Store:
                     instance.close()
             finally:
                 _remove(aside)
+
+
+def _break_off(connection: duckdb.DuckDBPyConnection) -> None:
+    """End a statement that Ctrl-C left pending. It would run on, and hold the file even after a close."""
+    with contextlib.suppress(duckdb.Error):
+        connection.interrupt()
+        connection.execute("SELECT 1")
 
 
 def _log_of(path: Path) -> Path:

@@ -176,6 +176,31 @@ def test_ctrl_c_stops_a_long_build(db, tmp_path, rng):
     assert db.sql("FROM trees") == [] and db["d"].rows == 200_000
 
 
+def test_ctrl_c_at_any_moment_lets_go_of_the_file(db, tmp_path):
+    db.add("d", np.eye(3))
+    code = """
+import signal
+data, moments, stops = crossedge.open(sys.argv[1], timeout=0.5)['d'], np.random.default_rng(0), 0
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+data.append(np.eye(3))
+while stops < 40:
+    try:
+        signal.setitimer(signal.ITIMER_REAL, moments.uniform(0.002, 0.05))
+        for _ in range(50):
+            data.append(np.eye(3))
+    except KeyboardInterrupt:
+        stops += 1
+    assert data.rows % 3 == 0 and data.rows == db.datasets()[0]['rows']
+"""
+    with python(code, tmp_path / "test.duckdb") as child:
+        errors = child.communicate()[1]
+    assert child.returncode == 0, errors
+
+
+def test_a_path_that_duckdb_misreads_is_refused(run, tmp_path):
+    assert "question mark" in run("list", "--db", "what?.duckdb", fails=True) and not list(tmp_path.iterdir())
+
+
 def test_other_files_are_refused_and_left_alone(run, db, tmp_path):
     (tmp_path / "notes.txt").write_text("not a database\n" * 999)
     (tmp_path / "table.csv").write_text("a,b\n1,2\n")

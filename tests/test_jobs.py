@@ -136,6 +136,24 @@ def test_many_updates_keep_the_stored_rows_exact_and_few(db, tmp_path, rng, reop
     assert db.query("SELECT count(*) FROM _ce_surroundings")[1][0][0] <= 2 * len(pool) and db.check()["ok"]
 
 
+@pytest.mark.parametrize("where", [None, "x0 < 1"])
+def test_a_tree_follows_an_append_that_is_undone(db, data, rng, where):
+    before = data.tree(where=where)
+    data.append(labelled(-abs(rng.normal(size=(5, 5))), ["a"] * 5))
+    data.tree(where=where)
+    data.delete("row_id >= 400")
+    assert [data.refresh()[0]["work"], data.tree(where=where).work] == ["updated", "reused"]
+    assert pairs(db.query("SELECT source, target FROM edges")[1]) == pairs(before.edges)
+    assert [one["data_version"] for one in db.sql("FROM results ORDER BY job_id")] == [1, 2, 3]
+
+
+def test_a_dropped_tree_is_stored_again(db, data):
+    data.tree(where="x0 < 1")
+    data.delete("x0 > 2")
+    assert db.compact()["trees_dropped"] == 1
+    assert [data.tree(where="x0 < 1").work for _ in range(2)] == ["built", "reused"]
+
+
 def test_a_failed_change_is_not_remembered(db, data):
     data.tree()
     with pytest.raises(KeyboardInterrupt), db._store.write() as session:
@@ -145,7 +163,7 @@ def test_a_failed_change_is_not_remembered(db, data):
 
 
 def test_a_catalogue_too_long_to_remember_is_asked(db, data, monkeypatch):
-    monkeypatch.setattr("crossedge.storage.session.MOST_REMEMBERED", 1)
+    monkeypatch.setattr("crossedge.storage.session.MOST_ROWS", 1)
     db.add("e", np.eye(3)).tree()
     db._store.forget()
     works = [data.tree(where=where).work for where in (None, "x0 < 1", None, "x0 < 1")]

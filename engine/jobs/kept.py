@@ -108,8 +108,16 @@ class Change:
             "algorithm": around and around.algorithm,
             "lists": len(around.lists.floors) if around else 0,
         }
-        self.unwritten: list[np.ndarray] = []
         self.earlier, self.patches = base and base.record, self._patches(base) if base else {}
+        self.unwritten: list[np.ndarray] = []
+        self.logged = 0  # its rows of surroundings, if they are patched
+        if base and around:
+            waiting = [*(base.unwritten or []), np.flatnonzero(around.changed).astype(np.int32)]
+            deferred = base.unwritten is not None and sum(map(len, waiting)) <= MOST_UNWRITTEN * tree.points
+            slots = np.empty(0, np.int32) if deferred else np.unique(np.concatenate(waiting))
+            self.unwritten, self.logged = waiting if deferred else [], base.record.lists + len(slots)
+            if self.logged <= MOST_OUTDATED * len(around.lists.floors):
+                self.patches[SURROUNDINGS] = (), self._surroundings(slots)
 
     def _surroundings(self, slots: np.ndarray | None = None) -> Columns:
         if not (around := self.around):
@@ -124,8 +132,8 @@ class Change:
             **dict(zip(schema.NEIGHBOURS, offsets, strict=True)),
         }
 
-    def _patches(self, base: Base) -> dict[str, tuple[np.ndarray, Columns]]:
-        """For each part, the keys of the rows to remove, and the rows to add. Surroundings are only ever added to."""
+    def _patches(self, base: Base) -> dict[str, tuple[Any, Columns]]:
+        """For the edges and the members, the keys of the rows to remove, and the rows to add."""
         from crossedge.trees.digests import unlike
 
         def patch(table: Any) -> tuple[np.ndarray, Columns]:
@@ -133,15 +141,7 @@ class Change:
             removed, added = unlike(*([one[key], *(one[name] for name in new if name != key)] for one in (old, new)))
             return old[key].take(removed), {name: one.take(added) for name, one in new.items()}
 
-        patches = dict(zip((EDGES, MEMBERS), parallel(patch, [schema.edges, schema.members]), strict=True))
-        if self.around:
-            waiting = [*(base.unwritten or []), np.flatnonzero(self.around.changed).astype(np.int32)]
-            if base.unwritten is not None and sum(map(len, waiting)) <= MOST_UNWRITTEN * len(self.around.slots):
-                self.unwritten, waiting = waiting, [waiting[0][:0]]
-            slots = np.unique(np.concatenate(waiting))
-            if (lists := base.record.lists + len(slots)) <= MOST_OUTDATED * len(self.around.lists.floors):
-                patches[SURROUNDINGS], self.logged = (slots[:0], self._surroundings(slots)), lists
-        return patches
+        return dict(zip((EDGES, MEMBERS), parallel(patch, [schema.edges, schema.members]), strict=True))
 
     def write(self, session: Session, place: dict[str, Any], **values: Any) -> int:
         """Put the tree in its place, which is its dataset, space, scope and so on; return its id."""

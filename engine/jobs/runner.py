@@ -114,6 +114,7 @@ class Job:
                     schema.results,
                     job_id=self.job_id,
                     key=key,
+                    state=table.tree_state,
                     value=value and float(value),
                     result=json.dumps(found),
                     **places,
@@ -152,7 +153,7 @@ def run(store: Store, analysis: str, names: Sequence[str], given: dict[str, Any]
             if table.waiting():
                 job.commit(table)
             raise
-        if not (stored and whole):
+        if not (stored and whole) or table.waiting():
             job.commit(table, key, result)
         return result
 

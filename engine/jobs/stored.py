@@ -40,6 +40,7 @@ class StoredTable(Table):
         self.other_id = others[0].dataset_id if others else None
         self.space_id: int | None = None
         self.tree_id: int | None = None
+        self.tree_state: str | None = None
         self._new_space: dict[str, Any] | None = None
         self._refit = False
         self._base: kept.Base | None = None
@@ -114,7 +115,7 @@ class StoredTable(Table):
         for space in self._spaces(request):
             for record in session.find(schema.trees, space_id=space.space_id, **self._place(request)):
                 if record.layers >= layers and record.state == self._state(request):
-                    self.space_id, self.tree_id = space.space_id, record.tree_id
+                    self.space_id, self.tree_id, self.tree_state = space.space_id, record.tree_id, record.state
                     return kept.tree_over(record, trees.read(session, schema.edges, record), ids)
         return None
 
@@ -258,7 +259,8 @@ class StoredTable(Table):
             standing = {"data_version": self.dataset.version, "updated": datasets.now()}
             for change, place, state in self._trees:
                 tree_id = change.write(session, place | {"space_id": self.space_id}, state=state, **standing)
-                self.tree_id = self.tree_id if place["family"] else tree_id
+                if not place["family"]:
+                    self.tree_id, self.tree_state = tree_id, state
         for key, owner in {(key, owner) for key, owner, _ in self._steps}:
             records.add_steps(
                 session,

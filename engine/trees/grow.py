@@ -20,7 +20,7 @@ from crossedge.trees.update import update
 MOST_CHANGE = 0.25  # an update pays while the points added and removed are at most this share of the earlier ones
 MOST_REMOVED = 0.7  # or while none is added, surroundings are storable, and at most this share is removed
 MOST_ADDED_BY_COLUMN = 0.035  # builds in few columns are so quick that only this share for each is worth adding
-SMALL = 5000  # so many added points take no time either way
+FEW_ADDED = 5000  # so many added points take no time either way
 
 
 class Grown(NamedTuple):
@@ -59,7 +59,7 @@ def grow(matrix: np.ndarray, base: Grown | None, layers: int = 1, keep: bool = T
         # Once the slots of removed points outnumber the others, a build clears them away.
         worn = base.around and added and len(base.around.lists.floors) + added > 2 * len(digests)
         few = added + removed <= MOST_CHANGE * len(number) and not worn
-        few = few and added <= max(SMALL, MOST_ADDED_BY_COLUMN * matrix.shape[1] * len(number))
+        few = few and added <= max(FEW_ADDED, MOST_ADDED_BY_COLUMN * matrix.shape[1] * len(number))
         thinned = base.around and base.around.storable and not added and removed <= MOST_REMOVED * len(number)
         if same:
             tree = Tree(point, *earlier.renumbered(number), base.tree.sizes)

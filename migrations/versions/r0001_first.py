@@ -26,7 +26,7 @@ TABLES = {
     "surroundings": "tree_id:i slot:i floor:d n0:i n1:i n2:i n3:i n4:i n5:i n6:i n7:i",
     "jobs": "job_id:i dataset_id:i other_id:i analysis:t parameters:t seed:l version:t data_version:i status:t work:t"
     " started:w seconds:d",
-    "results": "job_id:i dataset_id:i key:t space_id:i tree_id:i value:d result:t",
+    "results": "job_id:i dataset_id:i key:t space_id:i tree_id:i state:t value:d result:t",
     "steps": "dataset_id:i key:t step:i value:d result:t",
     "representations": "name:t dataset:t family:t dimension:i definition:t",
 }
