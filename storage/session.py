@@ -16,6 +16,7 @@ from crossedge.runtime import thread_count
 from crossedge.storage import schema
 from crossedge.storage.names import literal, quoted
 
+DIALECT = Dialect()
 BULK = 2**19  # values that are worth starting DuckDB's threads for
 REMEMBERED = {schema.datasets.name, schema.spaces.name, schema.trees.name}  # tables that every question looks into
 MOST_ROWS = 200  # of one that is remembered
@@ -37,7 +38,7 @@ def _template(verb: str, table: sa.Table, assigned: tuple[str, ...], tested: tup
     tests = [table.c[name].is_not_distinct_from(gap) for name, gap in zip(tested, gaps[len(assigned) :], strict=True)]
     statement = getattr(table, verb)()
     statement = statement.values(dict(zip(assigned, gaps, strict=False))) if assigned else statement
-    return str((statement.where(*tests) if tests else statement).compile(dialect=Dialect()))
+    return str((statement.where(*tests) if tests else statement).compile(dialect=DIALECT))
 
 
 def _written(value: Any) -> str:
@@ -45,9 +46,8 @@ def _written(value: Any) -> str:
 
 
 class Session:
-    def __init__(self, connection: sa.Connection) -> None:
-        self.connection = connection
-        self.driver: Any = connection.connection.driver_connection
+    def __init__(self, driver: Any) -> None:
+        self.driver = driver
         self.seal = 0  # the file's time stamp when it was opened; see `store`
         self.memory: dict[str, Any] = {}  # what earlier sessions left, if no other client has written since
         self.threaded = False
@@ -66,7 +66,7 @@ class Session:
         if not isinstance(statement, str):
             if statement.is_dml:
                 self.memory.pop(statement.table.name, None)
-            statement = str(statement.compile(dialect=self.connection.dialect, compile_kwargs={"literal_binds": True}))
+            statement = str(statement.compile(dialect=DIALECT, compile_kwargs={"literal_binds": True}))
         return self.driver.execute(statement)
 
     def rows(self, statement: Any) -> list[Any]:

@@ -70,9 +70,6 @@ class Store:
         self.path, self.timeout = Path(path).expanduser().resolve(), timeout
         if "?" in str(self.path):
             raise StorageError(f"DuckDB can't use a path with a question mark, as {self.path} has; name another --db.")
-        self.engine = sa.create_engine(
-            "duckdb://", creator=lambda: self._opened, poolclass=sa.NullPool, pool_reset_on_return=None
-        )
         self.forget()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -104,7 +101,8 @@ class Store:
                         f"There is no database at {self.path}; import a file first, or name one with --db."
                     )
                 self._create()
-            with self._transaction(self.path, write, files) as session:
+            with self._cursor(self.path, write, files) as cursor:
+                session = Session(cursor.begin())
                 session.seal = 0 if _log_of(self.path).exists() else self.path.stat().st_mtime_ns
                 if not session.seal or session.seal != self._seal:
                     self._memory = {}
@@ -114,11 +112,7 @@ class Store:
                     with self._sealing(session, write):
                         yield session
                     return
-            with self._transaction(self.path, True, False) as session:
-                from crossedge import migrations
-
-                self._revision(session)
-                migrations.upgrade(session.connection)
+            self._upgrade(self.path, False)
             with self._session(write, files, light) as session:
                 yield session
 
@@ -158,16 +152,13 @@ class Store:
 
     def _create(self) -> None:
         """Make the file aside and link it into place, so that nobody ever sees half of one."""
-        from crossedge import migrations
-
         if not self.path.parent.is_dir():
             raise StorageError(
                 f"There is no folder {self.path.parent} for the database; create it, or name another --db."
             )
         aside = self.path.with_name(f"{self.path.name}.{os.getpid()}.new")
         try:
-            with self._transaction(aside, True, True) as session:
-                migrations.upgrade(session.connection)
+            self._upgrade(aside, True)
             try:
                 os.link(aside, self.path)
             except OSError:  # another process was first, or an empty file is there, or the disk has no hard links
@@ -176,21 +167,25 @@ class Store:
         finally:
             _remove(aside)
 
+    def _upgrade(self, path: Path, files: bool) -> None:
+        """Migrate a file in one transaction, which SQLAlchemy runs."""
+        from crossedge import migrations
+
+        with self._cursor(path, True, files) as cursor:
+            self._revision(Session(cursor))
+            engine = sa.create_engine("duckdb://", creator=lambda: ConnectionWrapper(cursor), poolclass=sa.NullPool)
+            with engine.begin() as connection:
+                migrations.upgrade(connection)
+
     @contextlib.contextmanager
-    def _transaction(self, path: Path, write: bool, files: bool) -> Iterator[Session]:
-        with self._attached(path, write, files) as instance:
-            raw = instance.cursor()
-            self._opened = ConnectionWrapper(raw)
-            with contextlib.ExitStack() as stack:
-                try:
-                    raw.execute(f"USE {_NAME}; SET enable_progress_bar = false")
-                    connection = stack.enter_context(self.engine.connect())
-                    connection.begin()
-                    yield Session(connection)
-                    raw.commit()
-                except BaseException:
-                    _break_off(raw)
-                    raise
+    def _cursor(self, path: Path, write: bool, files: bool) -> Iterator[duckdb.DuckDBPyConnection]:
+        """A connection to the file. Closing it rolls back what it has not committed."""
+        with self._attached(path, write, files) as instance, instance.cursor() as cursor:
+            try:
+                yield cursor.execute(f"USE {_NAME}; SET enable_progress_bar = false")
+            except BaseException:
+                _break_off(cursor)
+                raise
 
     @contextlib.contextmanager
     def _attached(self, path: Path, write: bool, files: bool) -> Iterator[duckdb.DuckDBPyConnection]:
