@@ -10,13 +10,13 @@ from types import SimpleNamespace
 from typing import Any
 
 import sqlalchemy as sa
-from duckdb_sqlalchemy import Dialect
+from sqlalchemy.engine.default import DefaultDialect
 
 from crossedge.runtime import thread_count
 from crossedge.storage import schema
 from crossedge.storage.names import literal, quoted
 
-DIALECT = Dialect()
+DIALECT = DefaultDialect()  # these statements are standard SQL, and DuckDB's own dialect is slow to import
 BULK = 2**19  # values that are worth starting DuckDB's threads for
 REMEMBERED = {schema.datasets.name, schema.spaces.name, schema.trees.name}  # tables that every question looks into
 MOST_ROWS = 200  # of one that is remembered

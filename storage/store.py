@@ -18,7 +18,6 @@ from typing import Any
 
 import duckdb
 import sqlalchemy as sa
-from duckdb_sqlalchemy import ConnectionWrapper
 
 from crossedge.errors import StorageError
 from crossedge.runtime import log, thread_count
@@ -169,6 +168,8 @@ class Store:
 
     def _upgrade(self, path: Path, files: bool) -> None:
         """Migrate a file in one transaction, which SQLAlchemy runs."""
+        from duckdb_sqlalchemy import ConnectionWrapper
+
         from crossedge import migrations
 
         with self._cursor(path, True, files) as cursor:

@@ -15,11 +15,11 @@ import duckdb
 import numpy as np
 import pytest
 import sqlalchemy as sa
+from duckdb_sqlalchemy import Dialect
 
 import crossedge
 from crossedge import migrations
 from crossedge.storage import schema
-from crossedge.storage.session import DIALECT
 
 ROUNDS = int(os.environ.get("CROSSEDGE_KILL_ROUNDS", "4"))
 FIRST_FORMAT = Path(__file__).parent / "data" / "format-0001.duckdb.gz"
@@ -229,7 +229,7 @@ def test_migrations_make_the_declared_schema(db, tmp_path):
     with db._store.read() as session:
         for table in schema.metadata.tables.values():
             declared = sa.select(*(sa.cast(sa.null(), column.type).label(column.name) for column in table.c))
-            assert session.types(table.name) == session.types(f"({declared.compile(dialect=DIALECT)})")
+            assert session.types(table.name) == session.types(f"({declared.compile(dialect=Dialect())})")
 
 
 def test_a_database_of_the_first_format_opens_whole(db, tmp_path):
