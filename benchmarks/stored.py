@@ -31,13 +31,14 @@ def updates():
         "update, reopened (s)",
     )
     sizes = (3000, 8), (3000, 128), (200_000, 8), (50_000, 128), (1_000_000, 3)
-    for (rows, columns), name in itertools.product(sizes, ("appended", "deleted")):
-        points = cloud("gaussian", rows + 11 * rows // 100, columns)
+    cases = [*(("gaussian", *size) for size in sizes), ("clusters", 200_000, 8), ("surface", 1_000_000, 3)]
+    for (kind, rows, columns), name in itertools.product(cases, ("appended", "deleted")):
+        points = cloud(kind, rows + 11 * rows // 100, columns)
         times = [history(points[:rows], np.split(points[rows:], 11), name) for _ in range(5 if rows > 3000 else 1)]
         build, change, update, later, cold = np.min(times, axis=0).tolist()
         if rows > 3000:  # the small sizes only warm up
             ratios = (f"{build / seconds:.1f}×" for seconds in (update, change + update))
-            row(f"{rows:,} × {columns}", name, build, change, update, *ratios, later, cold)
+            row(f"{rows:,} × {columns}, {kind}", name, build, change, update, *ratios, later, cold)
 
 
 def history(points, batches, name):
