@@ -160,7 +160,7 @@ class Change:
             if earlier and (earlier.lists or table is not schema.surroundings):
                 trees.clear(session, [tree_id], [table])
             trees.patch(session, table, record, (), self.parts.get(table.name) or self._surroundings())
-        _remember(
-            session, Base(record, self.parts, self.unwritten if SURROUNDINGS in patches else [])
-        ).grown = self.grown
+        written = Base(record, self.parts, self.unwritten if SURROUNDINGS in patches else [])
+        written.grown = self.grown
+        _remember(session, written)
         return int(tree_id)
