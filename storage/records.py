@@ -26,12 +26,12 @@ def add_steps(session: Session, key: str, dataset_id: int | None, done: dict[int
     import pyarrow as pa
 
     if fresh := sorted(done.keys() - steps(session, key).keys()):  # another process may have been doing the same job
-        columns: dict[str, Any] = {
+        columns = {
             "key": [key] * len(fresh),
             "step": fresh,
             "value": [float(done[at][0]) for at in fresh],
+            "result": [json.dumps(done[at]) for at in fresh],
         }
-        columns["result"] = [json.dumps(done[at]) for at in fresh]
         session.insert_many(schema.steps, pa.table(columns), dataset_id=dataset_id)
 
 

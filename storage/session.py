@@ -121,7 +121,7 @@ class Session:
 
     def insert_many(self, table: sa.Table, columns: Any, **constants: int | None) -> None:
         """Add the rows of what `holding` takes."""
-        fixed = "".join(f"{'NULL' if value is None else value} AS {name}, " for name, value in constants.items())
+        fixed = "".join(f"{_written(value)} AS {name}, " for name, value in constants.items())
         with self.holding(columns) as given:
             self.run(f"INSERT INTO {table.name} BY NAME SELECT {fixed}* FROM {given}")
 

@@ -110,13 +110,12 @@ class Change:
         }
         self.earlier, self.patches = base and base.record, self._patches(base) if base else {}
         self.unwritten: list[np.ndarray] = []
-        self.logged = 0  # its rows of surroundings, if they are patched
         if base and around:
             waiting = [*(base.unwritten or []), np.flatnonzero(around.changed).astype(np.int32)]
             deferred = base.unwritten is not None and sum(map(len, waiting)) <= MOST_UNWRITTEN * tree.points
             slots = np.empty(0, np.int32) if deferred else np.unique(np.concatenate(waiting))
-            self.unwritten, self.logged = waiting if deferred else [], base.record.lists + len(slots)
-            if self.logged <= MOST_OUTDATED * len(around.lists.floors):
+            self.unwritten = waiting if deferred else []
+            if base.record.lists + len(slots) <= MOST_OUTDATED * len(around.lists.floors):
                 self.patches[SURROUNDINGS] = (), self._surroundings(slots)
 
     def _surroundings(self, slots: np.ndarray | None = None) -> Columns:
@@ -147,7 +146,9 @@ class Change:
         """Put the tree in its place, which is its dataset, space, scope and so on; return its id."""
         earlier = next(iter(session.find(schema.trees, **place)), None)
         patches = self.patches if earlier == self.earlier else {}  # unless another process has written it meanwhile
-        values |= self.values | ({"lists": self.logged} if SURROUNDINGS in patches else {})
+        values |= self.values
+        if earlier and SURROUNDINGS in patches:
+            values["lists"] = earlier.lists + len(patches[SURROUNDINGS][1]["slot"])
         if earlier:
             session.update(schema.trees, tree_id := earlier.tree_id, **values)
         else:

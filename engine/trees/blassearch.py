@@ -92,7 +92,7 @@ class BlasSearch:
         search, places = copy.copy(self), np.flatnonzero(wanted).astype(np.int32)
         search.exact = self.exact._replace(order=np.where(wanted, self.order, np.int32(NONE)))
         if 2 * len(places) < len(wanted):
-            search.places, search.gaps = np.pad(places, (0, -len(places) % BLOCK), mode="edge"), None
+            search.places = np.pad(places, (0, -len(places) % BLOCK), mode="edge")
             search.targets = self.vectors[search.places]
         return search
 

@@ -37,9 +37,13 @@ def _digest(data: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
         out[row] = mix(total)
 
 
+def _words(column: np.ndarray) -> np.ndarray:
+    return column.view(np.int64) if column.dtype == np.float64 else column
+
+
 def column_digests(columns: Iterable[np.ndarray]) -> np.ndarray:
     """A digest of each row of some columns, by their bits."""
-    words = [one.view(np.int64) if one.dtype == np.float64 else one for one in columns]
+    words = [_words(one) for one in columns]
     return functools.reduce(salted, words[1:], salted(words[0], 0))
 
 
@@ -62,9 +66,7 @@ def unlike(old: list[np.ndarray], new: list[np.ndarray]) -> tuple[np.ndarray, np
     Keys that share a cell of the tally go together, which is rare for keys that count rows, and does no harm.
     """
     tally = np.zeros(1 << max(len(old[0]), len(new[0])).bit_length(), np.uint64)
-    before, after = (
-        tuple(frozen(one.view(np.int64) if one.dtype == np.float64 else one) for one in table) for table in (old, new)
-    )
+    before, after = (tuple(frozen(_words(one)) for one in table) for table in (old, new))
     rows = np.empty(len(old[0]) + 1, np.int32), np.empty(len(new[0]) + 1, np.int32)
     removed, added = _unlike(before, after, tally, np.empty(len(tally), np.bool_), *rows)
     return rows[0][:removed], rows[1][:added]
