@@ -1,5 +1,9 @@
 """The `crossedge` command: a thin skin over the stored API. It imports nothing heavy until a command runs."""
 
+import io
+import os
+import sys
+
 import click
 
 from crossedge import __version__
@@ -24,8 +28,17 @@ def crossedge() -> None:
 
 def main() -> None:
     """Run the command. Every mistake in its use is told in one line."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # the locale's encoding may not hold the user's text
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         status = crossedge.main(prog_name="crossedge", standalone_mode=False)
+        sys.stdout.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would try again as it exits
+        if not isinstance(error, BrokenPipeError):
+            place = error.filename or "The output"
+            click.echo(f"Error: {place} can't be used ({error.strerror or error}); check it and its disk.", err=True)
+        status = 1
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         status = error.exit_code

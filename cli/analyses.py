@@ -43,9 +43,10 @@ def answer(
     from crossedge.runtime import log
 
     with contextlib.ExitStack() as stack:
-        first = stack.enter_context(db.trying(source))
-        second = None if other is None else stack.enter_context(db.trying(other))
-        first.spare(export)
+        first = stack.enter_context(db.trying(source, beside=other))
+        second = None if other is None else stack.enter_context(db.trying(other, beside=first.name))
+        for output in export, plot:
+            first.check_output(output)
         result = first.ask(analysis, second, analysis in ("tree", "graph") and bool(export or plot), **options)
     for note in result.notes:
         log.warning("Note: %s", note)

@@ -94,8 +94,19 @@ ANALYSIS = together(
 READING = together(
     option("--separator", metavar="CHAR", help="Between cells: a character, or 'tab'. [default: detected]"),
     option("--decimal", type=click.Choice([".", ","]), help="The decimal mark. [default: detected]"),
+    option("--thousands", metavar="CHAR", help="The thousands separator. [default: detected]"),
+    option("--date-order", type=click.Choice(["dmy", "mdy"]), help="Of dates such as 01/02/2024. [default: detected]"),
     option("--encoding", metavar="NAME", help="Such as cp1250. [default: detected]"),
     option("--header/--no-header", default=None, help="Whether the first row names the columns. [default: detected]"),
+    option(
+        "--header-rows",
+        type=click.IntRange(1),
+        metavar="ROWS",
+        help="Rows of the header, from the names down. [default: detected]",
+    ),
+    option(
+        "--unnamed", type=click.Choice(["first", "last"]), help="The column that a header one cell short leaves out."
+    ),
     option("--skip", type=click.IntRange(0), metavar="ROWS", help="Rows above the table. [default: detected]"),
     option("--sheet", metavar="NAME", help="The sheet of a workbook that has several."),
 )

@@ -1,5 +1,6 @@
 """Commands that manage datasets and the database."""
 
+import io
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -12,16 +13,20 @@ if TYPE_CHECKING:
 
 COMMANDS: list[click.Command] = []
 
+AGAIN = option("--again", is_flag=True, help="Add a file even if its content is there already.")
+
 
 @command(COMMANDS, "import")
 @argument("files", nargs=-1, required=True)
 @option("--name", help="The dataset's name. [default: the first file's]")
 @option("--replace", is_flag=True, help="Replace a dataset of that name.")
+@AGAIN
 @READING
 def import_(db: "Database", files: tuple[str, ...], name: str | None = None, **options: Any) -> Output:
     """Import files as one dataset.
 
-    Takes CSV and other delimited text (gzipped too), .xlsx, Parquet, JSON Lines and .npy; - is standard input.
+    Takes CSV and other delimited text, .xlsx, Parquet, JSON Lines, ARFF, LIBSVM and .npy, compressed too;
+    - is standard input.
     """
     found = db.add(name, list(files), **options).imported or {}
     return Output(
@@ -32,10 +37,16 @@ def import_(db: "Database", files: tuple[str, ...], name: str | None = None, **o
 @command(COMMANDS)
 @argument("name")
 @argument("files", nargs=-1, required=True)
+@AGAIN
 @READING
 def append(db: "Database", name: str, files: tuple[str, ...], **options: Any) -> Output:
-    """Add rows to a dataset, matching columns by name."""
+    """Add rows to a dataset, matching columns by name.
+
+    A file whose content was added before is skipped, so a job can be retried.
+    """
     found = db[name].append(list(files), **options)
+    if not found["added"]:
+        return Output(found, "Added nothing, since these rows were added before; --again adds them anyway.")
     return Output(found, f"Added {found['added']:,} rows; the next question updates the trees.")
 
 
@@ -103,6 +114,8 @@ def sql(db: "Database", query: str, form: str) -> Output:
     if form == "json" or click.get_current_context().params["as_json"]:
         terminal.show(Output(db.sql(query)), as_json=True)
     elif form == "csv":
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(newline="")  # CSV has its own line ends, to which Windows would add another \r
         write_csv(sys.stdout, *db.query(query))
     else:
         names, rows = db.query(query)

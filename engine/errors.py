@@ -4,6 +4,8 @@ import difflib
 import numbers
 from collections.abc import Collection
 
+from crossedge.spelling import fold
+
 NO_MEMORY = "Memory ran out; free some, or use fewer rows or columns, as with --sample ROWS or --features."
 
 
@@ -13,6 +15,10 @@ class CrossedgeError(Exception):
 
 class InputError(CrossedgeError, ValueError):
     """The data or an option can't be used as given."""
+
+
+class UnclearFileError(InputError):
+    """A file could be read in more than one way, and an option settles which."""
 
 
 class StorageError(CrossedgeError):
@@ -29,10 +35,10 @@ def find_name(name: str, names: Collection[str], kind: str) -> str:
         raise InputError(f"A {kind} is given by its name, and not as a {type(name).__name__}; give the name.")
     if name in names:
         return name
-    folded = {known.casefold(): known for known in names}
-    if name.casefold() in folded:
-        return folded[name.casefold()]
-    if near := difflib.get_close_matches(name.casefold(), folded, n=1):
+    folded = {fold(known): known for known in names}
+    if fold(name) in folded:
+        return folded[fold(name)]
+    if near := difflib.get_close_matches(fold(name), folded, n=1):
         raise InputError(f"There is no {kind} {name!r}; did you mean {folded[near[0]]!r}?")
     raise InputError(
         f"There is no {kind} {name!r}; " + (f"choose from {listed(names)}." if names else "add one first.")

@@ -12,6 +12,7 @@ from contextvars import ContextVar
 from typing import Any, Protocol, TypeVar
 
 from crossedge.errors import require_whole
+from crossedge.machine import cores
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -30,12 +31,7 @@ _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default
 
 def thread_count() -> int:
     """The number of threads that the current call may use."""
-    return _threads.get() or _cores()
-
-
-@functools.cache
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return _threads.get() or cores()
 
 
 @contextlib.contextmanager
@@ -138,7 +134,7 @@ def in_background(function: Callable[[T], R], item: T) -> Future[R]:
 
 @functools.cache
 def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(max(_cores(), 4), thread_name_prefix="crossedge")
+    return ThreadPoolExecutor(max(cores(), 4), thread_name_prefix="crossedge")
 
 
 class _SerialBlas:

@@ -5,27 +5,23 @@ import hashlib
 import itertools
 import json
 import re
-from collections.abc import Collection
 from types import SimpleNamespace
 from typing import Any
 
 import duckdb
 import sqlalchemy as sa
 
-from crossedge.errors import InputError, find_name, listed, require
-from crossedge.storage import guard, schema, trees
-from crossedge.storage.names import ROW_ID, check_width, column_names, is_counter, quoted, unused
+from crossedge.errors import InputError, find_name, require
+from crossedge.storage import guard, inputs, rebuilding, schema, trees
+from crossedge.storage.inputs import Incoming
+from crossedge.storage.names import ROW_ID, check_width, is_counter, kind_of, quoted, unused
 from crossedge.storage.session import Session, as_json
 
-_EMPTY = "The data has no rows; check the file."
-_INTEGER = re.compile(r"U?(TINYINT|SMALLINT|INTEGER|BIGINT)")
-_REAL = re.compile(r"FLOAT|DOUBLE|U?HUGEINT|DECIMAL\(\d+,\d+\)")
-
-
-def kind_of(sql_type: str) -> str:
-    if _INTEGER.fullmatch(sql_type) or _REAL.fullmatch(sql_type):
-        return "number"
-    return "other" if sql_type.endswith("]") or sql_type.startswith(("STRUCT", "MAP", "UNION", "BLOB")) else "text"
+NO_ROWS = "The data has no rows; check the file."
+# DuckDB may change its hash function in any release. The hash of these values tells whether it has.
+_HASH_PROBE = """SELECT hash(hash(1::TINYINT, -2::SMALLINT, -3, -4::BIGINT, 5::HUGEINT, 0.1::FLOAT, 0.1::DOUBLE, 0.1,
+    true, NULL, 'é', 'text too long to be stored in place', DATE '2020-02-02', TIMESTAMP '2020-02-02 03:04:05',
+    INTERVAL '1 day', [1, 2], {'a': 1}), 6)::VARCHAR"""
 
 
 def now() -> datetime.datetime:
@@ -63,8 +59,18 @@ def checksum(session: Session, relation: str, types: dict[str, str]) -> int:
 
 
 def is_current(session: Session, dataset: Any) -> bool:
-    """Whether the table is as crossedge left it."""
-    return dataset.seal == session.seal or matches_checksum(session, dataset)
+    """Whether the table is as crossedge left it, and its fingerprint is what DuckDB would compute today."""
+    return is_sealed(session, dataset) or matches_checksum(session, dataset)
+
+
+def is_sealed(session: Session, dataset: Any) -> bool:
+    return dataset.seal == session.seal and dataset.hash_probe == _hash_probe(session)
+
+
+def _hash_probe(session: Session) -> str:
+    if "hash probe" not in session.memory:
+        session.memory["hash probe"] = session.value(_HASH_PROBE)
+    return str(session.memory["hash probe"])
 
 
 def matches_checksum(session: Session, dataset: Any) -> bool:
@@ -73,7 +79,7 @@ def matches_checksum(session: Session, dataset: Any) -> bool:
     return session.types(table).get(ROW_ID) == "BIGINT" and str(checksum(session, table, types)) == dataset.fingerprint
 
 
-def _changed(session: Session, dataset: Any, fingerprint: int | None = None, only: str = "", **values: Any) -> Any:
+def new_version(session: Session, dataset: Any, fingerprint: int | None = None, only: str = "", **values: Any) -> Any:
     """Record a new version of the dataset, and return it.
 
     If rows have only come or gone, give the `fingerprint` and the counts. Name a column as `only` if no other changed.
@@ -90,6 +96,7 @@ def _changed(session: Session, dataset: Any, fingerprint: int | None = None, onl
         "version": dataset.version + 1,
         "edited": True,
         "fingerprint": str(fingerprint),
+        "hash_probe": _hash_probe(session),
         "updated": now(),
     } | values
     session.update(schema.datasets, dataset.dataset_id, **values)
@@ -99,13 +106,18 @@ def _changed(session: Session, dataset: Any, fingerprint: int | None = None, onl
 def adopt_edits(session: Session, name: str) -> Any:
     """Take edits made by another client as a new version, giving an id to each row that has none of its own."""
     dataset = named(session, name)
-    if is_current(session, dataset):
-        if dataset.seal != session.seal:
-            session.update(schema.datasets, dataset.dataset_id, seal=session.seal)
+    if is_sealed(session, dataset):
         return dataset
-    table = quoted(dataset.table_name)
-    session.run(f"ALTER TABLE {table} ADD COLUMN IF NOT EXISTS {ROW_ID} BIGINT")
-    session.run(f"ALTER TABLE {table} ALTER {ROW_ID} TYPE BIGINT USING try_cast({ROW_ID} AS BIGINT)")
+    table, types = quoted(dataset.table_name), columns(session, dataset)
+    if dataset.seal == session.seal or matches_checksum(session, dataset):
+        standing = {"seal": session.seal, "hash_probe": _hash_probe(session)}
+        if dataset.seal == session.seal:  # the rows are as they were, and only the hash function is new
+            standing["fingerprint"] = str(checksum(session, table, types))
+        session.update(schema.datasets, dataset.dataset_id, **standing)
+        return named(session, name)
+    if (id_type := session.types(table).get(ROW_ID)) != "BIGINT":
+        ids = f"* REPLACE (try_cast({ROW_ID} AS BIGINT) AS {ROW_ID})" if id_type else f"*, NULL::BIGINT AS {ROW_ID}"
+        rebuilding.rewrite(session, dataset.table_name, f"SELECT {ids} FROM {table}")
     start = max(dataset.next_row, session.value(f"SELECT coalesce(max({ROW_ID}), -1) + 1 FROM {table}"))
     session.run(
         f"""UPDATE {table} SET {ROW_ID} = _ce_fresh.id FROM (
@@ -115,19 +127,23 @@ def adopt_edits(session: Session, name: str) -> Any:
                     OR row_number() OVER (PARTITION BY {ROW_ID} ORDER BY rowid) > 1)
         ) _ce_fresh WHERE {table}.rowid = _ce_fresh.place"""
     )
-    return _changed(session, dataset)
+    return new_version(session, dataset)
 
 
 def store(
     session: Session,
     name: str,
-    select: str,
+    incoming: Incoming,
     replace: bool,
-    source: str | None,
-    source_state: dict[str, Any],
-    aside: dict[str, str],
+    options: dict[str, Any],
+    *,
+    follows: bool = False,
+    again: bool = False,
 ) -> Any:
-    """Make a dataset of a query's rows. One that is replaced keeps its trees, as starting points, and its history."""
+    """Make a dataset. One that is replaced keeps its trees, as starting points, and its history.
+
+    `options` are those that its file was read with. A dataset that `follows` its file is replaced when that changes.
+    """
     require(name.strip() and name.isprintable(), f"{name!r} can't name a dataset; give a name with --name.")
     dataset = next((one for one in catalogue(session).values() if one.name.casefold() == name.casefold()), None)
     require(not dataset or replace, f"There is already a dataset {name!r}; use --replace, `append`, or another --name.")
@@ -139,20 +155,38 @@ def store(
         number = session.insert(schema.datasets, name=name, table_name=table_name, version=0, next_row=0, refits=0)
         dataset = session.find(schema.datasets, dataset_id=number)[0]
     table = quoted(dataset.table_name)
-    check_width(len(session.types(f"({select})")))
+    types = session.types(incoming.parts[0].relation)
+    check_width(len(types))
+    require(
+        any(kind_of(kind) != "other" for kind in types.values()),
+        "The data holds only nested values; give one flat record for each row.",
+    )
+    if dataset.version:
+        rebuilding.require_unreferenced(session, dataset.table_name)
+        session.delete(schema.inputs, dataset_id=dataset.dataset_id)
+    dataset.next_row = 0
+    select = inputs.union(inputs.admit(session, dataset, incoming.parts, again))
     # Numbering the rows afterwards lets the query run on every core.
     require(
-        session.value(f"CREATE OR REPLACE TABLE {table} AS SELECT 0::BIGINT AS {ROW_ID}, * FROM ({select})"), _EMPTY
+        session.value(f"CREATE OR REPLACE TABLE {table} AS SELECT 0::BIGINT AS {ROW_ID}, * FROM ({select})"), NO_ROWS
     )
     session.run(f"UPDATE {table} SET {ROW_ID} = rowid - {session.value(f'SELECT rowid FROM {table} LIMIT 1')}")
-    dataset.next_row = 0
-    aside = aside | _counters(session, table, columns(session, dataset))
-    return _changed(
-        session, dataset, aside=as_json(aside), source=source, source_state=as_json(source_state), edited=False
+    file = incoming.parts[0]
+    source = file.path if len(incoming.parts) == 1 else None
+    state = {"digest": file.digest, "stamps": file.stamps, "options": options, "outline": incoming.outline}
+    return new_version(
+        session,
+        dataset,
+        aside=as_json(incoming.aside | counters(session, table, columns(session, dataset))),
+        source=source and inputs.path_text(source),
+        source_state=as_json(state if source else {}),
+        conventions=incoming.conventions.with_spellings(incoming.spellings).to_json(),
+        follows=follows,
+        edited=False,
     )
 
 
-def _counters(session: Session, table: str, types: dict[str, str]) -> dict[str, str]:
+def counters(session: Session, table: str, types: dict[str, str]) -> dict[str, str]:
     numeric = [name for name, kind in types.items() if kind_of(kind) == "number"]
     if not numeric or len(types) == 1:
         return {}
@@ -171,97 +205,6 @@ def _counters(session: Session, table: str, types: dict[str, str]) -> dict[str, 
     return {name: "row counter" for name, span in pairs if span is not None and is_counter(name, rows, span, distinct)}
 
 
-def append(session: Session, name: str, select: str) -> tuple[Any, int]:
-    """Add a query's rows, matching columns by name. Returns the dataset and the number of rows added."""
-    dataset = adopt_edits(session, name)
-    table, types = quoted(dataset.table_name), columns(session, dataset)
-    given = session.types(f"({select})")
-    if (own_ids := column_names([ROW_ID])[0]) in given.keys() - types.keys():  # rows read from a dataset get new ids
-        select = f"SELECT * EXCLUDE ({own_ids}) FROM ({select})"
-        del given[own_ids]
-    spelling = {column.casefold(): column for column in given}
-    optional = [column for column, reason in json.loads(dataset.aside).items() if reason == "label"]
-    lacking = [column for column in types if column.casefold() not in spelling and column not in optional]
-    extra = [spelling[column] for column in spelling.keys() - {column.casefold() for column in types}]
-    problems = [f"{what} {listed(sorted(some))}" for what, some in (("lack", lacking), ("add", extra)) if some]
-    require(not problems, f"The new rows {' and '.join(problems)}; give them the columns of {dataset.name!r}.")
-    unlike = {
-        column: (kind, spelling[column.casefold()])
-        for column, kind in types.items()
-        if given.get(spelling.get(column.casefold(), ""), kind) != kind
-    }
-    if unlike:
-        session.run(f"CREATE TEMP TABLE _ce_new AS {select}")
-        select = "FROM _ce_new"
-    widened = [_widen(session, table, column, kind, theirs, given[theirs]) for column, (kind, theirs) in unlike.items()]
-    if texts := [
-        f"{_as_text(quoted(theirs), given[theirs])} AS {quoted(theirs)}"
-        for kind, theirs in unlike.values()
-        if kind == "VARCHAR"
-    ]:
-        select = f"SELECT * REPLACE ({', '.join(texts)}) {select}"
-    first = dataset.next_row
-    numbered = f"SELECT {first} + row_number() OVER () - 1 AS {ROW_ID}, * FROM ({select})"
-    added = session.value(f"INSERT INTO {table} BY NAME {numbered}")
-    require(added, _EMPTY)
-    new = f"{table} WHERE {ROW_ID} >= {first}"
-    fingerprint = None if any(widened) else int(dataset.fingerprint) + checksum(session, new, types)
-    aside = json.loads(dataset.aside)
-    if dataset.rows < 100:  # too few rows may have shown no counter; one that was seen stays one, gaps and all
-        aside = _counters(session, table, columns(session, dataset)) | aside
-    counts = {"rows": dataset.rows + added, "next_row": first + added}
-    return _changed(session, dataset, fingerprint, aside=as_json(aside), **counts), added
-
-
-def _as_text(value: str, kind: str) -> str:
-    """A value as a label: the real 1.0 is 1."""
-    return rf"regexp_replace({value}::VARCHAR, '\.0$', '')" if _REAL.fullmatch(kind) else f"{value}::VARCHAR"
-
-
-def _lost(session: Session, relation: str, value: str, kind: str, other: str) -> str | None:
-    """A value that wouldn't come back unchanged from another type."""
-    changed = f"try_cast(try_cast({value} AS {other}) AS {kind}) IS DISTINCT FROM {value}"
-    return session.value(f"SELECT {value}::VARCHAR FROM {relation} WHERE {changed} LIMIT 1")
-
-
-def _widen(session: Session, table: str, column: str, ours: str, name: str, theirs: str) -> bool:
-    """Change a column's type if it must hold new values exactly; return whether it changed."""
-    new = quoted(name)
-    if ours == "VARCHAR" or not session.value(f"SELECT count({new}) FROM _ce_new"):
-        return False
-
-    def first(condition: str) -> str | None:
-        return session.value(f"SELECT {new}::VARCHAR FROM _ce_new WHERE {new} IS NOT NULL AND {condition} LIMIT 1")
-
-    # Text is judged by what it says; any other value must come back unchanged from the column's type.
-    said = (
-        {"DATE": "TIMESTAMP"}.get(ours, "DOUBLE" if kind_of(ours) == "number" else ours)
-        if theirs == "VARCHAR"
-        else theirs
-    )
-    numbers = kind_of(ours) == "number" == kind_of(said)
-    unreadable = first(f"try_cast({new} AS {said}) IS NULL")
-    changed = first(f"try_cast(try_cast({new} AS {ours}) AS {said}) IS DISTINCT FROM try_cast({new} AS {said})")
-    wider = {(True, False): "DOUBLE", (False, True): "TIMESTAMP"}.get((numbers, ours == "DATE" and said == "TIMESTAMP"))
-    bad = unreadable or (not wider and changed)
-    require(not bad, f"Column {column!r} is of type {ours}, but the new rows hold {bad!r}; correct them.")
-    if numbers and theirs == "VARCHAR":
-        wider = "VARCHAR"  # numbers that were kept as typed, such as 01
-    elif not changed:
-        return False
-    elif _INTEGER.fullmatch(ours) and _INTEGER.fullmatch(theirs):
-        wider = "BIGINT"
-    session.expect()
-    for relation, value, kind in (table, quoted(column), ours), ("_ce_new", new, theirs):
-        lost = kind != "VARCHAR" and _lost(session, relation, value, kind, str(wider))
-        require(
-            not lost,
-            f"Column {column!r} would need the type {wider}, which can't hold {lost}; make it text with `relabel`.",
-        )
-    session.run(f"ALTER TABLE {table} ALTER {quoted(column)} TYPE {wider}")
-    return True
-
-
 def delete(session: Session, name: str, where: str) -> tuple[Any, int]:
     dataset = adopt_edits(session, name)
     table, types = quoted(dataset.table_name), columns(session, dataset)
@@ -273,56 +216,7 @@ def delete(session: Session, name: str, where: str) -> tuple[Any, int]:
     doomed = f"{table} WHERE rowid IN (FROM _ce_doomed)"
     fingerprint = int(dataset.fingerprint) - checksum(session, doomed, types)
     removed = session.value(f"DELETE FROM {doomed}")
-    return (_changed(session, dataset, fingerprint, rows=dataset.rows - removed) if removed else dataset), removed
-
-
-def relabel(session: Session, name: str, column: str, expression: str) -> Any:
-    """Set a column to the value of a user's SQL expression."""
-    dataset = adopt_edits(session, name)
-    return _set_column(session, dataset, column, guard.expression(session, expression), quoted(dataset.table_name))
-
-
-def relabel_from(session: Session, name: str, column: str, select: str, key: str) -> tuple[Any, int]:
-    """Set a column from a query's column of the same name, joined on a key. Other rows keep their value."""
-    dataset = adopt_edits(session, name)
-    table, types = quoted(dataset.table_name), columns(session, dataset)
-    session.expect(dataset.rows * len(types))
-    session.run(f"CREATE TEMP TABLE _ce_new AS {select}")
-    given = session.types("_ce_new")
-    key = find_name(key, [ROW_ID, *types], "column")
-    theirs, value = (quoted(find_name(column_names([one])[0], given, "column in the file")) for one in (key, column))
-    twice = session.value(f"SELECT {theirs}::VARCHAR FROM _ce_new GROUP BY {theirs} HAVING count(*) > 1 LIMIT 1")
-    require(twice is None, f"The key {twice!r} occurs twice in the file; give each key one label.")
-    on = f"{table}.{quoted(key)} = _ce_new.{theirs}"
-    matched = session.value(f"SELECT count(*) FROM {table} JOIN _ce_new ON {on}")
-    require(matched, f"No {key!r} in the file matches one in {dataset.name!r}; check the key.")
-    value = f"_ce_new.{value}"
-    if old := next((one for one in types if one.casefold() == column.casefold()), None):
-        before, kind = f"{table}.{quoted(old)}", given[find_name(column, given, "column")]
-        numbers = all(one == "BOOLEAN" or kind_of(one) == "number" for one in (kind, types[old]))
-        if numbers:  # they meet in one type, which must hold them all
-            (both,) = session.types(f"(SELECT coalesce(NULL::{kind}, NULL::{types[old]}))").values()
-            numbers = not (
-                _lost(session, table, before, types[old], both) or _lost(session, "_ce_new", value, kind, both)
-            )
-        if not numbers:
-            before, value = _as_text(before, types[old]), _as_text(value, kind)
-        value = f"CASE WHEN _ce_new.{theirs} IS NULL THEN {before} ELSE {value} END"
-    return _set_column(session, dataset, column, value, f"{table} LEFT JOIN _ce_new ON {on}"), matched
-
-
-def _set_column(session: Session, dataset: Any, column: str, value: str, relation: str) -> Any:
-    require(column_names([column]) == [column], f"{column!r} can't name a column; choose another name.")
-    table, aside = quoted(dataset.table_name), json.loads(dataset.aside)
-    if old := next((one for one in columns(session, dataset) if one.casefold() == column.casefold()), None):
-        selection = f"{table}.* REPLACE ({value} AS {quoted(old)})"
-    else:
-        selection, aside = f"{table}.*, {value} AS {quoted(column)}", aside | {column: "label"}
-    rows = session.value(
-        f"CREATE OR REPLACE TABLE {table} AS SELECT {selection} FROM {relation} ORDER BY {table}.{ROW_ID}"
-    )
-    require(rows == dataset.rows, "The expression must give one value for each row; correct it.")
-    return _changed(session, dataset, only=old or column, aside=as_json(aside))
+    return (new_version(session, dataset, fingerprint, rows=dataset.rows - removed) if removed else dataset), removed
 
 
 def drop(session: Session, name: str) -> Any:
@@ -336,8 +230,9 @@ def drop(session: Session, name: str) -> Any:
     involved = sa.or_(jobs.c.dataset_id == number, jobs.c.other_id == number)
     session.run(schema.results.delete().where(schema.results.c.job_id.in_(sa.select(jobs.c.job_id).where(involved))))
     session.run(jobs.delete().where(involved))
-    for table in schema.steps, schema.spaces, schema.datasets:
+    for table in schema.steps, schema.spaces, schema.inputs, schema.datasets:
         session.delete(table, dataset_id=number)
+    rebuilding.require_unreferenced(session, dataset.table_name)
     session.drop(dataset.table_name)
     session.memory.clear()
     return dataset
@@ -360,7 +255,3 @@ def describe(session: Session, dataset: Any) -> dict[str, Any]:
         "source": dataset.source,
         "columns": described,
     }
-
-
-def text_columns(session: Session, name: str) -> Collection[str]:
-    return {column.casefold() for column, kind in columns(session, named(session, name)).items() if kind == "VARCHAR"}

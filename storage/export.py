@@ -4,6 +4,7 @@ import contextlib
 import csv
 import os
 import shutil
+import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TextIO
@@ -13,17 +14,20 @@ from crossedge.errors import InputError, require
 
 @contextlib.contextmanager
 def replacing(path: str | Path) -> Iterator[Path]:
-    """Yield a temporary path, which takes the place of `path` if the block ends well."""
-    target = Path(path)
-    temporary = target.with_name(f".{os.getpid()}.{target.name}")
+    """Yield a temporary path, which takes the place of `path` if the block ends well. A link is written through."""
+    target = Path(os.path.realpath(path))
+    temporary = target.with_name(f".{uuid.uuid4().hex[:12]}.tmp")
     try:
+        if target.exists() and not target.is_file():  # a pipe or a device must not be replaced
+            yield target
+            return
         yield temporary
         if target.exists():
             shutil.copymode(target, temporary)
         temporary.replace(target)
     except OSError as error:
         raise InputError(
-            f"{target} can't be written ({os.strerror(error.errno) if error.errno else error}); choose another place."
+            f"{path} can't be written ({os.strerror(error.errno) if error.errno else error}); choose another place."
         ) from error
     finally:
         with contextlib.suppress(OSError):

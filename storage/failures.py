@@ -1,7 +1,12 @@
-"""DuckDB's failures, as errors that name the cause and the fix."""
+"""DuckDB's failures, as errors that name the cause and the fix.
+
+They are told apart by class. Only failures of the file itself are then read for their cause, since any other message
+may quote the user's data.
+"""
 
 import contextlib
-import re
+import errno
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,22 +14,45 @@ from pathlib import Path
 import duckdb
 import sqlalchemy as sa
 
-from crossedge.errors import NO_MEMORY, InputError, LimitError, StorageError
+from crossedge.errors import NO_MEMORY, CrossedgeError, InputError, LimitError, StorageError
 
-_INTERRUPTED = re.compile("Query interrupted|KeyboardInterrupt:")
+_OF_THE_SQL = duckdb.ProgrammingError, duckdb.DataError, duckdb.PermissionException, duckdb.NotSupportedError
+_OF_THE_USERS_KEYS = duckdb.IntegrityError, duckdb.DependencyException
+_FULL = errno.ENOSPC, errno.EFBIG, errno.EDQUOT
+_FORBIDDEN = errno.EACCES, errno.EROFS, errno.EPERM
 
 
 def first_line(error: BaseException) -> str:
     return str(error).split("\n")[0].split("Error: ", 1)[-1].rstrip(".!")
 
 
+def is_busy(error: duckdb.Error, path: Path, write: bool) -> bool:
+    """Whether attaching a file failed because another connection holds it.
+
+    Windows gives the reason in the user's language, so there a file is taken as held if nothing else forbids it.
+    """
+    if first_line(error).startswith("Cannot open file"):
+        return path.is_file() and os.access(path, os.W_OK if write else os.R_OK) and not _says(error, _FORBIDDEN)
+    return first_line(error).startswith(("Could not set lock", "Unique file handle conflict"))
+
+
+def _says(error: BaseException, codes: tuple[int, ...]) -> bool:
+    """Whether the system gave one of these reasons. DuckDB passes it on at the end of its message."""
+    reason = str(error).split("\n")[0].rstrip('". ')
+    return getattr(error, "errno", None) in codes or reason.endswith(tuple(map(os.strerror, codes)))
+
+
 def _interrupted(error: BaseException | None, outer: BaseException | None) -> bool:
     """Whether Ctrl-C lies behind an error. It may have come in the middle of DuckDB's or SQLAlchemy's own work."""
     if error is None or error is outer:
         return False
-    said = isinstance(error, duckdb.Error | RuntimeError) and _INTERRUPTED.search(str(error))
-    kinds = KeyboardInterrupt, duckdb.InterruptException
-    return bool(said) or isinstance(error, kinds) or _interrupted(error.__context__, outer)
+    wrapped = type(error) is duckdb.Error and str(error).startswith("KeyboardInterrupt:")
+    said = wrapped or (type(error) is RuntimeError and str(error) == "Query interrupted")
+    return (
+        said
+        or isinstance(error, KeyboardInterrupt | duckdb.InterruptException)
+        or _interrupted(error.__context__, outer)
+    )
 
 
 @contextlib.contextmanager
@@ -33,45 +61,41 @@ def explained(path: Path) -> Iterator[None]:
     try:
         yield
     except Exception as caught:
-        error = getattr(caught, "orig", caught)
-        text = str(error)
         if _interrupted(caught, outer):
             raise KeyboardInterrupt from None
-        if not isinstance(caught, duckdb.Error | sa.exc.DBAPIError | RuntimeError | OSError):
-            raise
-        if isinstance(error, duckdb.OutOfMemoryException):
-            raise LimitError(NO_MEMORY) from error
-        for signs, message in (
-            (
-                ("No space left", "File too large", "quota exceeded"),
-                "The disk of {} is full, and this change was not made; free some space.",
-            ),
-            (
-                ("Permission denied", "Read-only file system"),
-                "{} can't be written; make it and its folder writable, or work on a copy.",
-            ),
-            (
-                ("not a valid DuckDB", "Is a directory", "Could not read enough bytes"),
-                "{} is not a whole DuckDB database; name another file with --db.",
-            ),
-            (("Corrupt database", "checksum"), "{} is damaged; restore it from a backup."),
-        ):
-            if any(sign in text for sign in signs):
-                raise StorageError(message.format(path)) from error
-        if isinstance(
-            error,
-            duckdb.ProgrammingError | duckdb.DataError | duckdb.PermissionException | duckdb.NotSupportedError,
-        ):
-            hint = next(
-                (
-                    f" {line.strip()}"
-                    for line in text.split("\n")[1:3]
-                    if "Candidate bindings" in line or "Did you mean" in line
-                ),
-                "",
-            )
-            hint += " Text takes single quotes." * ("Referenced column" in text)
-            raise InputError(f"The SQL failed: {first_line(error)}; correct it.{hint}") from error
-        if isinstance(error, duckdb.Error):
-            raise StorageError(f"{path}: {first_line(error)}; check the file and its disk.") from error
+        error = caught.orig if isinstance(caught, sa.exc.DBAPIError) else caught
+        if isinstance(error, duckdb.Error | OSError) and (explanation := _explanation(error, path)):
+            raise explanation from error
         raise
+
+
+def _explanation(error: Exception, path: Path) -> CrossedgeError | None:
+    if isinstance(error, duckdb.OutOfMemoryException):
+        return LimitError(NO_MEMORY)
+    if isinstance(error, _OF_THE_SQL):
+        return InputError(f"The SQL failed: {first_line(error)}; correct it.{_hint(error)}")
+    if isinstance(error, _OF_THE_USERS_KEYS):
+        return InputError(f"A constraint on the table forbids this: {first_line(error)}; change the rows, or drop it.")
+    if _says(error, _FULL):
+        return StorageError(f"The disk of {path} is full, and this change was not made; free some space.")
+    if _says(error, _FORBIDDEN):
+        return StorageError(f"{path} can't be written; make it and its folder writable, or work on a copy.")
+    if not isinstance(error, duckdb.Error):
+        return None
+    if isinstance(error, duckdb.IOException | duckdb.SerializationException):
+        cause = first_line(error).replace(str(path), "")
+        if path.is_dir() or "not a valid DuckDB" in cause or "Could not read enough bytes" in cause:
+            return StorageError(f"{path} is not a whole DuckDB database; name another file with --db.")
+        if cause.startswith("Corrupt database"):
+            return StorageError(f"{path} is damaged; restore it from a backup.")
+    return StorageError(f"{path}: {first_line(error)}; check the file and its disk.")
+
+
+def _hint(error: Exception) -> str:
+    if not isinstance(error, duckdb.BinderException | duckdb.CatalogException):
+        return ""
+    near = [
+        line.strip() for line in str(error).split("\n")[1:3] if line.startswith(("Candidate bindings", "Did you mean"))
+    ]
+    quotes = ["Text takes single quotes."] if first_line(error).startswith("Referenced column") else []
+    return "".join(f" {line}" for line in near[:1] + quotes)

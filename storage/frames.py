@@ -2,13 +2,14 @@
 
 import os
 import sys
+from collections.abc import Sized
 from typing import Any
 
 import numpy as np
 
 from crossedge.errors import InputError, require
 from crossedge.runtime import log
-from crossedge.storage.names import CATEGORIES, column_names
+from crossedge.storage.names import CATEGORIES, check_width, column_names
 
 
 def _is_pandas(data: Any) -> bool:
@@ -84,7 +85,7 @@ def to_arrow(data: Any, prefix: str = "x") -> Any:
             )
         ]
     flat = [part for name, values in pairs for part in _flatten(str(name), _column(values))]
-    require(flat, "The data has no columns; give at least one.")
+    require_columns(flat)
     require(
         len({len(values) for _, values in flat}) == 1, "The columns have unequal lengths; give a rectangular table."
     )
@@ -122,7 +123,12 @@ def _flatten(name: str, values: Any) -> list[tuple[str, Any]]:
     if len(lengths) > 1:
         note_uneven(name)
         return []
+    check_width(sum(lengths))
     return [part for at in range(sum(lengths)) for part in _flatten(f"{name}_{at}", pc.list_element(values, at))]
+
+
+def require_columns(columns: Sized) -> None:
+    require(len(columns), "The data has no columns; give at least one.")
 
 
 def note_uneven(name: str) -> None:

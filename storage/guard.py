@@ -39,12 +39,13 @@ def query(session: Session, text: str) -> str:
 
 
 def expression(session: Session, text: str) -> str:
-    """One expression, written out again by the parser, so that nothing in the text can reach beyond it."""
+    """One expression, as typed. It must parse both alone and in brackets, so nothing in it can reach beyond them."""
     query(session, f"SELECT ({text}\n)")
     try:
-        return f"({duckdb.SQLExpression(text)})"
+        duckdb.SQLExpression(text)
     except duckdb.Error as error:
         raise InputError(f"{text!r} is not one SQL expression: {first_line(error)}; correct it.") from error
+    return f"({text}\n)"
 
 
 def condition(session: Session, text: str, relation: str) -> str:

@@ -1,23 +1,42 @@
-"""Names of columns and tables, and users' text inside SQL."""
+"""Names and types of columns and tables, and users' text inside SQL."""
 
 import re
 from collections.abc import Callable, Collection, Iterable
 
 from crossedge.errors import require
+from crossedge.spelling import fold, plain_text
 
 ROW_ID = "row_id"
 SIDE = "(table)"  # where two tables are pooled, the column that says which one a row came from
 CATEGORIES = "categories"  # why a column is left out that was declared to be no quantity, whatever it looks like
-MOST_COLUMNS = 20_000
+MAX_COLUMNS = 20_000
+# A column of fractions could be a label, such as 1.1 and 1.10, if they are no more and no longer than this.
+MAX_SPELLINGS, MAX_LABEL_LENGTH = 1000, 8
 
+_INTEGER = re.compile(r"U?(TINYINT|SMALLINT|INTEGER|BIGINT)")
+_REAL = re.compile(r"FLOAT|DOUBLE|U?HUGEINT|DECIMAL\(\d+,\d+\)")
 _INDEX = re.compile(r"unnamed(: \d+|_\d+)?|__index_level_\d+__", re.IGNORECASE)
 _IDENTIFIER = re.compile(
     r"(.*[ _.])?(id|index|idx|row|rowid|number|no\.?|nr|#)(_\d+)?|(?-i:.*[a-z](Id|ID))", re.IGNORECASE
 )
 
 
+def is_integer(sql_type: str) -> bool:
+    return bool(_INTEGER.fullmatch(sql_type))
+
+
+def kind_of(sql_type: str) -> str:
+    if is_integer(sql_type) or _REAL.fullmatch(sql_type):
+        return "number"
+    return "other" if sql_type.endswith("]") or sql_type.startswith(("STRUCT", "MAP", "UNION", "BLOB")) else "text"
+
+
+def is_identifier(name: str) -> bool:
+    return bool(_IDENTIFIER.fullmatch(name))
+
+
 def check_width(count: int) -> None:
-    require(count <= MOST_COLUMNS, f"There are {count:,} columns, above the limit of {MOST_COLUMNS:,}; reduce them.")
+    require(count <= MAX_COLUMNS, f"There are {count:,} columns, above the limit of {MAX_COLUMNS:,}; reduce them.")
 
 
 def quoted(name: str) -> str:
@@ -41,8 +60,8 @@ def column_names(given: Iterable[object]) -> list[str]:
     """Names that are present, distinct in any letter case, and none of crossedge's or DuckDB's own."""
     taken, names = {ROW_ID, "rowid", SIDE}, []
     for at, name in enumerate(given):
-        names.append(unused(str(name).replace("\0", "").strip() or (f"column{at + 1}" if at else "unnamed"), taken))
-        taken.add(names[-1].casefold())
+        names.append(unused(plain_text(str(name)) or (f"column{at + 1}" if at else "unnamed"), taken))
+        taken.add(fold(names[-1]))
     return names
 
 
@@ -55,12 +74,7 @@ def is_counter(name: str, rows: int, span: float, distinct: Callable[[str], int]
         return False
     if _INDEX.fullmatch(name):
         return True
-    return (
-        rows >= 4
-        and rows - 1 <= span
-        and bool(span < 1.2 * rows or _IDENTIFIER.fullmatch(name))
-        and distinct(name) == rows
-    )
+    return rows >= 4 and rows - 1 <= span and bool(span < 1.2 * rows or is_identifier(name)) and distinct(name) == rows
 
 
 def one_sided(first: Collection[str], second: Collection[str], sides: tuple[str, str]) -> dict[str, str]:

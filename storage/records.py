@@ -48,19 +48,20 @@ def representation(session: Session, name: str) -> dict[str, Any]:
     return json.loads(session.find(schema.representations, name=find_name(name, names, "representation"))[0].definition)
 
 
-def keep_representation(session: Session, dataset: str, found: dict[str, Any]) -> None:
-    """Store the result of `represent` under its name, in place of any earlier one."""
-    if session.find(schema.representations, name=found["name"]) and not has_representation(session, found):
+def is_due(session: Session, found: dict[str, Any], replace: bool) -> bool:
+    """Whether the result of `represent` is yet to be stored under its name."""
+    held = [json.loads(row.definition) for row in session.find(schema.representations, name=found["name"])]
+    return not held or (replace and found["space"] not in held)
+
+
+def keep_representation(session: Session, dataset: str, found: dict[str, Any], replace: bool) -> None:
+    """Store the result of `represent` under its name, if that is free or is to be replaced."""
+    if not is_due(session, found, replace):
+        return
+    if session.value(schema.representations.delete().filter_by(name=found["name"])):
         log.warning("This is now the representation %r. The earlier one stays in the `results` view.", found["name"])
-    session.delete(schema.representations, name=found["name"])
     values = {name: found[name] for name in ("name", "family", "dimension")}
     session.insert(schema.representations, **values, dataset=dataset, definition=json.dumps(found["space"]))
-
-
-def has_representation(session: Session, found: dict[str, Any]) -> bool:
-    return any(
-        json.loads(row.definition) == found["space"] for row in session.find(schema.representations, name=found["name"])
-    )
 
 
 def questions(session: Session, dataset_id: int) -> list[Any]:

@@ -5,7 +5,7 @@ There are no foreign keys and the primary keys are declared only here: in DuckDB
 
 from sqlalchemy import BigInteger, Boolean, Column, DateTime, Double, Integer, MetaData, SmallInteger, Table, Text
 
-REVISION = "0001"  # the newest in `migrations/versions`
+REVISION = "0002"  # the newest in `migrations/versions`
 VERSION_TABLE = "_ce_version"
 NEIGHBOURS = [f"n{slot}" for slot in range(8)]
 
@@ -30,10 +30,23 @@ datasets = _table(
     seal=BigInteger,  # while the file's time stamp equals this, no other client has written since it was checked
     aside=Text,  # JSON: numeric columns that are no features by default, with the reason
     source=Text,  # the file that it was imported from
-    source_state=Text,  # JSON: that file's digest, its time stamps, and the options that it was read with
+    source_state=Text,  # JSON: that file's digest, time stamps and outline, and the options that it was read with
     edited=Boolean,  # whether it has changed since that import
     refits=Integer,
     updated=DateTime,
+    follows=Boolean,  # whether a question imported it, so that its file's next content may replace it
+    conventions=Text,  # JSON: see `conventions.Conventions`
+    hash_probe=Text,  # tells which version of DuckDB's hash function made the fingerprint
+)
+inputs = _table(
+    "inputs",
+    dataset_id=Integer,
+    path=Text,
+    sheet=Text,
+    digest=Text,  # of its bytes; this and the rest are NULL for a file that added no rows
+    checksum=Text,  # of its rows
+    first_row=BigInteger,
+    rows=BigInteger,
 )
 spaces = _table("spaces", "space_id", dataset_id=Integer, request=Text, scope=Text, definition=Text, retired=Boolean)
 trees = _table(

@@ -1,18 +1,22 @@
 """The rows that a question is about: one dataset or two pooled, after any filter or sampling."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from crossedge.spelling import fold
 from crossedge.storage import datasets, guard
-from crossedge.storage.names import ROW_ID, SIDE, one_sided, quoted
+from crossedge.storage.names import ROW_ID, SIDE, kind_of, one_sided, quoted
 from crossedge.storage.session import Session, as_json, digest
 
 MOST_REMEMBERED = 2**30  # bytes of the last columns read, which spare the next question reading them again
 
 
 class Selection:
-    """In a pooled pair, the second dataset's row r has the id −1 − r."""
+    """In a pooled pair, the second dataset's row r has the id −1 − r.
+
+    A sample is drawn only when rows are to be read, by `keep`, so that a stored answer needs none.
+    """
 
     def __init__(
         self, session: Session, names: Sequence[str], where: str | None = None, sample: int | None = None, seed: int = 0
@@ -22,27 +26,26 @@ class Selection:
         layouts = [datasets.columns(session, dataset) for dataset in self.datasets]
         self.aside: dict[str, str] = json.loads(self.datasets[-1].aside) | json.loads(self.datasets[0].aside)
         self.types, self.relation = layouts[0], quoted(self.datasets[0].table_name)
-        self.filters = {"where": where, "sample": [sample, seed] if sample else None}
+        self.filters: dict[str, Any] = {"where": where, "sample": [sample, seed] if sample else None}
         self.filtered = bool(where or sample)
         self.rows = sum(dataset.rows for dataset in self.datasets)
         session.expect(self.filtered * self.rows * len(self.types))
         if len(names) == 2:
-            spelling = {name.casefold(): name for name in layouts[0]}
-            self.aside |= one_sided(
-                layouts[0], [spelling.get(name.casefold(), name) for name in layouts[1]], (names[0], names[1])
-            )
+            spelling = {fold(name): name for name in layouts[0]}
+            shared = [{name: spelling.get(fold(name), name) for name in layout} for layout in layouts]
+            self.aside = {shared[1].get(name, name): reason for name, reason in self.aside.items()}
+            self.aside |= one_sided(layouts[0], shared[1].values(), (names[0], names[1]))
             # DuckDB would meet an integer with a FLOAT in FLOAT, and lose digits.
             widened = {
-                name.casefold()
-                for name, kind in layouts[1].items()
-                if kind != layouts[0].get(spelling.get(name.casefold(), ""), kind)
+                shared[1][name] for name, kind in layouts[1].items() if kind != layouts[0].get(shared[1][name], kind)
             }
             a, b = (
                 ", ".join(
-                    f"{quoted(name)}{'::DOUBLE' * (kind == 'FLOAT' and name.casefold() in widened)} AS {quoted(name)}"
-                    for name, kind in types.items()
+                    f"{quoted(name)}{'::DOUBLE' if types[name] == 'FLOAT' and common in widened else ''}"
+                    f" AS {quoted(common)}"
+                    for name, common in renamed.items()
                 )
-                for types in layouts
+                for types, renamed in zip(layouts, shared, strict=True)
             )
             self.relation = (
                 f"(SELECT {ROW_ID}, {a}, 0 AS {quoted(SIDE)} FROM {self.relation} UNION ALL BY NAME"
@@ -55,16 +58,12 @@ class Selection:
         if len(names) == 2:
             renumbered = f"CASE {quoted(SIDE)} WHEN 0 THEN {ROW_ID} ELSE -1 - {ROW_ID} END AS {ROW_ID}"
             self.relation = f"(SELECT * REPLACE ({renumbered}) FROM {self.relation})"
-        if sample:
-            own = [name for name in self.types if self.aside.get(name) not in ("row counter", "label")]
-            content = f"hash({', '.join(map(quoted, own))})"
-            session.run(
-                f"""CREATE TEMP TABLE _ce_sample AS
-                SELECT {ROW_ID} FROM (SELECT {ROW_ID}, {content} AS content FROM {self.relation})
-                ORDER BY hash(hash(content, row_number() OVER (PARTITION BY content ORDER BY {ROW_ID}), {int(seed)}))
-                LIMIT {int(sample)}"""
-            )
-            self.relation = f"(FROM {self.relation} WHERE {ROW_ID} IN (FROM _ce_sample))"
+
+    def keep(self, ids: Any) -> None:
+        """Narrow the selection to the rows that were drawn for its sample."""
+        with self.session.holding({ROW_ID: ids}) as given:
+            self.session.run(f"CREATE TEMP TABLE _ce_sample AS FROM {given}")
+        self.relation = f"(FROM {self.relation} WHERE {ROW_ID} IN (FROM _ce_sample))"
 
     def edited(self) -> list[str]:
         """The datasets that another client has changed since crossedge last looked."""
@@ -72,11 +71,11 @@ class Selection:
 
     def fingerprint(self, names: Sequence[str] | None = None) -> str:
         """Changes whenever the selected rows do, in the named columns or in any."""
-        if names is None and not self.filtered:
+        if names is None and not self.filters["where"]:
             return " ".join(dataset.fingerprint for dataset in self.datasets)
         if names is not None and not self.filtered:
-            marks = [{name.casefold(): mark for name, mark in json.loads(one.marks).items()} for one in self.datasets]
-            return digest([[name, *(own.get(name.casefold(), own[""]) for own in marks)] for name in names])
+            marks = [{fold(name): mark for name, mark in json.loads(one.marks).items()} for one in self.datasets]
+            return digest([[name, *(own.get(fold(name), own[""]) for own in marks)] for name in names])
         return str(
             datasets.checksum(self.session, self.relation, self.types if names is None else dict.fromkeys(names, ""))
         )
@@ -88,14 +87,13 @@ class Selection:
 
     def _value(self, name: str) -> str:
         kind = self.types[name]
-        if datasets.kind_of(kind) != "number":
+        if kind_of(kind) != "number":
             return f"{quoted(name)}::VARCHAR"
         return f"{quoted(name)}::DOUBLE" if kind.startswith("DECIMAL") or "HUGE" in kind else quoted(name)
 
     def read(self, names: Sequence[str]) -> Any:
         """An Arrow table of the ids and the named columns, in the order of the tables' rows."""
-        values = "".join(f", {self._value(name)} AS {quoted(name)}" for name in names)
-        query, dataset, memory = f"SELECT {ROW_ID}{values} FROM {self.relation}", self.datasets[0], self.session.memory
+        query, dataset, memory = self._query(names), self.datasets[0], self.session.memory
         if self.filtered or self.datasets[1:]:
             order = f"ORDER BY {ROW_ID} < 0, abs({ROW_ID})" * self.filtered  # a join in a filter may shuffle the rows
             return self._fetch(f"{query} {order}", self.rows, len(names))
@@ -110,6 +108,17 @@ class Selection:
         if table.nbytes <= MOST_REMEMBERED and (not own or table.num_columns >= held.num_columns):
             memory["rows"] = dataset, table
         return table
+
+    def batches(self, names: Sequence[str]) -> Iterator[Any]:
+        """As `read`, but some rows at a time and in any order."""
+        import pyarrow as pa
+
+        for batch in self.session.run(self._query(names)).to_arrow_reader(max(1, min(self.rows, 2**22 // len(names)))):
+            yield pa.Table.from_batches([batch])
+
+    def _query(self, names: Sequence[str]) -> str:
+        values = "".join(f", {self._value(name)} AS {quoted(name)}" for name in names)
+        return f"SELECT {ROW_ID}{values} FROM {self.relation}"
 
     def _fetch(self, query: str, rows: int, columns: int) -> Any:
         """DuckDB reserves a whole batch for each column at once, so a batch is no longer than it must be."""
@@ -136,7 +145,8 @@ class Selection:
         self.session.expect(self.rows * len(names))
         step = self.rows // 1000 + 1
         lists = ", ".join(f"list(left({self._value(name)}, 64)) FILTER ({quoted(name)} IS NOT NULL)" for name in names)
-        sparse = f"WHERE hash({ROW_ID}) % {step} = 0" * (not self.filtered or step < 2)
+        # Scattering the ids first keeps the step from falling in with any period of the rows.
+        sparse = "" if self.filtered else f"WHERE {ROW_ID} % 1000003 * 618034 % 1000003 % {step} = 0"
         found = (
             self.session.run(f"SELECT {lists} FROM (FROM {self.relation} {sparse} LIMIT 4000)").fetchone()
             if names

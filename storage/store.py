@@ -10,8 +10,10 @@ import contextlib
 import os
 import random
 import shutil
+import tempfile
 import threading
 import time
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -21,16 +23,12 @@ import sqlalchemy as sa
 
 from crossedge.errors import StorageError
 from crossedge.runtime import log, thread_count
-from crossedge.storage.failures import explained
+from crossedge.storage import rebuilding
+from crossedge.storage.failures import explained, is_busy
 from crossedge.storage.names import literal
 from crossedge.storage.schema import REVISION, VERSION_TABLE, datasets
 from crossedge.storage.session import Session
 
-_BUSY = (
-    "Could not set lock",
-    "being used by another process",
-    "Unique file handle conflict",
-)
 _SETTINGS: dict[str, Any] = {
     "storage_compatibility_version": "v1.0.0",
     "autoinstall_known_extensions": False,
@@ -77,8 +75,10 @@ class Store:
     def forget(self) -> None:
         """Free what is kept between sessions."""
         self._idle: dict[bool, duckdb.DuckDBPyConnection] = {}  # starting DuckDB takes longer than a query
+        self._process = os.getpid()
         self._memory: dict[str, Any] = {}
         self._seal = 0  # the file's, when it was last closed
+        self._copy: tuple[int, tempfile.TemporaryDirectory[str], Store] | None = None  # see `_upgraded`
 
     def read(self, light: bool = False) -> contextlib.AbstractContextManager[Session]:
         """A `light` session has one thread until `Session.expect` asks for more."""
@@ -111,9 +111,21 @@ class Store:
                     with self._sealing(session, write):
                         yield session
                     return
-            self._upgrade(self.path, False)
-            with self._session(write, files, light) as session:
+            with self._upgraded(write)._session(write, files, light) as session:
                 yield session
+
+    def _upgraded(self, write: bool) -> "Store":
+        """Migrate a file of an older format. One that can't be written is read through a private copy."""
+        if write or (os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK)):
+            self._upgrade(self.path, False)
+            return self
+        stamp = self.path.stat().st_mtime_ns
+        if not self._copy or self._copy[0] != stamp:
+            folder = tempfile.TemporaryDirectory(prefix="crossedge-")
+            self._copy = stamp, folder, Store(Path(folder.name, self.path.name))
+            for part in filter(Path.exists, (self.path, _log_of(self.path))):
+                shutil.copyfile(part, Path(folder.name, part.name))
+        return self._copy[2]
 
     @contextlib.contextmanager
     def _sealing(self, session: Session, write: bool) -> Iterator[None]:
@@ -208,18 +220,35 @@ class Store:
     def scratch(self) -> Iterator[duckdb.DuckDBPyConnection]:
         """A connection that sees other files, and not the database."""
         instance = self._instance(True)
-        yield instance.execute(f"SET threads = {thread_count()}")
+        try:
+            yield instance.execute(f"SET threads = {thread_count()}")
+        except BaseException:
+            _break_off(instance)
+            instance.close()
+            raise
         self._rest(instance, True)
 
     def _instance(self, files: bool) -> duckdb.DuckDBPyConnection:
+        if self._process != os.getpid():  # a forked child must not share its parent's spill folder
+            self.forget()
         if instance := self._idle.pop(files, None):
             return instance
-        instance = duckdb.connect(config=_SETTINGS | {"temp_directory": f"{self.path}.tmp"})
+        # DuckDB names its spill files alike in every instance, so each needs a folder of its own.
+        beside = self.path.parent if os.access(self.path.parent, os.W_OK) else Path(tempfile.gettempdir())
+        instance = duckdb.connect(
+            config=_SETTINGS | {"temp_directory": str(beside / f"{self.path.name}.{uuid.uuid4().hex[:12]}.tmp")}
+        )
         # These two ways of compressing take much of a write's time, and save little on coordinates and lengths.
         return instance.execute("SET disabled_compression_methods = 'alprd,rle'; SET enable_progress_bar = false")
 
     def _rest(self, instance: duckdb.DuckDBPyConnection, files: bool) -> None:
-        self._idle[files] = instance.execute("SET threads = 1")  # with no thread left, a fork is safe
+        """Keep an instance for the next session, unless it has spilled: closing it then removes its folder."""
+        # With no thread left, a fork is safe.
+        ((folder,),) = instance.execute("SET threads = 1; SELECT current_setting('temp_directory')").fetchall()
+        if os.path.exists(folder):
+            instance.close()
+        else:
+            self._idle[files] = instance
 
     def _attach(self, instance: duckdb.DuckDBPyConnection, path: Path, write: bool) -> None:
         start, said = time.monotonic(), False
@@ -231,7 +260,7 @@ class Store:
                     return
                 instance.execute(f"DETACH {_NAME}")  # `compact` replaced the file meanwhile
             except duckdb.Error as error:
-                if not any(sign in str(error) for sign in _BUSY):
+                if not is_busy(error, path, write):
                     raise
             waited = time.monotonic() - start
             if waited > self.timeout:
@@ -257,7 +286,8 @@ class Store:
                 instance.execute(f"SET threads = {thread_count()}")
                 instance.execute(f"CHECKPOINT {_NAME}; ATTACH {literal(aside)} AS _ce_copy (TYPE duckdb)")
                 shutil.copymode(self.path, aside)
-                instance.execute(f"COPY FROM DATABASE {_NAME} TO _ce_copy; CHECKPOINT _ce_copy; DETACH _ce_copy")
+                rebuilding.copy_database(Session(instance), _NAME, "_ce_copy")
+                instance.execute("CHECKPOINT _ce_copy; DETACH _ce_copy")
                 # Both files stay locked until the old one is closed, since closing it removes the log of that name.
                 with self._attached(aside, False, True):
                     aside.replace(self.path)

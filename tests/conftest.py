@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -26,6 +27,41 @@ def rng():
 @pytest.fixture
 def db(tmp_path):
     return crossedge.open(tmp_path / "test.duckdb")
+
+
+@pytest.fixture
+def read(db, tmp_path):
+    """Import some content, or with None the file as it is; return the names and the rows."""
+
+    def read(content, name="t.csv", **options):
+        path = tmp_path / name
+        path.parent.mkdir(exist_ok=True)
+        if content is not None:
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        db.add("t", path, replace=True, **options)
+        return db.query("SELECT * EXCLUDE row_id FROM t")
+
+    return read
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(name, content):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def outside(tmp_path):
+    """Run SQL on the database from another client."""
+
+    def execute(statements):
+        with duckdb.connect(tmp_path / "test.duckdb") as client:
+            return client.execute(statements).fetchall()
+
+    return execute
 
 
 @pytest.fixture(scope="session")

@@ -48,6 +48,21 @@ def test_a_killed_worker_changes_nothing(cluster, rng):
     assert killed.is_set() and np.array_equal(found.edges, crossedge.emst(points).edges)
 
 
+def test_the_death_of_every_worker_is_told(rng, monkeypatch, caplog):
+    monkeypatch.setattr(cluster_module, "WORKER_TIMEOUT", 0.5)
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **options) as doomed:
+        for job in (
+            lambda: crossedge.dependence(rng.normal(size=(300, 12)), scheduler=doomed.scheduler_address),
+            lambda: crossedge.emst(rng.normal(size=(24_000, 40)), scheduler=doomed.scheduler_address),
+        ):
+            doomed.scale(1)
+            doomed.wait_for_workers(1)
+            with setting(progress, lambda *_: doomed.scale(0)), pytest.raises(crossedge.CrossedgeError, match="died"):
+                job()
+    assert "no worker left" in caplog.text
+
+
 def test_an_unreachable_scheduler_is_named(monkeypatch):
     import socket
 

@@ -1,4 +1,6 @@
 import gzip
+import hashlib
+import json
 import multiprocessing
 import os
 import random
@@ -19,7 +21,7 @@ from duckdb_sqlalchemy import Dialect
 
 import crossedge
 from crossedge import migrations
-from crossedge.storage import schema
+from crossedge.storage import failures, schema
 
 ROUNDS = int(os.environ.get("CROSSEDGE_KILL_ROUNDS", "4"))
 FIRST_FORMAT = Path(__file__).parent / "data" / "format-0001.duckdb.gz"
@@ -232,8 +234,64 @@ def test_migrations_make_the_declared_schema(db, tmp_path):
             assert session.types(table.name) == session.types(f"({declared.compile(dialect=Dialect())})")
 
 
-def test_a_database_of_the_first_format_opens_whole(db, tmp_path):
-    (tmp_path / "test.duckdb").write_bytes(gzip.decompress(FIRST_FORMAT.read_bytes()))
+@pytest.fixture
+def first_format(write):
+    return write("test.duckdb", gzip.decompress(FIRST_FORMAT.read_bytes()))
+
+
+def test_a_dataset_of_the_first_format_takes_files_as_it_did(db, first_format, outside, write):
+    """That format stored dates, booleans and prices as text, and knew of one source file."""
+    header = "sepal_length,sepal_width,petal_length,petal_width,species,day,seen,price\n"
+    source = write("iris.csv", header + "5.10,3.50,1.40,0.25,setosa,2024-01-01,True,$1\n")
+    state = json.dumps({"digest": hashlib.sha256(source.read_bytes()).hexdigest(), "stamps": None, "options": {}})
+    outside(
+        f"""ALTER TABLE iris ADD day TEXT DEFAULT '2024-01-01'; ALTER TABLE iris ADD seen TEXT DEFAULT 'True';
+        ALTER TABLE iris ADD price TEXT DEFAULT '$1'; UPDATE iris SET petal_width = 0.25 WHERE row_id = 0;
+        UPDATE _ce_datasets SET source = '{source}', source_state = '{state}' WHERE name = 'iris'"""
+    )
+    iris = db["iris"]
+    assert iris.append(source)["added"] == 0
+    assert iris.append(write("more.csv", header + "5,3,1,0.20,setosa,2024-02-03T04:05,FALSE,$2.50\n"))["added"] == 1
+    assert db.query("FROM iris")[1][-1] == (150, 5, 3, 1, 0.2, "setosa", "2024-02-03T04:05", "FALSE", "$2.50")
+    with pytest.raises(crossedge.InputError, match="came from"):
+        iris.tree(features="sepal_*").export(source)
+
+
+def test_a_read_only_file_of_the_first_format_answers_and_stays(db, first_format, monkeypatch):
+    before = first_format.read_bytes()
+    monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK or Path(path) != first_format)
+    assert db["iris"].compare(by="species").work == "reused" and len(db.sql("FROM results")) == 4
+    assert first_format.read_bytes() == before
+
+
+def test_processes_that_spill_keep_apart_and_clean_up(db, tmp_path):
+    db.add("d", np.eye(3))
+    code = """
+import os
+from crossedge.storage import store
+store._SETTINGS['memory_limit'] = '60MB'
+db.sql('SELECT 1')
+child = os.fork()  # with the parent's DuckDB instance
+step = 3 if child else 5
+rows = f'SELECT {step} * i AS x, row_number() OVER (ORDER BY -i) AS n FROM range(4000000) t(i)'
+query = f'SELECT sum(x * n) AS total FROM ({rows})'
+for _ in range(2):
+    print(db.sql(query)[0]['total'] // step, flush=True)
+if child:
+    os.wait()
+"""
+    children = [python(code, tmp_path / "test.duckdb") for _ in range(2)]
+    n = 4_000_000
+    assert [child.communicate()[0].split() for child in children] == [[str(n * (n * n - 1) // 6)] * 4] * 2
+    assert [path.name for path in tmp_path.iterdir()] == ["test.duckdb"]
+
+
+def test_a_lock_is_known_in_any_language(tmp_path, write):
+    held = duckdb.IOException(f'IO Error: Cannot open file "{tmp_path}": Der Prozess kann nicht zugreifen.')
+    assert failures.is_busy(held, write("held.duckdb", "x"), True) and not failures.is_busy(held, tmp_path, True)
+
+
+def test_a_database_of_the_first_format_opens_whole(db, first_format):
     iris = db["iris"]
     assert iris.rows == 150 and db.check() == {"ok": True, "trees": 4, "compared_with_data": 2, "problems": []}
     assert [one["analysis"] for one in db.sql("FROM results ORDER BY job_id")] == ["compare", "mi", "represent", "tree"]

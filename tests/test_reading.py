@@ -1,5 +1,7 @@
+import bz2
 import gzip
 import json
+import lzma
 
 import numpy as np
 import pandas as pd
@@ -10,19 +12,6 @@ import crossedge
 CLEAN = "größe,weight,kind\n1.5,10,café\n2.25,-3,thé\n0.5,7,café\n4,12,thé\n"
 ROWS = [(1.5, 10, "café"), (2.25, -3, "thé"), (0.5, 7, "café"), (4, 12, "thé")]
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
-
-
-@pytest.fixture
-def read(db, tmp_path):
-    def read(content, name="t.csv", **options):
-        path = tmp_path / name
-        path.parent.mkdir(exist_ok=True)
-        if content is not None:
-            path.write_bytes(content.encode() if isinstance(content, str) else content)
-        db.add("t", path, replace=True, **options)
-        return db.query("SELECT * EXCLUDE row_id FROM t")
-
-    return read
 
 
 @pytest.mark.parametrize(
@@ -42,6 +31,27 @@ def read(db, tmp_path):
         CLEAN.encode("utf-16"),
         CLEAN.encode("cp1252"),
         CLEAN + "Total,26,\n",
+        CLEAN + "Summe,26,\nMean,6.5,\n\nSource: the survey of 2026\n",
+        CLEAN + "\x1a",
+        CLEAN + CLEAN[: CLEAN.index("\n") + 1],
+        CLEAN.replace("\n0.5", "\n# restarted\n0.5"),
+        CLEAN.replace("\n0.5", "\n#9.5,3,x\n# then, at noon, again, and again\n0.5"),
+        CLEAN.replace("kind\n", "kind\ncm,[kg],-\n"),
+        CLEAN.replace("\n", "\r\n", 2),
+        CLEAN.replace("café", "cafe\u0301\u200b").replace("ö", "o\u0308").replace("thé", "\u00a0thé\0"),
+        CLEAN.replace(",café", ', "café"'),
+        CLEAN.replace("-3", "−3"),
+        CLEAN.replace("-3", "(3)").replace("10", "+10"),
+        CLEAN.replace("-3", "3-"),
+        CLEAN.encode("utf-16-le"),
+        CLEAN.encode("utf-32"),
+        "# " + CLEAN,
+        "# " + CLEAN.replace(",", " "),
+        "# made by hand\n" + CLEAN.replace(",", " "),
+        "# Exported: today\n# By: a, b, c\n" + CLEAN,
+        f"```csv\n{CLEAN}```\n",
+        "Size,,Other\n" + CLEAN,
+        '"TOA5","CR1000","3.1","x","y"\n' + CLEAN.replace("kind\n", "kind\ndegC,%,\nAvg,Smp,Smp\n"),
         "Survey of 2026\n\n" + CLEAN,
         "Survey, second wave,\n,,\n" + CLEAN,
         "sep=;\nSurvey;;\n" + EUROPEAN,
@@ -97,7 +107,7 @@ def test_other_formats_and_places(read, db, tmp_path, run):
         ),
         ("0,1,2\n.5,.1,.2\n.7,.3,.4\n", ["0", "1", "2"], [(0.5, 0.1, 0.2), (0.7, 0.3, 0.4)]),
         ("a,b\n1,Leë Röbî-Buçdâsô\n", ["a", "b"], [(1, "Leë Röbî-Buçdâsô")]),
-        ("a,b,c\n1,#DIV/0!,x\n2,3,y\n4,5,z\n", ["a", "b", "c"], [(1, "#DIV/0!", "x"), (2, "3", "y"), (4, "5", "z")]),
+        ("a,b,c\n1,#DIV/0!,x\n2,3,y\n4,5,z\n", ["a", "b", "c"], [(1, None, "x"), (2, 3, "y"), (4, 5, "z")]),
         ("t °C;µg\n1;2\n".encode("cp1252"), ["t °C", "µg"], [(1, 2)]),
         ("1.2,,\n3.5,4,x\n1,2,y\n", ["column1", "column2", "column3"], [(1.2, None, None), (3.5, 4, "x"), (1, 2, "y")]),
         ("body mass\n1.5\n2.5\n", ["body mass"], [(1.5,), (2.5,)]),
@@ -132,8 +142,8 @@ def test_a_surprise_far_down_is_read_right(read, last, expected):
         ("a;b\n1,234;x\n5,678;y\n", "--decimal"),
         ("a;b\n1,5;2,5\n1.234;3,5\n", "thousands"),
         ("x\n1,5\n2,5\n3,25\n", "--separator"),
-        ("a,b\nkg,cm\n1,2\n3,4\n", "--skip"),
-        (b"a,b\n" + b"1,x\n" * 90_000 + b"2,caf\xe9\n", "--encoding"),
+        ("a,b\nfirst,second\n1,2\n3,4\n", "--skip"),
+        ("a,b\n1,é\n".encode() + b"1,x\n" * 300_000 + b"2,caf\xe9\n", "line 300003.*--encoding"),
         ('a,b\n1,x\n2,"open\n3,y\n', "quote"),
         ("1.2,1.5,rare\n" + "2.5,1.5,x\n" * 20, "--header"),
         ("0,1,2\n5,1,7\n3,3,2\n", "--header"),
@@ -166,3 +176,159 @@ def test_json_strings_stay_as_typed_and_wide_records_stay_flat(read):
 
 def test_totals_are_left_out_of_a_large_gzipped_file(read):
     assert len(read(gzip.compress(b"y,a\n" + b"x,1.5\n" * 60_000 + b"Total,90000\n"), "t.csv.gz")[1]) == 60_000
+
+
+@pytest.mark.parametrize(
+    ("content", "cause", "options", "names", "first"),
+    [
+        ("a;n\n744;1\n1.145;2\n", "--thousands '.'", {"thousands": "."}, ["a", "n"], (744, 1)),
+        ("a;n\n1.145;1\n744;2\n", "--decimal '.'", {"decimal": "."}, ["a", "n"], (1.145, 1)),
+        ("a;n\n1.145;1\n2.250;2\n", "--thousands '.'", {"thousands": "."}, ["a", "n"], (1145, 1)),
+        ("a\tn\n1.145\t1\n744\t2\n", "--thousands '.'", {"thousands": "."}, ["a", "n"], (1145, 1)),
+        ("a;n\n1,145;1\n744;2\n", "--thousands ','", {"thousands": ","}, ["a", "n"], (1145, 1)),
+        ("a;n\n1,145;1\n744;2\n", "--decimal ','", {"decimal": ","}, ["a", "n"], (1.145, 1)),
+        ('a,n\n"1,145",1\n0.25,2\n', "--thousands ','", {"thousands": ","}, ["a", "n"], (1145, 1)),
+        ("a,b\n2.5,4.5,0\n3.5,1.5,0\n", "--unnamed", {"unnamed": "last"}, ["a", "b", "column3"], (2.5, 4.5, 0)),
+        ("id\tb\n1\t4.5\t7\n2\t1.5\t8\n", "--unnamed", {"unnamed": "last"}, ["id", "b", "column3"], (1, 4.5, 7)),
+        ("a,b\n0,4.5,7\n1,1.5,8\n", "--unnamed", {"unnamed": "first"}, ["unnamed", "a", "b"], (0, 4.5, 7)),
+        ("a,b\nfirst,second\n1,2\n3,4\n", "--header-rows 2", {"header_rows": 2}, ["a", "b"], (1, 2)),
+        ("a,b\nfirst,second\n1,2\n3,4\n", "--skip 1", {"skip": 1}, ["first", "second"], (1, 2)),
+        ("rate,100\nkey,value\nx,1.5\ny,2.5\nz,1\n", "--skip 1", {"skip": 1}, ["key", "value"], ("x", 1.5)),
+        ("a,x\nb,y\na,z\nb,y\n", "--no-header", {"header": False}, ["column1", "column2"], ("a", "x")),
+        ("a,x\nb,y\na,x\nb,y\n", "--no-header", {"header": False}, ["column1", "column2"], ("a", "x")),
+    ],
+)
+def test_the_option_that_a_message_names_settles_it(read, content, cause, options, names, first):
+    with pytest.raises(crossedge.InputError, match=cause):
+        read(content)
+    found = read(content, **options)
+    assert (found[0], found[1][0]) == (names, first)
+
+
+def test_a_question_says_where_the_option_goes(run, write):
+    write("t.csv", "a;y\n" + "744;u\n1.145;v\n80;u\n2.500;v\n" * 3)
+    assert "`import`" in run("tree", "t.csv", fails=True)
+    run("import", "t.csv", "--thousands", ".")
+    assert run("tree", "t.csv", "--scale", "none")["total_length"] == 2500 - 80
+
+
+@pytest.mark.parametrize(
+    ("content", "names", "rows"),
+    [
+        ("s,in,,out,\n,t,h,t,h\na,1,2,3,4\nb,5,6,7,8\n", ["s", "in t", "in h", "out t", "out h"], 2),
+        ("s,in,in,out,out\n,t,h,t,h\n,°C,%,°C,%\na,1,2,3,4\nb,5,6,7,8\n", ["s", "in t", "in h", "out t", "out h"], 2),
+        ("p,x,s\ne,x,y\np,b,s\ne,b,y\n", ["column1", "column2", "column3"], 4),
+        ("colour,size\nred,big\nblue,big\nred,small\n", ["colour", "size"], 3),
+        ("2024-01-01,a\n2024-01-02,a\n2024-01-03,b\n", ["column1", "column2"], 3),
+        ("a\tb\nBRCA1\t1.5\t2\nTP53\t2.5\t7\n", ["unnamed", "a", "b"], 2),
+        ("colour,n\n#ff0000,1\n# 2,2\n#00ff00,3\n", ["colour", "n"], 3),
+        ("kind,n\ntotal,1\npart,2\ntotal,3\n", ["kind", "n"], 3),
+        ("a,b\n1,2\nNA,NA\n3,4\n", ["a", "b"], 3),
+        ("a,b,y\nn.d.,n.d.,u\n1,2,u\n3,4,v\n5,6,u\n7,8,v\n", ["a", "b", "y"], 5),
+        ("name,a,b\nann,1,2\nbob,3,4\ncy,,\n", ["name", "a", "b"], 3),
+        ("Rate,100,,,\ny,a,b,c,d\nu,1,2,3,4\nv,5,6,7,8\n", ["y", "a", "b", "c", "d"], 2),
+    ],
+)
+def test_headers_are_told_from_data(read, content, names, rows):
+    found = read(content)
+    assert (found[0], len(found[1])) == (names, rows)
+
+
+@pytest.mark.parametrize(
+    ("words", "encoding"),
+    [
+        (["Å", "Ö"], "cp1252"),
+        (["Malmö", "Umeå"], "cp1252"),
+        (["é", "à"], "cp1252"),
+        (["£ off", "€ off"], "cp1252"),
+        (["да", "нет"], "cp1251"),
+        (["Москва", "Казань"], "cp1251"),
+        (["東京", "大阪です"], "cp932"),
+        (["서울", "부산"], "cp949"),
+    ],
+)
+@pytest.mark.parametrize("plain_rows", [0, 300_000])
+def test_text_is_as_typed_wherever_it_starts(read, words, encoding, plain_rows):
+    content = "x,y\n" + "1,a\n" * plain_rows + "".join(f"2,{word}\n" for word in words * 10)
+    assert [word for _, word in read(content.encode(encoding))[1][-2:]] == words
+
+
+def test_names_match_in_any_case_and_form(db, write):
+    a, b = write("a.csv", "Länge,y\n1.5,1\n2.5,3\n7,2\n"), write("b.csv", "y,LA\u0308NGE\n5,3.5\n4,4.5\n9,9\n")
+    db.add("both", [a, b])
+    db.add("later", a).append(b)
+    for name in "both", "later":
+        assert [one["Länge"] for one in db.sql(f'FROM "{name}"')] == [1.5, 2.5, 7, 3.5, 4.5, 9]
+    found = db.add("a", a).compare(b)
+    assert (found.features, found.rows) == (["Länge", "y"], 6)
+
+
+@pytest.mark.parametrize(("ending", "module"), [(".GZ", gzip), (".bz2", bz2), (".xz", lzma)])
+def test_compressed_files_are_read_and_checked(read, ending, module):
+    lines = pd.DataFrame(ROWS, columns=["größe", "weight", "kind"]).to_json(orient="records", lines=True)
+    for name, content in ("t.JSONL", lines), ("t.csv", CLEAN):
+        packed = module.compress(content.encode())
+        assert read(packed, name + ending)[1] == ROWS
+        for damaged in packed[:-8] + bytes([packed[-8] ^ 255]) + packed[-7:], packed[:-20]:
+            with pytest.raises(crossedge.InputError, match="can't be read"):
+                read(damaged, name + ending)
+
+
+RECORDS = '{"x": 1.5, "X": 1, "y": "a"}\n{"X": "n/a", "x": 2.5, "y": " b"}\n{"x": "#DIV/0!", "X": "3", "y": ""}\n'
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        RECORDS,
+        RECORDS.replace("\n", "\r"),
+        RECORDS.replace("\n", ",\n"),
+        RECORDS.replace("}", ",}"),
+        RECORDS.replace("\n", "\n  \n"),
+        RECORDS.encode("utf-8-sig"),
+        RECORDS.encode("utf-16"),
+        f"// exported\n{RECORDS}",
+        f"```json\n{RECORDS}```\n",
+        "[\n" + ",\n".join(RECORDS.splitlines()) + "\n]",
+        ("[\n" + ",\n".join(RECORDS.splitlines()) + "\n]").encode("utf-8-sig"),
+    ],
+)
+def test_json_follows_the_same_rules(read, content):
+    assert read(content, "t.jsonl") == (["x", "X_2", "y"], [(1.5, 1, "a"), (2.5, None, "b"), (None, 3, None)])
+
+
+def test_json_keeps_its_own_values(read):
+    content = '{"a": 1.145, "e": [1, 2.5], "m": {"k": 1}, "ok": true}\n{"a": 744, "e": [3, 4], "m": {"j": "x"}, "z": 1}'
+    assert read(content, "t.jsonl") == (
+        ["a", "e_0", "e_1", "m", "ok", "z"],
+        [(1.145, 1, 2.5, {"k": 1, "j": None}, True, None), (744, 3, 4, {"k": None, "j": "x"}, None, 1)],
+    )
+    with pytest.raises(crossedge.InputError, match="Line 2"):
+        read('{"a": 1}\n{"a": oops}\n{"a": 3}\n', "t.jsonl")
+
+
+def test_arff_and_libsvm(read, db):
+    arff = "% a remark\n@RELATION r\n@attribute 'body mass' numeric\n@attribute y {1,2}\n@data\n1.5,1\n?,2\n2,?\n"
+    for name in "t.arff", "t.txt":
+        assert read(arff, name) == (["body mass", "y"], [(1.5, "1"), (None, "2"), (2, None)])
+    assert db["t"].describe()["columns"][1]["note"] == "categories"
+    for name in "t.libsvm", "heart_scale":
+        assert read("+1 1:0.5 3:2\n-1 2:7\n", name) == (["label", "x1", "x2", "x3"], [(1, 0.5, 0, 2), (-1, 0, 7, 0)])
+    with pytest.raises(crossedge.InputError, match=r"ARFF.*CSV"):
+        read("@relation r\n@attribute s string\n@data\nx\n", "t.arff")
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("t.jsonl", lambda: json.dumps({f"k{at}": at for at in range(250_000)})),
+        ("t.jsonl", lambda: json.dumps({"e": [0.5] * 500_000})),
+        ("t.libsvm", lambda: "1 5:1 900000000:2\n"),
+        ("t.parquet", lambda: pd.DataFrame({"e": [[0.0] * 150_000]}).to_parquet()),
+        ("t.csv", lambda: "1," * 150_000 + "1\n"),
+    ],
+    ids=["keys", "list", "libsvm", "parquet", "csv"],
+)
+def test_too_many_columns_are_refused(read, name, content):
+    with pytest.raises(crossedge.InputError, match="above the limit of 20,000"):
+        read(content(), name)

@@ -17,7 +17,7 @@ class Analysis(NamedTuple):
 ANALYSES = {
     "tree": Analysis("graph", "SpanningTree", "total_length"),
     "graph": Analysis("graph", "Graph", "total_length"),
-    "sketch": Analysis("graph", "Sketch", "rows"),
+    "sketch": Analysis("graph", "Sketch", "rows", version=2),
     "compare": Analysis("compare", "Comparison", "divergence"),
     "bayes": Analysis("bayes", "BayesError", "upper"),
     "mi": Analysis("information", "Information", "estimate"),

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from crossedge.spelling import plain_text
+
 MISSING = -1
 
 
@@ -38,12 +40,11 @@ def from_arrow(column: Any) -> Column:
 
 
 def _sorted_levels(codes: np.ndarray, names: Sequence[str]) -> Levels:
-    """Levels in alphabetical order and without surrounding spaces, so that neither row order nor padding matters."""
-    ordered = sorted({name.strip() for name in names} - {""})
+    """Levels in alphabetical order and as plain text, so that neither row order nor invisible differences matter."""
+    names = [plain_text(name) for name in names]
+    ordered = sorted(set(names) - {""})
     position = {name: at for at, name in enumerate(ordered)}
-    return Levels(
-        np.array([*(position.get(name.strip(), MISSING) for name in names), MISSING], np.int32).take(codes), ordered
-    )
+    return Levels(np.array([*(position.get(name, MISSING) for name in names), MISSING], np.int32).take(codes), ordered)
 
 
 def missing(column: Column) -> np.ndarray:

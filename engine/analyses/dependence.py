@@ -1,12 +1,13 @@
 """Which columns depend on which?"""
 
 import itertools
+import math
 from typing import Any
 
 import numpy as np
 
 from crossedge.analyses import features
-from crossedge.analyses.information import LEAST_ROWS, check, check_trees
+from crossedge.analyses.information import LEAST_ROWS, check, check_count, check_trees
 from crossedge.analyses.sample import Sample
 from crossedge.analyses.table import Table
 from crossedge.errors import find_name, require
@@ -38,6 +39,8 @@ def dependence(
     names, left_out = features.choose(
         table, options.get("features"), options.get("exclude"), targets, features.numeric_texts(table)
     )
+    count = len(names) if targets else math.comb(len(names), 2)
+    check_count(count * (permutations + 1), f"{count:,} pairs of columns")  # a pair's own work is about a tree's
     sample = Sample(table, options | {"features": names + targets, "exclude": None}, least=LEAST_ROWS)
     sample.left_out = left_out
     pairs = list(itertools.product(names, targets) if targets else itertools.combinations(names, 2))

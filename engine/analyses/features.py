@@ -11,6 +11,7 @@ import numpy as np
 from crossedge.analyses.columns import Levels
 from crossedge.analyses.table import Table
 from crossedge.errors import InputError, find_name, require
+from crossedge.spelling import SPREADSHEET_ERROR
 from crossedge.storage.names import CATEGORIES, SIDE
 
 Names: TypeAlias = str | Sequence[str] | None
@@ -38,8 +39,15 @@ def numeric_texts(table: Table) -> set[str]:
 
 
 def as_numbers(name: str, column: Levels, ids: np.ndarray) -> np.ndarray:
-    words = [at for at, level in enumerate(column.names) if not _NUMBER.fullmatch(level)]
+    """A spreadsheet's error is a missing value. Any other word is a mistake, and the least like a number is named."""
+    words = [
+        at
+        for at, level in enumerate(column.names)
+        if not _NUMBER.fullmatch(level) and not re.fullmatch(SPREADSHEET_ERROR, level)
+    ]
     if words and len(rows := np.flatnonzero(np.isin(column.codes, words))):
+        oddest = rows[np.isin(column.codes[rows], [at for at in words if not _DRESSED.fullmatch(column.names[at])])]
+        rows = oddest if len(oddest) else rows
         word, row = column.names[column.codes[rows[0]]], ids[rows[0]]
         raise InputError(
             f"Column {name!r} is numeric, but {row_name(row)} holds {word!r}; correct it, or --exclude the column."

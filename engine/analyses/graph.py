@@ -1,6 +1,8 @@
 """The tree itself, and what can be read off it as a graph."""
 
 import dataclasses
+import random
+import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +18,7 @@ from crossedge.statistics.counts import mixing, total_edges
 
 LISTED = 10
 SKETCH_ROWS = 2000
+_IGRAPH_RANDOM = threading.Lock()  # igraph has one generator for the whole process, by default Python's `random`
 
 
 def tree(table: Table, *, k: int = 1, **options: Any) -> SpanningTree:
@@ -28,7 +31,7 @@ def tree(table: Table, *, k: int = 1, **options: Any) -> SpanningTree:
 
 def _spanning(sample: Sample) -> SpanningTree:
     found = sample.tree()
-    rows = RowTree(found, sample.ids, sample.table.attributes())
+    rows = RowTree(found, sample.ids, sample.table.attributes(), sample.table.output_check())
     return SpanningTree(
         **sample.common(),
         total_length=rows.total_length,
@@ -144,14 +147,16 @@ def sketch(table: Table, *, label: str, **options: Any) -> Sketch:
     return Sketch(
         **sample.common(),
         classes=classes.names,
-        positions=layout(drawn).round(3).tolist(),
+        positions=layout(drawn, sample.options.seed).round(3).tolist(),
         labels=classes.codes[rows].tolist(),
         edges=drawn.edges.tolist(),
     )
 
 
-def layout(drawn: RowTree) -> np.ndarray:
+def layout(drawn: RowTree, seed: int) -> np.ndarray:
     """Positions in the plane: each branch gets a wedge in proportion to its size, and springs then spread the rows."""
+    import igraph
+
     network = drawn.to_igraph(columns=False)
     order, _, parents = network.bfs(int(np.argmin(network.eccentricity())))
     sizes = np.ones(len(order))
@@ -164,4 +169,9 @@ def layout(drawn: RowTree) -> np.ndarray:
         free[parent] += sizes[one]
         places[one] = places[parent] + 2 * np.exp(2j * np.pi * (free[one] + sizes[one] / 2) / len(order))
     start = np.column_stack([places.real, places.imag]).tolist()
-    return np.array(network.layout_fruchterman_reingold(seed=start, niter=150, start_temp=2, grid=False).coords)
+    with _IGRAPH_RANDOM:
+        igraph.set_random_number_generator(random.Random(seed))
+        try:
+            return np.array(network.layout_fruchterman_reingold(seed=start, niter=150, start_temp=2, grid=False).coords)
+        finally:
+            igraph.set_random_number_generator(random)

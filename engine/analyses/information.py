@@ -11,10 +11,12 @@ from crossedge.analyses.sample import Sample
 from crossedge.analyses.table import Table
 from crossedge.errors import listed, require, require_whole
 from crossedge.results import CopulaDependence, Information
+from crossedge.runtime import executor
 from crossedge.statistics import information
 from crossedge.trees.limits import check_time
 
 LEAST_ROWS = 10
+LEAST_TREE_SECONDS = 2e-4  # to draw, build and count a tiny tree
 
 
 def check(proportion: float, permutations: int, options: dict[str, Any]) -> None:
@@ -27,8 +29,14 @@ def check(proportion: float, permutations: int, options: dict[str, Any]) -> None
     )
 
 
+def check_count(trees: float, what: str) -> None:
+    """Refuse so many trees that they would take hours however small they were. Threads can't share Python's part."""
+    check_time(trees * LEAST_TREE_SECONDS * (1 if executor().remote else executor().workers), what)
+
+
 def check_trees(points: np.ndarray, trees: float) -> None:
     """Refuse so many trees of this size if they would take hours."""
+    check_count(trees, f"{trees:,.0f} trees")
     if trees * points.size * len(points) > 1e12:
         from crossedge.trees.grow import cost
         from crossedge.trees.points import distinct

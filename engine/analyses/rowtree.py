@@ -17,8 +17,14 @@ Attributes = Callable[[], tuple[np.ndarray, dict[str, Column]]]
 class RowTree:
     """`edges` holds pairs of row numbers, the lower first, in order of `lengths`. Copies join at length 0."""
 
-    def __init__(self, tree: Tree, ids: np.ndarray | None = None, attributes: Attributes | None = None) -> None:
-        self._tree, self._ids, self._attributes = tree, ids, attributes
+    def __init__(
+        self,
+        tree: Tree,
+        ids: np.ndarray | None = None,
+        attributes: Attributes | None = None,
+        check_output: Callable[[str | Path], None] | None = None,
+    ) -> None:
+        self._tree, self._ids, self._attributes, self._check_output = tree, ids, attributes, check_output
 
     @cached_property
     def _sorted(self) -> tuple[np.ndarray, np.ndarray]:
@@ -53,29 +59,33 @@ class RowTree:
         """A graph with a vertex for each row, which carries its `row_id` and its columns; edges carry `length`."""
         import igraph
 
-        graph = igraph.Graph(
-            len(self.ids), positions(self.ids, self.edges), edge_attrs={"length": self.lengths.tolist()}
+        return igraph.Graph(
+            len(self.ids),
+            positions(self.ids, self.edges),
+            vertex_attrs=self._vertices(columns),
+            edge_attrs={"length": self.lengths.tolist()},
         )
+
+    def _vertices(self, columns: bool) -> dict[str, list[Any]]:
+        vertices = {}
         if columns and self._attributes:
             ids, found = self._attributes()
             rows = positions(ids, self.ids)
             require((rows >= 0).all(), "Rows of this tree have since been deleted; ask for the tree again.")
             for name, column in found.items():
                 kept = take(column, rows)
-                graph.vs[name] = (kept.texts() if isinstance(kept, Levels) else kept).tolist()
-        graph.vs["row_id"] = self.ids.tolist()
-        return graph
+                vertices[name] = (kept.texts() if isinstance(kept, Levels) else kept).tolist()
+        return vertices | {"row_id": self.ids.tolist()}
 
     def export(self, path: str | Path) -> None:
         """Write the edges as .csv or .parquet, or the graph as .graphml."""
-        from crossedge.storage.export import replacing, write_table
+        from crossedge.storage.export import write_table
+        from crossedge.storage.graphml import write_graphml
 
+        if self._check_output:
+            self._check_output(path)
         if Path(path).suffix.lower() == ".graphml":
-            graph = self.to_igraph()
-            for name in graph.vs.attributes():  # igraph drops a text attribute that has a gap
-                graph.vs[name] = ["" if value is None else value for value in graph.vs[name]]
-            with replacing(path) as temporary:
-                graph.write_graphml(str(temporary))
+            write_graphml(path, self._vertices(True), positions(self.ids, self.edges).tolist(), self.lengths.tolist())
         else:
             write_table(
                 path, {"source": self.edges[:, 0], "target": self.edges[:, 1], "length": self.lengths}, also=".graphml"

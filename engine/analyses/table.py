@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from crossedge.analyses.columns import Column, Levels, from_arrow, joined
 from crossedge.analyses.space import Request, Space
 from crossedge.errors import require
 from crossedge.runtime import executor
+from crossedge.spelling import fold
 from crossedge.storage.names import CATEGORIES, SIDE, is_counter, one_sided
 from crossedge.trees.tree import Tree
 
@@ -89,6 +91,10 @@ class Table:
         """A way to read every column once the analysis is over."""
         return functools.partial(self.read, [name for name, kind in self.kinds.items() if kind != "other"])
 
+    def output_check(self) -> Callable[[str | Path], None] | None:
+        """A way to refuse an output that would overwrite the table's own files."""
+        return None
+
 
 class MemoryTable(Table):
     def __init__(self, columns: dict[str, Column], aside: dict[str, str]) -> None:
@@ -146,8 +152,8 @@ class MemoryTable(Table):
 
     def above(self, other: "MemoryTable", sides: tuple[str, str]) -> "MemoryTable":
         """The rows of both tables, with the column SIDE to tell them apart."""
-        spelling = {name.casefold(): name for name in self.columns}
-        below = {spelling.get(name.casefold(), name): one for name, one in other.columns.items()}
+        spelling = {fold(name): name for name in self.columns}
+        below = {spelling.get(fold(name), name): one for name, one in other.columns.items()}
         blank = np.full(len(self.ids), np.nan), np.full(len(other.ids), np.nan)
         columns = {
             name: joined(self.columns.get(name, blank[0]), below.get(name, blank[1])) for name in self.columns | below

@@ -11,7 +11,8 @@ from crossedge import results
 from crossedge.errors import CrossedgeError, InputError, require
 from crossedge.jobs import files
 from crossedge.jobs.runner import Job, run
-from crossedge.storage import datasets, guard, records
+from crossedge.storage import appending, datasets, guard, inputs, labelling, records
+from crossedge.storage.inputs import Incoming
 from crossedge.storage.session import Session
 from crossedge.storage.store import Store
 
@@ -39,15 +40,18 @@ class Database:
 
     def __getitem__(self, source: "str | Path | Dataset") -> "Dataset":
         """The dataset of this name, or of this file, which is imported if it is new or has changed."""
-        return source if isinstance(source, Dataset) else Dataset(self, files.resolve(self._store, source)[0])
+        return source if isinstance(source, Dataset) else Dataset(self, files.resolve(self._store, source).name)
 
     def __contains__(self, name: str) -> bool:
         return any(one["name"].casefold() == name.casefold() for one in self.datasets())
 
     @contextlib.contextmanager
-    def trying(self, source: str | Path) -> Iterator["Dataset"]:
-        """As `db[source]`, but a file that is imported for the block is dropped again if the block's input is bad."""
-        name, created = files.resolve(self._store, source)
+    def trying(self, source: str | Path, beside: str | None = None) -> Iterator["Dataset"]:
+        """As `db[source]`, but a file that is imported for the block is dropped again if the block's input is bad.
+
+        The dataset named as `beside` is another side of the question, and is never replaced.
+        """
+        name, created = files.resolve(self._store, source, beside)
         try:
             yield Dataset(self, name)
         except InputError:
@@ -58,17 +62,24 @@ class Database:
                         datasets.drop(session, name)
             raise
 
-    def add(self, name: str | None, data: Any, *, replace: bool = False, **reading: Any) -> "Dataset":
+    def add(
+        self, name: str | None, data: Any, *, replace: bool = False, again: bool = False, **reading: Any
+    ) -> "Dataset":
         """Import an array, a frame, a file or a list of files. A name of None takes the file's.
 
-        `reading` settles what a file leaves open: separator, decimal, encoding, header, skip, sheet.
+        A file whose content is given twice is read once, unless `again`.
+        `reading` settles what a file leaves open: separator, decimal, thousands, date_order, encoding, header,
+        header_rows, unnamed, skip, sheet.
         """
-        from crossedge.storage.reading import paths_of
-
-        paths = paths_of(data)
+        paths = inputs.paths_of(data)
         require(name is not None or paths, "Data from memory needs a name; give one.")
         described = files.add(
-            self._store, files.name_for(paths[0]) if name is None and paths else str(name), data, replace, reading
+            self._store,
+            files.name_for(paths[0]) if name is None and paths else str(name),
+            data,
+            replace,
+            again,
+            reading,
         )
         return Dataset(self, described["name"], described)
 
@@ -140,32 +151,29 @@ class Dataset:
         with self._store.read() as session:
             return datasets.describe(session, datasets.named(session, self.name))
 
-    def spare(self, output: str | Path | None) -> None:
-        """Refuse an output that would overwrite the file that this dataset came from."""
-        if output and Path(output).exists():
-            with self._store.read() as session:
-                source = datasets.named(session, self.name).source
-            require(
-                str(Path(output).resolve()) != source,
-                f"{output} is the source of {self.name!r}; write to another file.",
-            )
+    def check_output(self, output: str | Path | None) -> None:
+        """Refuse an output that would overwrite the database, or a file that any dataset came from."""
+        inputs.check_output(self._store, output)
 
-    def _load(self, data: Any, reading: dict[str, Any], use: Any) -> tuple[Any, int]:
-        from crossedge.storage.frames import to_arrow
-        from crossedge.storage.reading import load, paths_of
+    def _loading(
+        self, data: Any, reading: dict[str, Any]
+    ) -> contextlib.AbstractContextManager[tuple[Session, Incoming]]:
+        from crossedge.storage.reading import loading
 
-        texts: Any = ()
-        if paths_of(data):
-            with self._store.read() as session:
-                texts = datasets.text_columns(session, self.name)
-        else:
-            data = to_arrow(data)
-        return load(self._store, data, reading, texts, use)[0]
+        if not inputs.paths_of(data):
+            return loading(self._store, data, reading)
+        with self._store.read(light=True) as session:
+            context = appending.reading_context(session, self.name)
+        return loading(self._store, data, reading, *context)
 
-    def append(self, data: Any, **reading: Any) -> dict[str, Any]:
-        """Add rows, given as to `Database.add`. Columns are matched by name. The next question updates the trees."""
-        dataset, added = self._load(data, reading, lambda session, select: datasets.append(session, self.name, select))
-        return _standing(dataset) | {"added": added}
+    def append(self, data: Any, *, again: bool = False, **reading: Any) -> dict[str, Any]:
+        """Add rows, given as to `Database.add`. Columns are matched by name. The next question updates the trees.
+
+        A file whose content was added before is skipped, unless `again`. Arrays and frames are always added.
+        """
+        with self._loading(data, reading) as (session, incoming):
+            dataset, outcome = appending.append(session, self.name, incoming, again)
+        return _standing(dataset) | outcome
 
     def delete(self, where: str) -> dict[str, Any]:
         """Remove the rows for which a SQL condition holds."""
@@ -178,15 +186,12 @@ class Dataset:
     ) -> dict[str, Any]:
         """Add or correct a label column, from a SQL expression, or from `data` that has the column and the `key`."""
         require((expression is None) != (data is None), "Give the labels either as a SQL expression or as a file.")
-
-        def join(session: Session, select: str) -> tuple[Any, int]:
-            return datasets.relabel_from(session, self.name, column, select, key)
-
         if expression is None:
-            dataset, matched = self._load(data, reading, join)
+            with self._loading(data, reading) as (session, incoming):
+                dataset, matched = labelling.relabel_from(session, self.name, column, incoming, key)
             return _standing(dataset) | {"labelled": matched}
         with self._store.write() as session:
-            dataset = datasets.relabel(session, self.name, column, expression)
+            dataset = labelling.relabel(session, self.name, column, expression)
         return _standing(dataset) | {"labelled": dataset.rows}
 
     def refresh(self, **running: Any) -> Records:
@@ -209,10 +214,15 @@ class Dataset:
 
     def ask(self, analysis: str, other: Any = None, whole: bool = False, **options: Any) -> Any:
         """Run an analysis by name. Without `whole`, a tree's result comes without its edges, and so at once."""
-        names = [self.name] if other is None else [self.name, self.database[other].name]
+        return self._ask(analysis, other, whole, True, **options)
+
+    def _ask(self, analysis: str, other: Any = None, whole: bool = False, renames: bool = False, **options: Any) -> Any:
+        names = [self.name]
+        if other is not None:
+            names.append((other if isinstance(other, Dataset) else files.resolve(self._store, other, self.name)).name)
         if analysis == "represent":
             options["name"] = options.get("name") or f"{self.name}_{options.get('family') or 'linear'}"
-        return run(self._store, analysis, names, options, whole)
+        return run(self._store, analysis, names, options, whole, renames)
 
     def tree(self, **options: Any) -> results.SpanningTree:
         return self.ask("tree", whole=True, **options)
@@ -252,7 +262,8 @@ class Dataset:
         """Write a self-contained HTML report on a label."""
         from crossedge.views.pages import write_report
 
-        return write_report(self.ask, self.name, label, output, options)
+        self.check_output(output)
+        return write_report(self._ask, self.name, label, output, options)
 
     def transform(
         self,
@@ -272,7 +283,7 @@ class Dataset:
         from crossedge.jobs.stored import StoredTable
         from crossedge.storage.export import write_table
 
-        self.spare(output)
+        self.check_output(output)
         with Job(self._store, "represent", [self.name], {"where": where}) as job:
             space = (
                 records.representation(job.selection.session, representation)

@@ -1,136 +1,170 @@
-"""Importing data, and keeping a file's dataset in step with the file."""
+"""Importing data, and finding the dataset that a file stands for."""
 
-import hashlib
 import json
-import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from crossedge.errors import find_name, require
-from crossedge.runtime import in_background, log
-from crossedge.storage import datasets, schema
+from crossedge.errors import InputError, UnclearFileError, find_name, require
+from crossedge.runtime import log
+from crossedge.storage import datasets, inputs, rebuilding, schema
+from crossedge.storage.conventions import Conventions
+from crossedge.storage.inputs import Incoming
 from crossedge.storage.names import unused
 from crossedge.storage.session import Session
 from crossedge.storage.store import Store
 
-SETTLED_SECONDS = 0.1  # a file changed this lately could change again without its time stamps showing it
+
+class Resolved(NamedTuple):
+    name: str
+    created: bool = False  # whether the dataset was imported just now
 
 
 def name_for(path: Path) -> str:
-    return "stdin" if str(path) == "-" else Path(path.name.removesuffix(".gz")).stem
+    return "stdin" if str(path) == "-" else inputs.unpacked_name(path).stem
 
 
-def _stamps(path: Path) -> list[int] | None:
-    found = path.stat()
-    fine = found.st_ctime_ns % 10**9  # some file systems count in whole seconds, or twos
-    settled = time.time() - found.st_ctime > (SETTLED_SECONDS if fine else 2)
-    return [found.st_size, found.st_ino, found.st_mtime_ns, found.st_ctime_ns] if settled else None
+def add(store: Store, name: str, data: Any, replace: bool, again: bool, options: dict[str, Any]) -> dict[str, Any]:
+    """Import data as a dataset, which no question will ever replace, and describe what was understood."""
+    from crossedge.storage.reading import loading
 
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
-
-
-def add(store: Store, name: str, data: Any, replace: bool, options: dict[str, Any]) -> dict[str, Any]:
-    """Import data as a dataset, and describe what was understood."""
-    return _add(store, data, options, lambda _: (name, replace))
-
-
-def _add(store: Store, data: Any, options: dict[str, Any], choose: Any) -> dict[str, Any]:
-    """`choose` gives the name and whether to replace, once the write lock is held."""
-    from crossedge.storage import frames
-    from crossedge.storage.reading import load, paths_of
-
-    paths = paths_of(data) or []
-    data = paths or frames.to_arrow(data)
-    aside = {} if paths else frames.categorical(data)
-    source = paths[0].resolve() if len(paths) == 1 and paths[0].is_file() else None
-    stamps, digest = (_stamps(source), in_background(_digest, source)) if source else (None, None)
-    if digest and not stamps:
-        digest.result()  # nothing else could show that the file changed between its digest and its reading
-
-    def use(session: Session, select: str) -> dict[str, Any]:
-        name, replace = choose(session)
-        if replace is None:
-            return datasets.describe(session, datasets.named(session, name))
-        state: dict[str, Any] = {}
-        if source and digest:
-            state = {"digest": digest.result(), "stamps": stamps, "options": options}
-            if stamps not in (None, _stamps(source)):
-                state["digest"] = None  # it changed meanwhile, so the next question reads it again
-        return datasets.describe(
-            session, datasets.store(session, name, select, replace, str(source) if source else None, state, aside)
-        )
-
-    described, understood = load(store, data, options, (), use)
-    return described | {"read_as": understood}
+    with loading(store, data, options) as (session, incoming):
+        dataset = datasets.store(session, name, incoming, replace, options, again=again)
+        return datasets.describe(session, dataset) | {"read_as": incoming.understood}
 
 
 def _of_file(session: Session, path: Path) -> Any:
-    return max(session.find(schema.datasets, source=str(path.resolve())), key=lambda one: one.dataset_id, default=None)
+    return max(
+        session.find(schema.datasets, source=inputs.path_text(path)), key=lambda one: one.dataset_id, default=None
+    )
 
 
 def _unchanged(dataset: Any, path: Path) -> bool:
     state = json.loads(dataset.source_state)
     if state["stamps"] and state["stamps"][0] != path.stat().st_size:
         return False
-    return bool(state["stamps"] and state["stamps"] == _stamps(path)) or state["digest"] == _digest(path)
+    return bool(state["stamps"] and state["stamps"] == inputs.stamps(path)) or state["digest"] == inputs.file_digest(
+        path
+    )
 
 
-def resolve(store: Store, source: str | Path) -> tuple[str, bool]:
-    """The dataset that a name or a file stands for, and whether it was created just now.
+def _is_named(dataset: Any, name: str | None) -> bool:
+    return name is not None and dataset.name.casefold() == name.casefold()
 
-    A changed file replaces its dataset's rows, unless the dataset has been changed too: then it becomes a new one.
+
+def _stands_for(session: Session, dataset: Any, path: Path, beside: str | None) -> bool:
+    """Whether naming an unchanged file may mean its dataset, with whatever has been done to that since.
+
+    It may if the user knows the dataset by the file's name. But two tables are compared as they are named.
+    """
+    if not dataset.edited:
+        return True
+    if beside is None and (dataset.follows is not False or _is_named(dataset, name_for(path))):
+        return True
+    return not _is_named(dataset, beside) and inputs.holds_first_file_only(session, dataset)
+
+
+def resolve(store: Store, source: str | Path, beside: str | None = None) -> Resolved:
+    """The dataset that a name or a file stands for. `beside` names the other side of the question.
+
+    A changed file replaces the rows of the dataset that an earlier question made of it, so that its trees can be
+    updated. One that the user has imported, changed or named as another side stays, and the file gets a new one.
     """
     require(isinstance(source, str | Path), "A source is a dataset's name or a file; `add` an array or frame first.")
     path, known, earlier = Path(source).expanduser(), {}, None
     if store.exists():
-        with store.read() as session:
+        with store.read(light=True) as session:
             known = datasets.catalogue(session)
             earlier = _of_file(session, path) if path.is_file() else None
+            stands_for_file = bool(earlier) and _stands_for(session, earlier, path, beside)
     is_stream = str(source) == "-" or (path.exists() and not path.is_dir() and not path.is_file())
     if not is_stream and (not path.is_file() or (isinstance(source, str) and source in known)):
-        looks_like_file = (path.suffix or len(path.parts) > 1) and str(source).casefold() not in map(
-            str.casefold, known
-        )
-        require(not looks_like_file, f"There is no file or dataset {str(source)!r}; check the path.")
-        require(known, f"There is no file {str(source)!r}, and {store.path} holds no dataset; check the name and --db.")
-        dataset = known[find_name(str(source), known, "dataset")]
-        if dataset.source and Path(dataset.source).is_file() and not _unchanged(dataset, Path(dataset.source)):
-            log.warning(
-                "%s has changed since it was imported as %r; name the file to ask about its new content.",
-                dataset.source,
-                dataset.name,
-            )
-        return dataset.name, False
-    if earlier and _unchanged(earlier, path):
+        return Resolved(_by_name(store, str(source), known))
+
+    if earlier and stands_for_file and _unchanged(earlier, path):
         if earlier.edited:
             log.warning(
                 "The dataset %r has been changed since it was imported from %s; the answer is about the dataset.",
                 earlier.name,
                 source,
             )
-        return earlier.name, False
-    created = []
+        return Resolved(earlier.name)
 
-    def choose(session: Session) -> tuple[str, bool | None]:
+    def keep(session: Session, incoming: Incoming, options: dict[str, Any]) -> Resolved:
         current = None if is_stream else _of_file(session, path)
-        if current and _unchanged(current, path):  # another process was first
-            return current.name, None
-        if current and not (current := datasets.adopt_edits(session, current.name)).edited:
-            return current.name, True
-        created.append(unused(name_for(path), {name.casefold() for name in datasets.catalogue(session)}))
-        if current:
-            log.warning("%s has changed, and so has its dataset %r, which is kept as it is.", source, current.name)
-        return created[-1], False
+        if (
+            current and _stands_for(session, current, path, beside) and _unchanged(current, path)
+        ):  # another process was first
+            return Resolved(current.name)
+        replace = current is not None and not _is_named(current, beside) and _is_disposable(session, current)
+        taken = {name.casefold() for name in datasets.catalogue(session)}
+        name = current.name if replace else unused(name_for(path), taken)
+        if current and not replace:
+            session.update(schema.datasets, current.dataset_id, follows=False)
+            log.info("%s differs from the dataset %r, which is kept as it is.", source, current.name)
+        dataset = datasets.store(session, name, incoming, replace, options, follows=True)
+        width = len(datasets.columns(session, dataset))
+        log.info("Imported %s as %r: %s rows, %d columns.", source, name, f"{dataset.rows:,}", width)
+        return Resolved(name, not replace)
 
-    described = _add(store, path, json.loads(earlier.source_state)["options"] if earlier else {}, choose)
-    log.info(
-        "Imported %s as %r: %s rows, %d columns.",
-        source,
-        described["name"],
-        f"{described['rows']:,}",
-        len(described["columns"]),
+    try:
+        return _read_again(store, path, earlier, keep)
+    except UnclearFileError as error:  # questions take no options for reading
+        raise UnclearFileError(f"{error} `import` takes that option.") from error
+
+
+def _by_name(store: Store, name: str, known: dict[str, Any]) -> str:
+    looks_like_file = (Path(name).suffix or len(Path(name).parts) > 1) and name.casefold() not in map(
+        str.casefold, known
     )
-    return described["name"], bool(created)
+    require(not looks_like_file, f"There is no file or dataset {name!r}; check the path.")
+    require(known, f"There is no file {name!r}, and {store.path} holds no dataset; check the name and --db.")
+    dataset = known[find_name(name, known, "dataset")]
+    if dataset.source and Path(dataset.source).is_file() and not _unchanged(dataset, Path(dataset.source)):
+        log.warning(
+            "%s has changed since it was imported as %r; name the file to ask about its new content.",
+            dataset.source,
+            dataset.name,
+        )
+    return str(dataset.name)
+
+
+def _is_disposable(session: Session, dataset: Any) -> bool:
+    """Whether a dataset holds nothing but an earlier state of its file, which nobody asked to keep."""
+    if not dataset.follows:
+        return False
+    if dataset.table_name.casefold() not in session.table_names():
+        return True
+    return not datasets.adopt_edits(session, dataset.name).edited and not rebuilding.is_customised(
+        session, dataset.table_name
+    )
+
+
+def _read_again(
+    store: Store, path: Path, earlier: Any, keep: Callable[[Session, Incoming, dict[str, Any]], Resolved]
+) -> Resolved:
+    """Read a file with the options of its earlier dataset, if they still fit it, and otherwise with none."""
+    from crossedge.storage.reading import loading
+
+    state = json.loads(earlier.source_state) if earlier else {}
+    options = {name: value for name, value in state.get("options", {}).items() if value is not None}
+    known = Conventions.from_json(earlier and earlier.conventions)
+    # These three only settle doubts, and yield to what the file itself shows.
+    usual = Conventions(known.decimal, known.date_order, options.pop("encoding", known.encoding))
+    if options:
+        try:
+            with loading(store, path, options, usual) as (session, incoming):
+                if _is_laid_out_as(session, earlier, state, incoming):
+                    return keep(session, incoming, options)
+        except InputError:
+            pass  # the reading below says what is wrong, if anything is
+        log.warning("%s is laid out differently now, so the options of its earlier import were not used.", path)
+    with loading(store, path, sheet := {name: options[name] for name in options.keys() & {"sheet"}}, usual) as loaded:
+        return keep(*loaded, sheet)
+
+
+def _is_laid_out_as(session: Session, earlier: Any, state: dict[str, Any], incoming: Incoming) -> bool:
+    if "outline" in state:
+        return bool(state["outline"] == incoming.outline)
+    # Format 0001 kept no outline, so the names must serve.
+    return session.types(incoming.parts[0].relation).keys() <= datasets.columns(session, earlier).keys()

@@ -26,7 +26,10 @@ DEFAULTS = {"seed": 0, "metric": "euclidean", "test": "original", "quick": False
 class Job:
     """Holds the file for reading from its start until `release`, so that all its data is of one version."""
 
-    def __init__(self, store: Store, analysis: str, names: Sequence[str], parameters: dict[str, Any]) -> None:
+    def __init__(
+        self, store: Store, analysis: str, names: Sequence[str], parameters: dict[str, Any], renames: bool = False
+    ) -> None:
+        self.renames = renames
         self.store, self.analysis, self.names, self.parameters = store, analysis, names, parameters
         self.method = analyses.ANALYSES[analysis].version
         self.started, self._clock = datasets.now(), time.monotonic()
@@ -79,7 +82,7 @@ class Job:
             ):
                 return  # dropped meanwhile
             for one in self.selection.datasets:
-                if one.seal != session.seal:
+                if not datasets.is_sealed(session, one):
                     datasets.adopt_edits(session, one.name)  # which seals it, so that later questions need no checksum
             table.flush(session)
             standing: dict[str, Any] = {
@@ -120,11 +123,16 @@ class Job:
                     **places,
                 )
                 if isinstance(result, results.Representation):
-                    records.keep_representation(session, first.name, found)
+                    records.keep_representation(session, first.name, found, self.renames)
 
 
-def run(store: Store, analysis: str, names: Sequence[str], given: dict[str, Any], whole: bool = False) -> Any:
-    """Answer a question about one dataset or two. `whole` wants the parts of a result that aren't stored with it."""
+def run(
+    store: Store, analysis: str, names: Sequence[str], given: dict[str, Any], whole: bool = False, renames: bool = False
+) -> Any:
+    """Answer a question about one dataset or two. `whole` wants the parts of a result that aren't stored with it.
+
+    Only with `renames` may a representation take a name that stands for another.
+    """
     given, how = split_options(given)
     refit = given.pop("refit", False)
     if isinstance(fitted := given.get("representation"), results.Representation):
@@ -132,7 +140,7 @@ def run(store: Store, analysis: str, names: Sequence[str], given: dict[str, Any]
     for name in "seed", "sample":
         require_whole(given.get(name), name, 0, 2**63 - 1)
     parameters = json.loads(as_json(given))
-    with running(**how), Job(store, analysis, names, parameters) as job:
+    with running(**how), Job(store, analysis, names, parameters, renames) as job:
         session = job.selection.session
         options = {name: value for name, value in parameters.items() if name != "where"}
         if isinstance(fitted, str):
@@ -141,7 +149,7 @@ def run(store: Store, analysis: str, names: Sequence[str], given: dict[str, Any]
             options["sides"] = [names[0], names[1] + " (again)" * (names[0] == names[1])]
         key = job.key(_essential(options), refit)
         stored = None if refit else records.result(session, key)
-        if stored and not whole and (analysis != "represent" or records.has_representation(session, stored)):
+        if stored and not whole and not (analysis == "represent" and records.is_due(session, stored, renames)):
             return getattr(results, analyses.ANALYSES[analysis].result)(**stored | {"work": "reused"})
 
         from crossedge.jobs.stored import StoredTable

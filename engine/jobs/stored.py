@@ -1,8 +1,10 @@
 """A dataset as an analysis sees it. Trees, spaces and steps come from the database when they can, and go back to it."""
 
+import functools
 import json
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,8 +15,8 @@ from crossedge.analyses.table import Replicate, Table, Values
 from crossedge.jobs import kept
 from crossedge.jobs.runner import Job
 from crossedge.runtime import executor, progress, report, setting
-from crossedge.storage import datasets, records, schema, trees
-from crossedge.storage.names import ROW_ID
+from crossedge.storage import datasets, inputs, records, schema, trees
+from crossedge.storage.names import ROW_ID, kind_of
 from crossedge.storage.selection import Selection
 from crossedge.storage.session import Session, digest
 from crossedge.trees.tree import Tree
@@ -33,9 +35,11 @@ class StoredTable(Table):
 
     def __init__(self, job: Job) -> None:
         self.job, self.selection = job, job.selection
-        super().__init__(
-            {name: datasets.kind_of(kind) for name, kind in self.selection.types.items()}, self.selection.aside
-        )
+        if sample := self.selection.filters["sample"]:
+            from crossedge.jobs.sampling import draw_sample
+
+            self.selection.keep(draw_sample(self.selection, *sample))
+        super().__init__({name: kind_of(kind) for name, kind in self.selection.types.items()}, self.selection.aside)
         self.dataset, *others = self.selection.datasets
         self.other_id = others[0].dataset_id if others else None
         self.space_id: int | None = None
@@ -67,6 +71,9 @@ class StoredTable(Table):
                 return _columns(Selection(session, names), wanted)
 
         return read
+
+    def output_check(self) -> Callable[[str | Path], None]:
+        return functools.partial(inputs.check_output, self.job.store)
 
     def _state(self, request: Request) -> str:
         names = (*request.features, *request.guards)

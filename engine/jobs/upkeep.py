@@ -33,7 +33,11 @@ def check(store: Store, repair: bool) -> dict[str, Any]:
     with store.read() as session:
         stored, catalogue, tables = session.find(schema.trees), datasets.catalogue(session), session.table_names()
         spaces = {one.space_id: json.loads(one.definition) for one in session.find(schema.spaces)}
-        sealed = (one for one in catalogue.values() if one.seal == session.seal and one.table_name.casefold() in tables)
+        sealed = (
+            one
+            for one in catalogue.values()
+            if datasets.is_sealed(session, one) and one.table_name.casefold() in tables
+        )
         hidden = [one for one in sealed if not datasets.matches_checksum(session, one)]
     names = {one.dataset_id: one.name for one in catalogue.values() if one.table_name.casefold() in tables}
     problems: list[dict[str, Any]] = [
@@ -108,9 +112,10 @@ def _examine(store: Store, record: Any, names: list[str], space: dict[str, Any])
         return None, False
     try:
         with Job(store, "tree", names, {"where": scope.get("where"), "sample": sample, "seed": seed}) as job:
+            table = StoredTable(job)
             if job.selection.fingerprint([*space["features"], *scope.get("having", [])]) != record.state:
                 return None, False
-            rows = Sample(StoredTable(job), {"representation": space}, scope.get("having", []), least=2)
+            rows = Sample(table, {"representation": space}, scope.get("having", []), least=2)
     except InputError:  # its columns or its filter no longer apply
         return None, False
     same = np.array_equal(np.sort(ids), np.sort(rows.ids)) and np.array_equal(

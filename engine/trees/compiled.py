@@ -1,12 +1,14 @@
 """How kernels are compiled: once, cached on disk, free of the GIL, and with no allocation inside."""
 
+import contextlib
 import functools
+import pickle
 from collections.abc import Callable
 from typing import Any
 
 import numba
 import numpy as np
-from numba.core import event
+from numba.core.caching import FunctionCache
 
 from crossedge.runtime import log
 
@@ -17,10 +19,10 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls."""
-    try:
-        return numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:  # neither the install folder nor the user's cache folder is writable
-        return numba.njit(**_OPTIONS)(function)
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # neither the install folder nor the user's cache folder is writable
+        dispatcher._cache = _ForgivingCache(function)
+    return dispatcher
 
 
 def inlined(function: Callable[..., Any]) -> Any:
@@ -33,13 +35,20 @@ def _announce() -> None:
     log.warning("Compiling for this machine. It takes some seconds, and happens once.")
 
 
-class _Announcer(event.Listener):
-    def on_start(self, started: Any) -> None:
-        if started.data["dispatcher"].py_func.__module__.startswith("crossedge."):
+class _ForgivingCache(FunctionCache):
+    """Numba's cache, in which a damaged file or a full disk costs a compilation and nothing more."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            compiled = super().load_overload(signature, context)
+        except Exception:  # unpickling a damaged file can fail in any way
+            compiled = None
+            with contextlib.suppress(OSError):
+                self.flush()
+        if compiled is None:
             _announce()
+        return compiled
 
-    def on_end(self, ended: Any) -> None:
-        """Nothing is said when a compilation ends."""
-
-
-event.register("numba:compile", _Announcer())
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):  # saving reads the index first
+            super().save_overload(signature, compiled)

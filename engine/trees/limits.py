@@ -1,24 +1,11 @@
 """Refusing at once the jobs that can't fit in memory or would run for hours."""
 
-import sys
-
 from crossedge.errors import LimitError
+from crossedge.machine import free_memory
 from crossedge.runtime import executor, forced
 
 MOST_SECONDS = 3600
 _WAYS = "use --sample ROWS or fewer --features, or go on with --force."
-
-
-def free_memory() -> float:
-    """Bytes that this process can still take, under the machine's memory and any address-space limit."""
-    import psutil
-
-    free = psutil.virtual_memory().available
-    if sys.platform == "linux":
-        process = psutil.Process()
-        if (limit := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
-            free = min(free, limit - process.memory_info().vms)
-    return float(free)
 
 
 def check_memory(rows: int, columns: int, copies: int) -> None:

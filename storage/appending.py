@@ -1,0 +1,223 @@
+"""Adding rows to a dataset, as if they had been imported with it."""
+
+import json
+import re
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
+
+from crossedge.errors import listed, require
+from crossedge.spelling import fold
+from crossedge.storage import datasets, inputs, rebuilding, schema
+from crossedge.storage.conventions import Conventions, fractions
+from crossedge.storage.inputs import Incoming
+from crossedge.storage.names import (
+    MAX_LABEL_LENGTH,
+    MAX_SPELLINGS,
+    ROW_ID,
+    column_names,
+    is_integer,
+    kind_of,
+    literal,
+    quoted,
+)
+from crossedge.storage.session import Session, as_json
+
+NEW = "_ce_new"
+
+
+def reading_context(session: Session, name: str) -> tuple[Conventions, list[str]]:
+    """How files for a dataset are to be read: its conventions, and the columns whose cells must stay as typed."""
+    dataset = datasets.named(session, name)
+    conventions = Conventions.from_json(dataset.conventions)
+    parsed = re.compile(r"DATE|TIMESTAMP(_\w+)?|BOOLEAN")  # the reader's types, besides numbers
+    return conventions, [
+        column
+        for column, kind in datasets.columns(session, dataset).items()
+        if kind_of(kind) == "text" and not parsed.fullmatch(kind) and column not in conventions.empty
+    ]
+
+
+def append(session: Session, name: str, incoming: Incoming, again: bool = False) -> tuple[Any, dict[str, Any]]:
+    """Add rows, matching columns by name. Returns the dataset, and the rows `added` and the files `skipped`."""
+    dataset = datasets.adopt_edits(session, name)
+    table, types = quoted(dataset.table_name), datasets.columns(session, dataset)
+    names = _match_names(dataset, types, session.types(incoming.parts[0].relation))
+    parts = inputs.admit(session, dataset, incoming.parts, again)
+    skipped = [part.name for part in incoming.parts if part not in parts]
+    if not parts:
+        return dataset, {"added": 0, "skipped": skipped}
+    renamed = ", ".join(f"{quoted(theirs)} AS {quoted(ours)}" for theirs, ours in names.items())
+    rows = f"(SELECT {renamed} FROM ({inputs.union(parts)}))"
+    given, conventions = session.types(rows), Conventions.from_json(dataset.conventions)
+    _check_units(conventions, incoming.conventions)
+    labels = twin_columns(session, table, types, conventions, incoming)
+    retyped = {}
+    if unlike := [column for column, kind in given.items() if kind != types[column] or column in labels]:
+        session.run(f"CREATE TEMP TABLE {NEW} AS FROM {rows}")
+        values = {}
+        for column in unlike:
+            old = Spelled(quoted(column), types[column], conventions.padded.get(column) or ())
+            new = Spelled(quoted(column), given[column], incoming.spellings.get(column) or ())
+            wider = "VARCHAR" if column in labels else _wider_type(session, table, column, old.kind, new.kind)
+            if wider != old.kind:
+                retyped[column] = old.as_text() if wider == "VARCHAR" else f"{old.value}::{wider}"
+            if wider == "VARCHAR":
+                values[column] = new.as_text()
+        rows = f"(SELECT {_replacing(values)} FROM {NEW})"
+    if retyped:
+        session.expect()
+        rebuilding.rewrite(session, dataset.table_name, f"SELECT {_replacing(retyped)} FROM {table}")
+    first = dataset.next_row
+    added = session.value(
+        f"INSERT INTO {table} BY NAME SELECT {first} + row_number() OVER () - 1 AS {ROW_ID}, * FROM {rows}"
+    )
+    require(added, datasets.NO_ROWS)
+    new_rows = f"{table} WHERE {ROW_ID} >= {first}"
+    fingerprint = None if retyped else int(dataset.fingerprint) + datasets.checksum(session, new_rows, types)
+    aside = json.loads(dataset.aside)
+    if dataset.rows < 100:  # too few rows may have shown no counter; one that was seen stays one, gaps and all
+        aside = datasets.counters(session, table, datasets.columns(session, dataset)) | aside
+    dataset = datasets.new_version(
+        session, dataset, fingerprint, aside=as_json(aside), rows=dataset.rows + added, next_row=first + added
+    )
+    remember(session, dataset, conventions, incoming)
+    return dataset, {"added": added, "skipped": skipped}
+
+
+def remember(session: Session, dataset: Any, conventions: Conventions, incoming: Incoming) -> None:
+    """Add what new rows show to a dataset's conventions. Spellings that were never known stay unknown."""
+    known = {
+        name: cells for name, cells in incoming.spellings.items() if name in (*conventions.padded, *conventions.empty)
+    }
+    merged = conventions.followed_by(incoming.conventions).with_spellings(known)
+    if merged != conventions:
+        session.update(schema.datasets, dataset.dataset_id, conventions=merged.to_json())
+
+
+def _replacing(values: dict[str, str]) -> str:
+    pairs = ", ".join(f"{value} AS {quoted(column)}" for column, value in values.items())
+    return f"* REPLACE ({pairs})" if pairs else "*"
+
+
+def _match_names(dataset: Any, types: dict[str, str], given: Collection[str]) -> dict[str, str]:
+    """For each of the new rows' columns, the dataset's. Rows that were read from a dataset get new ids."""
+    ours = {fold(column): column for column in types}
+    names = {column: ours[fold(column)] for column in given if fold(column) in ours}
+    optional = [column for column, reason in json.loads(dataset.aside).items() if reason == "label"]
+    lacking = types.keys() - {*names.values(), *optional}
+    extra = set(given) - {*names, *column_names([ROW_ID])}
+    problems = [f"{what} {listed(sorted(some))}" for what, some in (("lack", lacking), ("add", extra)) if some]
+    require(not problems, f"The new rows {' and '.join(problems)}; give them the columns of {dataset.name!r}.")
+    return names
+
+
+def _check_units(old: Conventions, new: Conventions) -> None:
+    for column, unit in new.units.items():
+        known = old.units.get(column, "")
+        require(
+            not known or unit == known or (not unit and known != "%"),
+            f"Column {column!r} is in {known}, and the new rows are {f'in {unit}' if unit else 'not'}; convert them.",
+        )
+
+
+class Spelled(NamedTuple):
+    """A column in SQL, with the spellings that its numbers were read from."""
+
+    value: str
+    kind: str
+    spellings: Collection[str] = ()
+
+    def as_text(self) -> str:
+        """The column as labels. A real whose spelling isn't known takes the shortest: 1.0 is 1."""
+        if kind_of(self.kind) != "number" or is_integer(self.kind):
+            return f"{self.value}::VARCHAR"
+        shortest = rf"regexp_replace({self.value}::VARCHAR, '\.0$', '')"
+        cases = " ".join(f"WHEN {literal(one)}::DOUBLE THEN {literal(one)}" for one in sorted(self.spellings))
+        return f"CASE {self.value} {cases} ELSE {shortest} END" if cases else shortest
+
+
+def twin_columns(
+    session: Session, table: str, types: dict[str, str], conventions: Conventions, incoming: Incoming
+) -> list[str]:
+    """The numeric columns in which a new label, such as 1.10, would be merged with a stored one, such as 1.1."""
+    respelled = dict(_respelled(types, conventions, incoming))
+    if not respelled:
+        return []
+    session.expect()
+    lists = ", ".join(
+        f"list(DISTINCT {name}::VARCHAR) FILTER ({name} % 1 <> 0)[:{MAX_SPELLINGS + 1}]"
+        for name in map(quoted, respelled)
+    )
+    for relation in f"(FROM {table} LIMIT 20000)", table:  # the first rows show most columns to be no labels
+        stored = [values or [] for values in session.run(f"SELECT {lists} FROM {relation}").fetchone()]
+        few = {
+            column: values
+            for column, values in zip(respelled, stored, strict=True)
+            if len(values) <= MAX_SPELLINGS and all(len(one) <= MAX_LABEL_LENGTH for one in values)
+        }
+        if not few:
+            return []
+
+    def is_twin(column: str, spelling: str, shortest: str) -> bool:
+        # Where the stored spellings aren't known, 1.10 beside a stored 1.25 was most likely typed 1.10 then too.
+        longest = max(len(one.partition(".")[2]) for one in few[column]) if few[column] else 0
+        return shortest in few[column] and (column in conventions.padded or len(spelling.partition(".")[2]) > longest)
+
+    return [column for column in few if any(is_twin(column, *pair) for pair in respelled[column].items())]
+
+
+def _respelled(
+    types: dict[str, str], conventions: Conventions, incoming: Incoming
+) -> Iterator[tuple[str, dict[str, str]]]:
+    """The columns with new fractions that would have been spelled otherwise, had they been among the stored ones."""
+    for column, spellings in incoming.spellings.items():
+        padded = conventions.padded.get(column, [])
+        if spellings and padded is not None and types.get(column) in ("DOUBLE", "FLOAT"):
+            before = {shortest: spelling for spelling, shortest in fractions(padded).items()}
+            if odd := {one: short for one, short in fractions(spellings).items() if before.get(short, short) != one}:
+                yield column, odd
+
+
+def lost_value(session: Session, relation: str, value: str, kind: str, other: str) -> str | None:
+    """A value that wouldn't come back unchanged from another type."""
+    changed = f"try_cast(try_cast({value} AS {other}) AS {kind}) IS DISTINCT FROM {value}"
+    return session.value(f"SELECT {value}::VARCHAR FROM {relation} WHERE {changed} LIMIT 1")
+
+
+def _wider_type(session: Session, table: str, column: str, ours: str, theirs: str) -> str:
+    """The type that holds a column's old and new values exactly."""
+    name = quoted(column)
+    if not session.value(f"SELECT count({name}) FROM {NEW}"):
+        return ours
+    if ours == "VARCHAR":  # a column that was empty takes the type of its first values
+        return ours if session.value(f"SELECT true FROM {table} WHERE {name} IS NOT NULL LIMIT 1") else theirs
+
+    def first(condition: str) -> str | None:
+        return session.value(f"SELECT {name}::VARCHAR FROM {NEW} WHERE {name} IS NOT NULL AND ({condition}) LIMIT 1")
+
+    # Text is judged by what it says; any other value must come back unchanged from the column's type.
+    said = theirs
+    if theirs == "VARCHAR":
+        said = {"DATE": "TIMESTAMP"}.get(ours, "DOUBLE" if kind_of(ours) == "number" else ours)
+    numbers = kind_of(ours) == "number" == kind_of(said)
+    # DuckDB would take 01/02/24 for a day in the year 1.
+    not_iso = rf" OR NOT regexp_matches({name}, '^\d{{4}}')" if theirs == "VARCHAR" and "TIMESTAMP" in said else ""
+    unreadable = first(f"try_cast({name} AS {said}) IS NULL{not_iso}")
+    changed = first(f"try_cast(try_cast({name} AS {ours}) AS {said}) IS DISTINCT FROM try_cast({name} AS {said})")
+    finer = ours in ("DATE", "TIMESTAMP") and said in ("TIMESTAMP", "TIMESTAMP_NS")
+    bad = unreadable or (not numbers and not finer and changed)
+    require(not bad, f"Column {column!r} is of type {ours}, but the new rows hold {bad!r}; correct them.")
+    if numbers and theirs == "VARCHAR":
+        wider = "VARCHAR"  # numbers that were kept as typed, such as 01
+    elif not changed:
+        return ours
+    else:
+        wider = said if finer else "BIGINT" if is_integer(ours) and is_integer(theirs) else "DOUBLE"
+    session.expect()
+    for relation, kind in (table, ours), (NEW, theirs):
+        lost = kind != "VARCHAR" and lost_value(session, relation, name, kind, wider)
+        require(
+            not lost,
+            f"Column {column!r} would need the type {wider}, which can't hold {lost}; make it text with `relabel`.",
+        )
+    return wider

@@ -1,0 +1,141 @@
+"""The files that datasets came from. They are never overwritten, and never added twice by accident."""
+
+import hashlib
+import os
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from crossedge.errors import InputError
+from crossedge.runtime import log
+from crossedge.storage import schema
+from crossedge.storage.conventions import Conventions, Spellings
+from crossedge.storage.names import ROW_ID, kind_of, quoted
+from crossedge.storage.session import Session
+from crossedge.storage.store import Store
+
+SETTLED_SECONDS = 0.1  # a file changed this lately could change again without its time stamps showing it
+
+
+class Part(NamedTuple):
+    """The rows of one file, or of a frame."""
+
+    relation: str  # SQL
+    name: str | None = None  # as the user gave it; None for a frame
+    path: Path | None = None  # None for standard input too
+    digest: str | None = None
+    stamps: list[int] | None = None
+    sheet: str | None = None
+
+
+@dataclass(frozen=True)
+class Incoming:
+    """Rows that have been read, and are ready to be stored. All the parts have the same column names."""
+
+    parts: list[Part]
+    aside: dict[str, str] = field(default_factory=dict)
+    conventions: Conventions = field(default_factory=Conventions)
+    spellings: Spellings = field(default_factory=dict)
+    understood: dict[str, Any] = field(default_factory=dict)  # for the user
+    outline: list[Any] | None = None  # of all that reading options bear on, to tell when they no longer fit the file
+
+
+def union(parts: list[Part]) -> str:
+    return " UNION ALL BY NAME ".join(f"FROM {part.relation}" for part in parts)
+
+
+def paths_of(data: Any) -> list[Path] | None:
+    """The files that `data` names, if it is a path or a list of them."""
+    given = data if isinstance(data, list | tuple) and data else [data]
+    return (
+        [Path(one).expanduser() for one in given] if all(isinstance(one, str | os.PathLike) for one in given) else None
+    )
+
+
+def unpacked_name(path: Path) -> Path:
+    return path.with_suffix("") if path.suffix.lower() in (".gz", ".bz2", ".xz") else path
+
+
+def path_text(path: Path) -> str:
+    """A file's full path as the database holds it, which is in UTF-8 under any locale."""
+    return os.fsencode(path.resolve()).decode(errors="replace")
+
+
+def stamps(path: Path) -> list[int] | None:
+    """What shows that a file is unchanged, without reading it; None if it changed too lately to tell."""
+    found = path.stat()
+    fine = found.st_ctime_ns % 10**9  # some file systems count in whole seconds, or twos
+    settled = time.time() - found.st_ctime > (SETTLED_SECONDS if fine else 2)
+    return [found.st_size, found.st_ino, found.st_mtime_ns, found.st_ctime_ns] if settled else None
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def _content(session: Session, relation: str) -> tuple[int, str]:
+    """The number of rows, and a checksum that ignores their order and the kind of number."""
+    types = session.types(relation).items()
+    values = (quoted(name) + ("::DOUBLE" if kind_of(kind) == "number" else "") for name, kind in types)
+    rows, checksum = session.run(f"SELECT count(*), sum(hash(hash({', '.join(values)}))) FROM {relation}").fetchone()
+    return rows, str(checksum)
+
+
+def admit(session: Session, dataset: Any, parts: list[Part], again: bool = False) -> list[Part]:
+    """The parts that the dataset doesn't hold yet, which are recorded as its next rows.
+
+    A file is there already if one with the same bytes or the same rows was added, and any of those rows remains.
+    """
+    admitted, first = [], dataset.next_row
+    for part in parts:
+        if part.name is not None:
+            rows, checksum = _content(session, part.relation)
+            alike = session.find(schema.inputs, dataset_id=dataset.dataset_id, checksum=checksum, rows=rows)
+            if part.digest:
+                alike += session.find(
+                    schema.inputs, dataset_id=dataset.dataset_id, digest=part.digest, sheet=part.sheet
+                )
+            if not again and any(one.first_row >= dataset.next_row or _remains(session, dataset, one) for one in alike):
+                log.warning("The rows of %s are in %r already, and were not added again.", part.name, dataset.name)
+                record(session, dataset, part)
+                continue
+            record(session, dataset, part, digest=part.digest, checksum=checksum, first_row=first, rows=rows)
+            first += rows
+        admitted.append(part)
+    return admitted
+
+
+def _remains(session: Session, dataset: Any, earlier: Any) -> bool:
+    within = f"{ROW_ID} >= {earlier.first_row} AND {ROW_ID} < {earlier.first_row + earlier.rows}"
+    return bool(session.value(f"SELECT true FROM {quoted(dataset.table_name)} WHERE {within} LIMIT 1"))
+
+
+def holds_first_file_only(session: Session, dataset: Any) -> bool:
+    """Whether no row has been appended or deleted since the dataset was imported."""
+    first = session.find(schema.inputs, dataset_id=dataset.dataset_id, first_row=0, rows=dataset.next_row)
+    return bool(first) and dataset.rows == dataset.next_row
+
+
+def record(session: Session, dataset: Any, part: Part, **content: Any) -> None:
+    """Note a file as one of a dataset's. Without its `content` it is only kept from being overwritten."""
+    place = {"dataset_id": dataset.dataset_id, "path": part.path and path_text(part.path)}
+    if content or (part.path and not session.find(schema.inputs, **place)):
+        session.insert(schema.inputs, **place, sheet=part.sheet, **content)
+
+
+def check_output(store: Store, output: str | os.PathLike[str] | None) -> None:
+    """Refuse an output that is the database, or a file that any dataset came from, under whatever name or link."""
+    if not output or not os.path.exists(output) or not store.exists():
+        return
+    if store.path.samefile(output):
+        raise InputError(f"{output} is the database; write to another file.")
+    with store.read(light=True) as session:
+        known = session.run("SELECT DISTINCT path, dataset FROM inputs WHERE path IS NOT NULL").fetchall()
+    for path, dataset in known:
+        if os.path.exists(path) and os.path.samefile(path, output):
+            raise InputError(
+                f"{output} is a file that the dataset {dataset!r} came from; write to another file, or `drop` the"
+                " dataset first."
+            )

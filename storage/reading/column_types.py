@@ -1,0 +1,148 @@
+"""Choosing each column's type from its profile, and converting its cells. The rules are those of docs/data.md."""
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from crossedge.errors import InputError
+from crossedge.storage.conventions import Conventions, has_twins
+from crossedge.storage.reading import dates, numbers
+from crossedge.storage.reading.cells import Cells, Profile
+from crossedge.storage.reading.numbers import OTHER_MARK
+from crossedge.storage.reading.options import Reading, unclear
+
+
+class Plan(NamedTuple):
+    """How to convert a column's cells."""
+
+    type: pa.DataType | None  # None keeps nested values as they are
+    mark: str | None = None  # the decimal mark, if its numbers are to be parsed
+    unit: str = ""
+    order: str | None = None  # of day and month
+
+
+TEXT = Plan(pa.string())
+
+
+class Context(NamedTuple):
+    """All that bears on the choice, apart from the cells."""
+
+    options: Reading
+    earlier: Conventions  # of the dataset that the rows join, or of the file when it was last read
+    texts: Collection[str]  # columns that must stay text
+    separator: str | None
+
+
+class Choice:
+    """The plans for a table. `doubt` is set if a column could be read in two ways, which later rows may yet settle."""
+
+    def __init__(self, profiles: Mapping[str, Profile], context: Context) -> None:
+        self.profiles, self.context = profiles, context
+        self.doubt: InputError | None = None
+        self.unordered: list[str] = []  # columns of dates that stay text, since day and month can't be told apart
+        options, earlier, texts, _ = context
+        self._numeric = {
+            name: one.counts
+            for name, one in profiles.items()
+            if (name in earlier.units if name in texts else one.counts["number"] > one.counts["cells"] / 2)
+        }
+        self._dated = {name: one.counts for name, one in profiles.items() if one.all_are("date") and name not in texts}
+        # A file has one decimal mark and one order of day and month, so one column's evidence serves the others.
+        self.votes = [
+            max(OTHER_MARK, key=lambda mark: counts[f"only {mark}"])
+            for counts in self._numeric.values()
+            if counts["only ."] or counts["only ,"]
+        ]
+        self.decimal = options.decimal_mark or _agreed(self.votes) or earlier.decimal
+        orders = [valid[0] for counts in self._dated.values() if len(valid := _valid_orders(counts)) == 1]
+        self.date_order = options.date_order or _agreed(orders) or earlier.date_order
+        self.plans = {name: self._plan(name, profile) for name, profile in profiles.items()}
+
+    def _plan(self, name: str, profile: Profile) -> Plan:
+        if name in self._numeric:
+            return self._number_plan(name, profile)
+        if name in self._dated:
+            return self._date_plan(name, profile)
+        if profile.counts["nested"]:
+            return Plan(None)
+        return Plan(pa.bool_()) if profile.all_are("boolean") and name not in self.context.texts else TEXT
+
+    def _date_plan(self, name: str, profile: Profile) -> Plan:
+        counts, valid = profile.counts, _valid_orders(profile.counts)
+        if not valid or (counts["zoned"] and not profile.all_are("zoned")):
+            return TEXT
+        if len(valid) == 2 and counts["either order"]:
+            if not self.date_order:
+                self.unordered.append(name)
+                return TEXT
+            valid = [self.date_order]
+        return Plan(dates.type_of(counts), order=valid[0])
+
+    def _number_plan(self, name: str, profile: Profile) -> Plan:
+        counts, units = profile.counts, profile.units
+        unit = max(units, default="")
+        mark = self._decimal_mark(name, profile)
+        # A currency sign is often left off, which changes nothing; a percent sign changes the value.
+        agreed = len(units - {""}) <= 1 and units != {"", "%"}
+        if counts["code"] or not agreed:
+            return TEXT
+        is_text = name in self.context.texts or not profile.all_are("number") or counts[f"only {OTHER_MARK[mark]}"]
+        if is_text or (not unit and has_twins(self.spellings(name, mark) or ())):
+            return TEXT if unit else Plan(pa.string(), mark)  # its numbers still serve as a feature
+        return Plan(pa.float64() if counts["real"] or counts[f"has {mark}"] else pa.int64(), mark, unit)
+
+    def _decimal_mark(self, name: str, profile: Profile) -> str:
+        counts, separator = profile.counts, self.context.separator
+        commas_lead = self.votes.count(",") + (separator == ";") > self.votes.count(".") and "," in self.votes
+        mark = self.decimal or ("," if commas_lead else ".")
+        if counts["only ."] and not counts["only ,"]:
+            mark = "."  # whereas 1,2 among decimal points may well be a list
+        if self.context.options.decimal_mark or counts["code"]:
+            return mark
+        separated, proven = OTHER_MARK[mark], counts[f"only {mark}"]
+        doubted = None
+        if counts[f"either {separated}"] and not counts["grouped"]:
+            # One 1,234 among fractions may be a slip of the pen. "1,145" beside 744, in a file of commas, is none.
+            if proven or not (self.decimal or (separator == "," and counts["tens"])):
+                doubted = separated
+        elif mark == "." and counts["either ."] and not proven:
+            # Three decimals are common, so 1.145 is doubted only beside 744, or where semicolons suggest Europe.
+            signs = bool(counts["tens"]) + (separator == ";")
+            doubted = "." if signs > bool(self.decimal) and self.context.earlier.decimal != "." else None
+        if doubted and not self.doubt:
+            self.doubt = unclear(
+                f"In column {name!r}, {profile.examples[f'either {doubted}']!r} could have a thousands separator or a"
+                " decimal mark",
+                f"--thousands '{doubted}' or --decimal '{doubted}'",
+            )
+        return mark
+
+    def spellings(self, name: str, mark: str) -> set[str] | None:
+        """How a numeric column's fractions are spelled, with decimal points; None if they can't be labels."""
+        profile = self.profiles[name]
+        if profile.spellings is None or profile.units - {""} or profile.counts["grouped"]:
+            return None
+        return {cell.replace(",", ".") for cell in profile.spellings if mark in cell}
+
+
+def _agreed(votes: list[str]) -> str | None:
+    return votes[0] if len(set(votes)) == 1 else None
+
+
+def _valid_orders(counts: Mapping[str, int]) -> list[str]:
+    return [order for order in dates.ORDERS if not counts[f"not {order}"]]
+
+
+def convert(cells: Cells, plan: Plan) -> pa.Array:
+    values, counts = cells.values, cells.profile.counts
+    if plan.type is None:
+        return values
+    if plan.order and counts["cells"]:
+        return cells.times[plan.order].cast(plan.type)
+    if plan.mark and values.type == pa.string():
+        values = numbers.to_plain(values, counts, plan.mark, plan.unit == "%")
+        if counts["plus"] and plan.type == pa.int64():
+            values = pc.utf8_ltrim(values, "+")
+    return values.cast(plan.type, safe=False)

@@ -1,0 +1,163 @@
+"""Delimited text. Arrow splits regular stretches of it, and Python's stricter `csv` any other."""
+
+import codecs
+import csv
+import itertools
+import re
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.csv
+
+from crossedge.errors import InputError, require
+from crossedge.runtime import thread_count
+from crossedge.storage.reading import layout
+from crossedge.storage.reading.cells import bytes_of
+from crossedge.storage.reading.grid import Grid
+from crossedge.storage.reading.layout import Row
+from crossedge.storage.reading.options import Reading, unclear
+from crossedge.storage.reading.source import Source
+
+BLOCK_BYTES = 2**24
+BYTES_PER_COLUMN = 2**16  # a wide table takes longer blocks, since each column of each block has a fixed cost
+MAX_CELL_LENGTH = 2**22
+_NO_SEPARATOR = "\x1f"
+
+
+class DelimitedFile(Grid):
+    def __init__(self, source: Source, options: Reading) -> None:
+        super().__init__(source)
+        encoding = source.decode(options.encoding)
+        with source.path.open("rb") as stream:
+            self._begin = len(codecs.BOM_UTF8) if stream.read(3) == codecs.BOM_UTF8 else 0
+        lines = [line for line, _ in itertools.islice(self._lines(self._begin), options.skip, (options.skip or 0) + 60)]
+        require(any(map(str.strip, lines)), f"{source.name} has no rows; check the file.")
+        self.separator = self._find_separator(options.separator, lines)
+        self.understood |= {"encoding": encoding, "separator": self.separator}
+        ends = [self._begin]
+
+        def head() -> Iterator[Row]:
+            for row, end in self._rows(self._begin):
+                ends.append(end)
+                yield row
+
+        # R quotes its row names, or else parts the cells by tabs or spaces.
+        self._find_layout(head(), options, self.separator in "\t " or lines[-1].startswith('"'))
+        self._data_start = ends[self.layout.start]
+
+    def _find_separator(self, given: str | None, lines: list[str]) -> str:
+        if given:
+            separator = {"\\t": "\t", "tab": "\t", "space": " "}.get(given, given)
+            require(len(separator) == 1, f"The separator {separator!r} is too long; give one character, or 'tab'.")
+            return separator
+        if declared := re.fullmatch(r'"?sep=(.)"?\s*', lines[0]):
+            return declared[1]
+        from clevercsv import Detector
+
+        lines = [line for line in lines if line.strip() and not line.startswith(("# ", "```"))] or lines
+        sample = "".join(line.rstrip("\r\n")[:400] + "\n" for line in lines).replace("\0", "")
+        dialect = Detector().detect(sample, delimiters=",;\t| ")
+        if dialect is None:
+            raise unclear(f"The separator of {self.source.name} is unclear", "--separator")
+        is_lone_column = dialect.delimiter == " " and len(lines[-1].split()) == 1  # with a name of several words
+        return "" if is_lone_column else str(dialect.delimiter)
+
+    def _lines(self, offset: int) -> Iterator[tuple[str, int]]:
+        """The lines from an offset on, each with the offset of its end. Latin-1 has one character for each byte."""
+        with self.source.path.open(encoding="latin-1", newline="") as stream:
+            stream.seek(offset)
+            for line in stream:
+                offset += len(line)
+                try:
+                    yield line if line.isascii() else line.encode("latin-1").decode(), offset
+                except UnicodeError:
+                    raise self.source.undecodable(f"UTF-8 at line {self._line_number(offset)}") from None
+
+    def _line_number(self, end: int) -> int:
+        with self.source.path.open(encoding="latin-1", newline="") as stream:
+            return 1 + sum(1 for _ in itertools.takewhile(end.__gt__, itertools.accumulate(map(len, stream))))
+
+    def _rows(self, offset: int) -> Iterator[tuple[Row, int]]:
+        end = start = offset
+
+        def lines() -> Iterator[str]:
+            nonlocal end
+            for line, end in self._lines(offset):  # noqa: B007
+                yield line.strip() + "\n" if self.separator == " " else line
+
+        csv.field_size_limit(MAX_CELL_LENGTH)
+        try:
+            for row in csv.reader(
+                lines(), delimiter=self.separator or _NO_SEPARATOR, skipinitialspace=True, strict=True
+            ):
+                yield row, (start := end)
+        except csv.Error as error:
+            raise InputError(
+                f"{self.source.name} can't be read from line {self._line_number(start + 1)} ({error});"
+                " look for an unclosed quote or a huge cell."
+            ) from error
+
+    def _raw_blocks(self) -> Iterator[pa.Table]:
+        offset, size = self._data_start, max(BLOCK_BYTES, BYTES_PER_COLUMN * min(len(self.names), 2000))
+        self._footnote: InputError | None = None  # to be raised if data follows a row that was taken for a footnote
+        with self.source.path.open("rb") as stream:
+            while stream.seek(offset) >= 0 and (chunk := stream.read(size)):
+                whole_lines = max(chunk.rfind(b"\n"), chunk.rfind(b"\r")) + 1 if len(chunk) == size else len(chunk)
+                block = self._split_regular(chunk, whole_lines) if whole_lines and not self._footnote else None
+                if block is None:
+                    block, offset = self._split_irregular(offset, offset + whole_lines)
+                else:
+                    offset += whole_lines
+                yield block
+
+    def _split_regular(self, chunk: bytes, length: int) -> pa.Table | None:
+        """None if a row has another length, or a quote is in doubt: Arrow would let one swallow the rows after it."""
+        separator, quoted = self.separator or _NO_SEPARATOR, b'"' in chunk
+        if not separator.isascii() or (separator == " " and b"  " in chunk):
+            return None
+        if quoted and (f'{separator} "'.encode() in chunk or chunk.count(b'"', 0, length) % 2):
+            return None
+        try:
+            block = pyarrow.csv.read_csv(
+                pa.py_buffer(chunk)[:length],
+                pyarrow.csv.ReadOptions(
+                    column_names=self.names,
+                    use_threads=thread_count() > 1,
+                    block_size=max(2**20, 2**14 * len(self.names)),
+                ),
+                pyarrow.csv.ParseOptions(delimiter=separator),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(self.names, pa.string()), null_values=[""], strings_can_be_null=True
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        pieces = (bytes_of(piece)[0] for column in block.columns for piece in column.chunks)
+        return None if quoted and any(((data == 10) | (data == 13)).any() for data in pieces) else block
+
+    def _split_irregular(self, offset: int, stop: int) -> tuple[pa.Table, int]:
+        """The rows from an offset to the first that ends at `stop` or beyond, and the offset after them."""
+        width, typed, rows = self.layout.width, self.layout.typed, []
+        for row, end in self._rows(offset):
+            if len(row) == width or layout.filled(row) <= width < len(row):
+                if self._footnote and layout.filled(row) > 1:
+                    raise self._footnote
+                rows.append(row)
+            elif layout.filled(row) and row != ["\x1a"]:  # DOS ends a file so
+                if layout.is_comment(row, width, typed) or row[0].startswith("# "):
+                    self.left_out["comment"] += 1
+                elif layout.is_footnote(row, width, typed):
+                    self._footnote = self._footnote or self._ragged(row, end)
+                    self.left_out["footnote"] += 1
+                else:
+                    raise self._ragged(row, end)
+            if end >= stop:
+                break
+        columns = [pa.array([row[at] or None for row in rows], pa.string()) for at in range(width)]
+        return pa.table(columns, self.names), end
+
+    def _ragged(self, row: Row, end: int) -> InputError:
+        return InputError(
+            f"Line {self._line_number(end)} of {self.source.name} has {len(row)} cells where {self.layout.width} are"
+            " expected; correct it, or give the --separator."
+        )

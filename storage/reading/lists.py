@@ -1,0 +1,38 @@
+"""Embeddings in Parquet and JSON: a column of equally long lists of numbers becomes a column for each position."""
+
+import duckdb
+
+from crossedge.storage import frames
+from crossedge.storage.names import check_width, column_names, kind_of, quoted
+
+
+def spread_lists(
+    connection: duckdb.DuckDBPyConnection, relation: str, names: dict[str, str] | None = None
+) -> tuple[str, list[str]]:
+    """A query with the lists spread out, and its columns' names. `names` picks, orders and renames the columns."""
+    types = {column: str(kind) for column, kind, *_ in connection.execute(f"FROM {relation} LIMIT 0").description}
+    names = names or {column: column for column in types}
+    check_width(len(names))
+    lengths = {}
+    for column, name in names.items():
+        inner, is_list, _ = types[column].rpartition("[")
+        if is_list and kind_of(inner) == "number":
+            length = f"len({quoted(column)})"
+            ((least, most),) = connection.execute(f"SELECT min({length}), max({length}) FROM {relation}").fetchall()
+            if least != most:
+                frames.note_uneven(name)
+            lengths[column] = most if least == most and most else 0
+    check_width(len(names) - len(lengths) + sum(lengths.values()))
+    values = [
+        pair
+        for column, name in names.items()
+        for pair in (
+            [(f"{quoted(column)}[{at + 1}]", f"{name}_{at}") for at in range(lengths[column])]
+            if column in lengths
+            else [(quoted(column), name)]
+        )
+    ]
+    spread = column_names(name for _, name in values)
+    frames.require_columns(spread)
+    selected = ", ".join(f"{value} AS {quoted(name)}" for (value, _), name in zip(values, spread, strict=True))
+    return f"SELECT {selected} FROM {relation}", spread
