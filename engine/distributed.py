@@ -41,10 +41,10 @@ class Cluster:
         finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
         failures = 0
         while len(results) < len(items):
-            at = None
+            at = sending = None
             try:
                 if waiting and len(numbers) < 2 * self.workers + 64 * (not load):
-                    item = items[at := waiting.pop()]
+                    item = items[at := (sending := waiting.pop())]
                     sent = (
                         client.scatter([load(item)], hash=False, direct=not failures, timeout=2)[0]
                         if load
@@ -57,7 +57,9 @@ class Cluster:
                     at = numbers.pop(future := self._next_done(finished))
                     results[at] = future.result()
                     report(stage, len(results) / len(items))
-            except (CancelledError, OSError, KilledWorker) as error:
+            except (CancelledError, OSError, KilledWorker, KeyError) as error:
+                if isinstance(error, KeyError) and at not in (None, sending):
+                    raise  # the task's own; when an input is being sent, it means that the worker has just left
                 failures += 1
                 self._await_worker()
                 if at is None or isinstance(error, KilledWorker) or failures > 8 * self.workers:

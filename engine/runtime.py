@@ -1,6 +1,7 @@
 """Threads, notes and progress: how work is run and reported, whatever the work is."""
 
 import contextlib
+import contextvars
 import functools
 import logging
 import os
@@ -130,6 +131,21 @@ def in_chunks(function: Callable[[int, int], R], count: int, size: int, stage: s
 
 def in_background(function: Callable[[T], R], item: T) -> Future[R]:
     return _pool().submit(function, item)
+
+
+def read_ahead(items: Iterator[T]) -> Iterator[T]:
+    """Yield the items, none of which is None, while another thread makes the next one."""
+    if thread_count() == 1:
+        yield from items
+        return
+    context = contextvars.copy_context()
+    coming = _pool().submit(context.run, next, items, None)
+    try:
+        while (item := coming.result()) is not None:
+            coming = _pool().submit(context.run, next, items, None)
+            yield item
+    finally:
+        coming.exception()  # waits, so that what it reads from isn't closed under it
 
 
 @functools.cache

@@ -56,5 +56,5 @@ def fractions(spellings: Collection[str]) -> dict[str, str]:
 
 def has_twins(spellings: Collection[str]) -> bool:
     """Whether two spellings, such as 1.1 and 1.10, would become one number."""
-    shortest = fractions(spellings)
-    return len(set(shortest.values())) < len(shortest)
+    padded = fractions([one for one in spellings if one[-1] == "0"])
+    return len(set(padded.values())) < len(padded) or any(shortest in spellings for shortest in padded.values())

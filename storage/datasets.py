@@ -2,7 +2,6 @@
 
 import datetime
 import hashlib
-import itertools
 import json
 import re
 from types import SimpleNamespace
@@ -14,7 +13,7 @@ import sqlalchemy as sa
 from crossedge.errors import InputError, find_name, require
 from crossedge.storage import guard, inputs, rebuilding, schema, trees
 from crossedge.storage.inputs import Incoming
-from crossedge.storage.names import ROW_ID, check_width, is_counter, kind_of, quoted, unused
+from crossedge.storage.names import ROW_ID, check_width, is_counter, is_index, kind_of, quoted, unused
 from crossedge.storage.session import Session, as_json
 
 NO_ROWS = "The data has no rows; check the file."
@@ -190,15 +189,20 @@ def counters(session: Session, table: str, types: dict[str, str]) -> dict[str, s
     numeric = [name for name, kind in types.items() if kind_of(kind) == "number"]
     if not numeric or len(types) == 1:
         return {}
-    # A fraction among the first rows settles most columns, without a pass over the table.
-    wholes = ", ".join(f"bool_and({name} % 1 = 0)" for name in map(quoted, numeric))
-    numeric = list(
-        itertools.compress(numeric, session.run(f"SELECT {wholes} FROM (FROM {table} LIMIT 200)").fetchone())
-    )
+    # A fraction or a repeat among the first rows settles most columns, without a pass over the table.
+    first_rows = session.run(f"SELECT {', '.join(map(quoted, numeric))} FROM {table} LIMIT 200").fetchall()
+    numeric = [
+        name
+        for name, cells in zip(numeric, zip(*first_rows, strict=True), strict=True)
+        if all(cell is None or cell % 1 == 0 for cell in cells) and (is_index(name) or len(set(cells)) == len(cells))
+    ]
     spans = "".join(f", max({name})::DOUBLE - min({name})::DOUBLE" for name in map(quoted, numeric))
     rows, *found = session.run(f"SELECT count(*){spans} FROM {table}").fetchone()
 
     def distinct(name: str) -> int:
+        step = f"{quoted(name)}::DOUBLE - {ROW_ID}"
+        if session.value(f"SELECT min({step}) = max({step}) AND count({step}) = count(*) FROM {table}"):
+            return int(rows)  # as with most counters, which run in step with the rows
         return session.value(f"SELECT count(DISTINCT {quoted(name)}) FROM {table} WHERE {quoted(name)} % 1 = 0")
 
     pairs = zip(numeric, found, strict=True)

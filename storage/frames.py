@@ -112,10 +112,8 @@ def _flatten(name: str, values: Any) -> list[tuple[str, Any]]:
         return [(name, values.cast(pa.dictionary(kind.index_type, pa.large_string())))]
     if pa.types.is_float16(kind) or pa.types.is_null(kind):
         return _flatten(name, values.cast(pa.float32() if pa.types.is_float16(kind) else pa.string()))
-    if pa.types.is_floating(kind) and pc.any(gaps := pc.is_nan(values)).as_py():  # NaN is stored as NULL
-        return [(name, pc.if_else(gaps, None, values))]
     if not pa.types.is_nested(kind):
-        return [(name, values)]
+        return [(name, without_nan(values))]
     inner = getattr(kind, "value_type", pa.null())
     if not (pa.types.is_floating(inner) or pa.types.is_integer(inner)):
         return []
@@ -125,6 +123,16 @@ def _flatten(name: str, values: Any) -> list[tuple[str, Any]]:
         return []
     check_width(sum(lengths))
     return [part for at in range(sum(lengths)) for part in _flatten(f"{name}_{at}", pc.list_element(values, at))]
+
+
+def without_nan(values: Any) -> Any:
+    """NaN is stored as NULL. DuckDB sorts NaN above every number, so `x > 100` would hold for it."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if pa.types.is_floating(values.type) and pc.any(gaps := pc.is_nan(values)).as_py():
+        return pc.if_else(gaps, None, values)
+    return values
 
 
 def require_columns(columns: Sized) -> None:

@@ -3,12 +3,14 @@
 import hashlib
 import os
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from crossedge.errors import InputError
 from crossedge.runtime import log
+from crossedge.spelling import fold
 from crossedge.storage import schema
 from crossedge.storage.conventions import Conventions, Spellings
 from crossedge.storage.names import ROW_ID, kind_of, quoted
@@ -75,29 +77,23 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def _content(session: Session, relation: str) -> tuple[int, str]:
-    """The number of rows, and a checksum that ignores their order and the kind of number."""
-    types = session.types(relation).items()
-    values = (quoted(name) + ("::DOUBLE" if kind_of(kind) == "number" else "") for name, kind in types)
-    rows, checksum = session.run(f"SELECT count(*), sum(hash(hash({', '.join(values)}))) FROM {relation}").fetchone()
-    return rows, str(checksum)
+def _checksum(session: Session, relation: str, names: Iterable[str]) -> str:
+    """A checksum of some columns that ignores the order of the rows, and the kind of number."""
+    types = {fold(name): (quoted(name), kind) for name, kind in session.types(relation).items()}
+    columns = (types[name] for name in map(fold, names) if name in types)
+    values = (name + ("::DOUBLE" if kind_of(kind) == "number" else "") for name, kind in columns)
+    return str(session.value(f"SELECT sum(hash(hash({', '.join(values)}))) FROM {relation}"))
 
 
 def admit(session: Session, dataset: Any, parts: list[Part], again: bool = False) -> list[Part]:
-    """The parts that the dataset doesn't hold yet, which are recorded as its next rows.
-
-    A file is there already if one with the same bytes or the same rows was added, and any of those rows remains.
-    """
+    """The parts that the dataset doesn't hold yet, which are recorded as its next rows."""
     admitted, first = [], dataset.next_row
     for part in parts:
         if part.name is not None:
-            rows, checksum = _content(session, part.relation)
-            alike = session.find(schema.inputs, dataset_id=dataset.dataset_id, checksum=checksum, rows=rows)
-            if part.digest:
-                alike += session.find(
-                    schema.inputs, dataset_id=dataset.dataset_id, digest=part.digest, sheet=part.sheet
-                )
-            if not again and any(one.first_row >= dataset.next_row or _remains(session, dataset, one) for one in alike):
+            rows = session.value(f"SELECT count(*) FROM {part.relation}")
+            # A dataset's only file can do without a checksum, since the table has its rows should one be needed.
+            checksum = _checksum(session, part.relation, session.types(part.relation)) if first or parts[1:] else None
+            if not again and _is_repeat(session, dataset, part, rows, checksum):
                 log.warning("The rows of %s are in %r already, and were not added again.", part.name, dataset.name)
                 record(session, dataset, part)
                 continue
@@ -107,9 +103,18 @@ def admit(session: Session, dataset: Any, parts: list[Part], again: bool = False
     return admitted
 
 
-def _remains(session: Session, dataset: Any, earlier: Any) -> bool:
-    within = f"{ROW_ID} >= {earlier.first_row} AND {ROW_ID} < {earlier.first_row + earlier.rows}"
-    return bool(session.value(f"SELECT true FROM {quoted(dataset.table_name)} WHERE {within} LIMIT 1"))
+def _is_repeat(session: Session, dataset: Any, part: Part, rows: int, checksum: str | None) -> bool:
+    """Whether a file with the same bytes or the same rows was added before, and any of those rows remains."""
+    for earlier in session.find(schema.inputs, dataset_id=dataset.dataset_id):
+        same = part.digest and (earlier.digest, earlier.sheet) == (part.digest, part.sheet)
+        if same or earlier.rows == rows:
+            ids = f"{ROW_ID} >= {earlier.first_row} AND {ROW_ID} < {earlier.first_row + earlier.rows}"
+            held = f"(FROM {quoted(dataset.table_name)} WHERE {ids})"
+            same = same or checksum == (earlier.checksum or _checksum(session, held, session.types(part.relation)))
+            is_pending = earlier.first_row >= dataset.next_row  # it was given with this file
+            if same and (is_pending or session.value(f"SELECT true FROM {held} LIMIT 1")):
+                return True
+    return False
 
 
 def holds_first_file_only(session: Session, dataset: Any) -> bool:

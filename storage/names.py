@@ -31,6 +31,10 @@ def kind_of(sql_type: str) -> str:
     return "other" if sql_type.endswith("]") or sql_type.startswith(("STRUCT", "MAP", "UNION", "BLOB")) else "text"
 
 
+def is_index(name: str) -> bool:
+    return bool(_INDEX.fullmatch(name))
+
+
 def is_identifier(name: str) -> bool:
     return bool(_IDENTIFIER.fullmatch(name))
 
@@ -72,7 +76,7 @@ def is_counter(name: str, rows: int, span: float, distinct: Callable[[str], int]
     """
     if span % 1:
         return False
-    if _INDEX.fullmatch(name):
+    if is_index(name):
         return True
     return rows >= 4 and rows - 1 <= span and bool(span < 1.2 * rows or is_identifier(name)) and distinct(name) == rows
 

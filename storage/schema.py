@@ -44,7 +44,7 @@ inputs = _table(
     path=Text,
     sheet=Text,
     digest=Text,  # of its bytes; this and the rest are NULL for a file that added no rows
-    checksum=Text,  # of its rows
+    checksum=Text,  # of its rows, unless it was imported alone
     first_row=BigInteger,
     rows=BigInteger,
 )

@@ -24,6 +24,7 @@ COLUMNS = [
     (["3,50 €", "12,00 €"], [3.5, 12]),
     (["12%", "0.7 %", "-3%"], [0.12, 0.007, -0.03]),
     (["(40)", "7", "3-", "−2"], [-40, 7, -3, -2]),
+    (["１．５", "2"], [1.5, 2]),
     (["12.5 kg", "7kg"], [12.5, 7]),
     (["1e3", "-.5", "5.", "inf"], [1000, -0.5, 5, float("inf")]),
     (["#DIV/0!", "2", "#WERT!", "#N/A", "#NAME?", " NA "], [None, 2, None, None, None, None]),
@@ -115,6 +116,15 @@ def test_dates_work_in_sql_and_their_order_can_be_given(read, db, caplog):
     assert read("d,n\n01/02/2024,1\n")[1] == [("01/02/2024", 1)] and "--date-order" in caplog.text
     read("d,n\n01/02/2024,1\n", date_order="mdy")
     assert db.sql("SELECT strftime(d, '%B') AS month FROM t") == [{"month": "January"}]
+
+
+def test_day_numbers_are_no_feature_and_nan_is_missing(read, db):
+    assert read('{"date": 45306, "cost": 45306, "x": NaN}\n{"date": 45900, "cost": 1, "x": 1.5}', "t.jsonl")[1][0] == (
+        45306,
+        45306,
+        None,
+    )
+    assert [column["note"] for column in db["t"].describe()["columns"]] == ["spreadsheet dates", None, None]
 
 
 def test_a_quoted_line_break_survives_any_cut(read, monkeypatch):

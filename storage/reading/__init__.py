@@ -21,7 +21,7 @@ from crossedge.storage.conventions import Conventions
 from crossedge.storage.failures import first_line
 from crossedge.storage.inputs import Incoming, Part, paths_of, stamps
 from crossedge.storage.names import CATEGORIES, quoted
-from crossedge.storage.reading import learning
+from crossedge.storage.reading import dates, learning
 from crossedge.storage.reading.column_types import Choice, Context
 from crossedge.storage.reading.delimited import DelimitedFile
 from crossedge.storage.reading.grid import Reader
@@ -115,7 +115,9 @@ class _Files:
         if units := {name: unit for name, unit in conventions.units.items() if unit}:
             understood["units"] = units
         outline = [first.names, first.outline(), sorted(set(choice.votes))]
-        aside = dict.fromkeys(first.categories, CATEGORIES)
+        aside = dict.fromkeys(dates.serial_columns(tables[0]), "spreadsheet dates") | dict.fromkeys(
+            first.categories, CATEGORIES
+        )
         return tables, Incoming(self._parts(relations), aside, conventions, spellings, understood, outline)
 
     def _reader(self, source: Source) -> Reader:
@@ -130,7 +132,7 @@ class _Files:
         return kind(source, self.options)
 
     def _parquet(self) -> list[str]:
-        """DuckDB reads Parquet as it is stored. NaN becomes NULL, since `x > 100` would hold for it."""
+        """DuckDB reads Parquet as it is stored. NaN becomes NULL, as in `frames.without_nan`."""
         queries = [
             spread_lists(self.connection, f"read_parquet({path_literal(source.path)}, hive_partitioning = false)")
             for source in self.sources

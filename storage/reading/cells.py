@@ -8,18 +8,19 @@ import functools
 import re
 from collections import Counter
 from dataclasses import dataclass, field
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from crossedge.spelling import INVISIBLE, NO_BREAK_SPACES, SPREADSHEET_ERROR, plain_text
+from crossedge.storage.frames import without_nan
 from crossedge.storage.names import MAX_SPELLINGS
 from crossedge.storage.reading import dates, numbers, patterns
 
 _HANGUL_PARTS = "\u1100-\u11ff"  # macOS stores Korean syllables in parts, as it does accents
-_DISGUISED = rf"[{NO_BREAK_SPACES}{INVISIBLE}{_HANGUL_PARTS}\p{{M}}]".replace("\0", r"\x00")
-_PADDED = r"^[\s\p{Z}]|[\s\p{Z}]$"
+_DISGUISED = rf"[{NO_BREAK_SPACES}{INVISIBLE}{_HANGUL_PARTS}０-９\p{{M}}]".replace("\0", r"\x00")
 _BOOLEAN = "(?i:true|false)"
 _VALUE = patterns.whole(f"{patterns.NUMBER}|{patterns.DATE}|{_BOOLEAN}")
 _FEW_SHAPES = 200  # up to which looking each one up beats compiling a pattern for Arrow
@@ -69,6 +70,16 @@ def matching(cells: pa.Array, pattern: str) -> pa.Array:
     return pc.match_substring_regex(cells, pattern)
 
 
+def _plain_cell(cell: str) -> str:
+    """East Asian keyboards type numbers in full-width digits."""
+    cell = plain_text(cell)
+    return narrow if re.search("[０-９]", cell) and patterns.is_number(narrow := normalize("NFKC", cell)) else cell
+
+
+def _any_matches(cells: pa.Array, pattern: str) -> bool:
+    return bool(pc.any(matching(cells, pattern)).as_py())
+
+
 @functools.lru_cache(4096)
 def _traits(shape: str) -> tuple[tuple[str, ...], str | None]:
     """What a shape says of its column's type, and its unit if it is a number."""
@@ -82,7 +93,8 @@ class Cells:
 
     def __init__(self, values: pa.Array) -> None:
         self.profile = Profile()
-        self.values = values.cast(pa.string()) if values.type in (pa.null(), pa.bool_()) else values
+        values = without_nan(values.cast(pa.string()) if values.type in (pa.null(), pa.bool_()) else values)
+        self.values = values
         if self.values.type == pa.string():
             self._describe_text()
         elif present := len(values) - values.null_count:
@@ -90,13 +102,11 @@ class Cells:
             self.profile.units.add("")
 
     def _describe_text(self) -> None:
-        shapes = shapes_of(self.values)
-        distinct, sizes = pc.value_counts(shapes).flatten()
+        shapes, distinct, sizes = self._count_shapes()
         # Most columns hold plain numbers alone, and need none of the patterns below, which Arrow compiles at each call.
         if len(distinct) > _FEW_SHAPES or not all(map(numbers.is_plain, distinct.drop_null().to_pylist())):
             if self._clean(distinct):
-                shapes = shapes_of(self.values)
-                distinct, sizes = pc.value_counts(shapes).flatten()
+                shapes, distinct, sizes = self._count_shapes()
             valued = matching(distinct, _VALUE)
             distinct, sizes = distinct.filter(valued), sizes.filter(valued)
         counts, examples = self.profile.counts, self.profile.examples
@@ -117,15 +127,25 @@ class Cells:
         elif counts["has ."] or counts["has ,"]:
             self._collect_spellings()
 
+    def _count_shapes(self) -> tuple[pa.Array, pa.Array, pa.Array]:
+        """Each cell's shape, and the shapes that occur with their counts. Those of free text aren't worth merging."""
+        shapes = shapes_of(self.values)
+        if len(shapes) > 10 * _FEW_SHAPES and len(pc.unique(shapes[: 2 * _FEW_SHAPES])) > 1.5 * _FEW_SHAPES:
+            return shapes, shapes, pa.array(np.ones(len(shapes), np.int64))
+        return shapes, *pc.value_counts(shapes).flatten()
+
     def _clean(self, shapes: pa.Array) -> bool:
         """Tidy the cells, if any of their shapes calls for it."""
         cells, missing = self.values, patterns.whole(patterns.MISSING)
-        if not pc.any(matching(shapes, f"{_DISGUISED}|{_PADDED}|{missing}")).as_py():
+        data = bytes_of(shapes)[0]
+        disguised = (data.min(initial=1) == 0 or data.max(initial=0) > 127) and _any_matches(shapes, _DISGUISED)
+        padded = pc.utf8_trim_whitespace(shapes) != shapes
+        if not (disguised or padded or _any_matches(shapes, missing)):
             return False
         cells = pc.utf8_trim_whitespace(cells)
-        if pc.any(matching(shapes, _DISGUISED)).as_py():
+        if disguised:
             coded = cells.dictionary_encode()
-            cells = pa.array(map(plain_text, coded.dictionary.to_pylist()), pa.string()).take(coded.indices)
+            cells = pa.array(map(_plain_cell, coded.dictionary.to_pylist()), pa.string()).take(coded.indices)
         absent = matching(cells, missing)
         errors = matching(cells.filter(absent), patterns.whole(SPREADSHEET_ERROR))
         self.profile.counts["errors"] = pc.sum(errors, min_count=0).as_py()

@@ -89,7 +89,7 @@ class Choice:
         if counts["code"] or not agreed:
             return TEXT
         is_text = name in self.context.texts or not profile.all_are("number") or counts[f"only {OTHER_MARK[mark]}"]
-        if is_text or (not unit and has_twins(self.spellings(name, mark) or ())):
+        if is_text or has_twins(self.spellings(name, mark) or ()):
             return TEXT if unit else Plan(pa.string(), mark)  # its numbers still serve as a feature
         return Plan(pa.float64() if counts["real"] or counts[f"has {mark}"] else pa.int64(), mark, unit)
 
@@ -124,6 +124,8 @@ class Choice:
         profile = self.profiles[name]
         if profile.spellings is None or profile.units - {""} or profile.counts["grouped"]:
             return None
+        if not profile.counts["has ,"]:
+            return profile.spellings if mark == "." else set()
         return {cell.replace(",", ".") for cell in profile.spellings if mark in cell}
 
 

@@ -9,6 +9,8 @@ import pyarrow.compute as pc
 from crossedge.storage.reading import patterns
 
 ORDERS = ("dmy", "mdy")
+_DATE_NAME = re.compile(r"(?i)(.*[ _])?(date|datum|datetime|timestamp)([ _].*)?|day|.*[ _]at")
+_SERIALS = 25_569, 73_051  # the days from 1970 to 2100, as spreadsheets number them
 
 
 def traits(shape: str) -> tuple[str, ...]:
@@ -41,6 +43,13 @@ def parse(cells: pa.Array, counts: Counter[str]) -> dict[str, pa.Array]:
         except pa.ArrowInvalid:  # such as a thirteenth month
             continue
     return found if counts["either order"] or not found else dict.fromkeys(ORDERS, found[ORDERS[0]])
+
+
+def serial_columns(table: pa.Table) -> list[str]:
+    """The columns that are named like dates and hold a spreadsheet's day numbers, having lost their format."""
+    named = (name for name in table.column_names if _DATE_NAME.fullmatch(name))
+    ranges = {name: pc.min_max(table[name]).as_py() for name in named if table[name].type in (pa.int64(), pa.float64())}
+    return [name for name, ends in ranges.items() if _SERIALS[0] <= (ends["min"] or 0) <= ends["max"] < _SERIALS[1]]
 
 
 def _to_iso(cells: pa.Array, order: str, named: bool) -> pa.Array:

@@ -19,7 +19,7 @@ from crossedge.storage.reading.options import Reading, unclear
 from crossedge.storage.reading.source import Source
 
 BLOCK_BYTES = 2**24
-BYTES_PER_COLUMN = 2**16  # a wide table takes longer blocks, since each column of each block has a fixed cost
+BYTES_PER_COLUMN = 2**18  # a wide table takes longer blocks, since each column of each block has a fixed cost
 MAX_CELL_LENGTH = 2**22
 _NO_SEPARATOR = "\x1f"
 
@@ -98,7 +98,7 @@ class DelimitedFile(Grid):
             ) from error
 
     def _raw_blocks(self) -> Iterator[pa.Table]:
-        offset, size = self._data_start, max(BLOCK_BYTES, BYTES_PER_COLUMN * min(len(self.names), 2000))
+        offset, size = self._data_start, max(BLOCK_BYTES, BYTES_PER_COLUMN * min(len(self.names), 512))
         self._footnote: InputError | None = None  # to be raised if data follows a row that was taken for a footnote
         with self.source.path.open("rb") as stream:
             while stream.seek(offset) >= 0 and (chunk := stream.read(size)):

@@ -12,7 +12,7 @@ from crossedge.errors import require
 from crossedge.runtime import log
 from crossedge.storage.names import column_names
 from crossedge.storage.reading import layout
-from crossedge.storage.reading.cells import matching
+from crossedge.storage.reading.cells import bytes_of, matching
 from crossedge.storage.reading.layout import Row
 from crossedge.storage.reading.options import Reading
 from crossedge.storage.reading.source import Source
@@ -80,21 +80,26 @@ class Grid(Reader):
 
     def _without_strays(self, block: pa.Table) -> pa.Table:
         """Leave out empty rows, comments, and the headers of files that were joined end to end."""
-        blank = np.arange(len(block))
+        width, typed = self.layout.width, self.layout.typed
+        headers = [row[:width] for row in self.above if self.layout.header and typed and any(row)]
+        # A row that starts with a digit where a value belongs, and not with a #, is data. That spares most rows a look.
+        starts = [_first_bytes(block.column(at)) for at in (0, *typed[:1])]
+        places = np.flatnonzero((starts[-1] - ord("0") >= 10) | (starts[0] == ord("#")))
+        if not len(places):
+            return block
+        blank = places
         for column in block.columns:
-            cells = column if len(blank) == len(block) else column.take(blank)
-            if not len(blank := blank[_mask(matching(_text(cells), r"^[\s\p{Z}\x1a]*$"), True)]):
+            if not len(blank := blank[_mask(matching(_text(column.take(blank)), r"^[\s\p{Z}\x1a]*$"), True)]):
                 break
         kept = np.ones(len(block), bool)
         kept[blank] = False
-        width, typed, first = self.layout.width, self.layout.typed, _text(block.column(0))
-        headers = [row[:width] for row in self.above if self.layout.header and typed and any(row)]
-        suspect = _mask(matching(first, "^(#|```)" if 0 in typed else "^(# |##|```)"), False)
+        suspect = _mask(
+            matching(_text(block.column(0).take(places)), "^(#|```)" if 0 in typed else "^(# |##|```)"), False
+        )
         if headers:
-            at = typed[0]  # where a word stands out
-            words = pa.array([row[at] for row in headers if at < len(row) and row[at]], pa.string())
-            suspect |= _mask(pc.is_in(_text(block.column(at)), words), False)
-        places = np.flatnonzero(suspect)
+            words = pa.array([row[typed[0]] for row in headers if typed[0] < len(row) and row[typed[0]]], pa.string())
+            suspect |= _mask(pc.is_in(_text(block.column(typed[0]).take(places)), words), False)
+        places = places[suspect]
         for place, row in zip(places, _rows(block, places), strict=True):
             if kind := "comment" if layout.is_comment(row, width, typed) else row in headers and "repeated header":
                 self.left_out[kind] += 1
@@ -123,6 +128,14 @@ class Grid(Reader):
 
 def _text(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return column.cast(pa.string())
+
+
+def _first_bytes(column: pa.ChunkedArray) -> np.ndarray:
+    """The first byte of each cell, or 0 if it is empty."""
+    found = [np.empty(0, np.uint8)]
+    for data, starts in map(bytes_of, _text(column).chunks):
+        found.append(np.append(data, np.uint8(0))[starts[:-1]] * (starts[1:] > starts[:-1]))
+    return np.concatenate(found)
 
 
 def _mask(truths: pa.ChunkedArray, for_null: bool) -> np.ndarray:

@@ -6,13 +6,15 @@ from typing import TypeVar
 
 import pyarrow as pa
 
-from crossedge.runtime import log, parallel
+from crossedge.runtime import log, parallel, read_ahead
 from crossedge.storage.reading.cells import Cells, Profile
 from crossedge.storage.reading.column_types import Choice, Context, Plan, convert
 from crossedge.storage.reading.grid import Reader
 
 T = TypeVar("T")
 
+ROW_GROUP = 122_880  # DuckDB stores batches of exactly this length as they come, and any others a second time
+MAX_WAITING_CELLS = 2**25
 MIN_PARALLEL_ROWS = 5000  # shorter columns are mostly Python's work, which threads can't share
 
 
@@ -24,10 +26,9 @@ def stage(readers: Sequence[Reader], context: Context, folder: Path) -> tuple[li
     """
     profiles = {name: Profile() for name in readers[0].names}
     files = [_StagedFile(folder / f"{number}.arrow") for number in range(len(readers))]
-    choice = Choice(profiles, context)
     for reader, file in zip(readers, files, strict=True):
         with file:
-            for block in reader.blocks():
+            for block in read_ahead(reader.blocks()):
                 cells = _cells_of(block, reader)
                 for name, column in cells.items():
                     profiles[name].add(column.profile)
@@ -40,7 +41,7 @@ def stage(readers: Sequence[Reader], context: Context, folder: Path) -> tuple[li
     for reader, file in zip(readers, files, strict=True):
         if file.plans != choice.plans:
             with file:
-                for block in reader.blocks():
+                for block in read_ahead(reader.blocks()):
                     file.write(_cells_of(block, reader), choice.plans)
     _report(choice)
     return [pa.ipc.open_file(pa.memory_map(str(file.path))).read_all() for file in files], choice
@@ -65,10 +66,13 @@ class _StagedFile:
 
     def __enter__(self) -> None:
         self._writer: pa.ipc.RecordBatchFileWriter | None = None
+        self._waiting: list[pa.RecordBatch] = []
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, error: object, *_: object) -> None:
         if self._writer:
-            self._writer.close()
+            with self._writer:
+                if not error:
+                    self._flush(sum(map(len, self._waiting)))
 
     def write(self, cells: dict[str, Cells], plans: dict[str, Plan]) -> None:
         if self._writer and plans != self.plans:
@@ -76,9 +80,16 @@ class _StagedFile:
             return
         names = list(cells)
         columns = _by_column(lambda name: convert(cells[name], plans[name]), names, len(cells[names[0]].values))
-        batch = pa.record_batch(columns, names)
+        self._waiting.append(batch := pa.record_batch(columns, names))
         self._writer, self.plans = self._writer or pa.ipc.new_file(self.path, batch.schema), plans
-        self._writer.write_table(pa.Table.from_batches([batch]), max_chunksize=122_880)  # DuckDB's row groups
+        while (rows := sum(map(len, self._waiting))) >= ROW_GROUP or rows * len(names) > MAX_WAITING_CELLS:
+            self._flush(min(rows, ROW_GROUP))
+
+    def _flush(self, rows: int) -> None:
+        if self._writer and rows:
+            table = pa.Table.from_batches(self._waiting)
+            self._writer.write_table(table[:rows].combine_chunks())
+            self._waiting = table[rows:].to_batches()
 
 
 def _report(choice: Choice) -> None:
