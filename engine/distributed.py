@@ -1,10 +1,11 @@
 """The executor that runs work on a Dask cluster."""
 
 import contextlib
-import queue
+import threading
+import time
 import uuid
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import CancelledError
 from typing import Any, TypeVar
 
@@ -31,59 +32,78 @@ class Cluster:
         They go straight to a worker, and after any failure by way of the scheduler.
         """
         import cloudpickle
-        from distributed import KilledWorker
+        from distributed import KilledWorker, as_completed
 
         client, name = self.client, uuid.uuid4().hex
         shared = client.submit(cloudpickle.loads, cloudpickle.dumps(function), key=f"function-{name}")
-        waiting = list(reversed(range(len(items))))
+        waiting, started = list(reversed(range(len(items)))), as_completed(loop=client.loop)
         results: dict[int, R] = {}
         numbers: dict[Any, int] = {}
-        finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
         failures = 0
-        while len(results) < len(items):
-            at = sending = None
-            try:
-                if waiting and len(numbers) < 2 * self.workers + 64 * (not load):
-                    item = items[at := (sending := waiting.pop())]
-                    sent = (
-                        client.scatter([load(item)], hash=False, direct=not failures, timeout=2)[0]
-                        if load
-                        else cloudpickle.dumps(item)
-                    )
-                    future = client.submit(_call, shared, sent, key=f"crossedge-{uuid.uuid4().hex}")
-                    numbers[future] = at
-                    future.add_done_callback(finished.put)
-                else:
-                    at = numbers.pop(future := self._next_done(finished))
-                    results[at] = future.result()
-                    report(stage, len(results) / len(items))
-            except (CancelledError, OSError, KilledWorker, KeyError) as error:
-                if isinstance(error, KeyError) and at not in (None, sending):
-                    raise  # the task's own; when an input is being sent, it means that the worker has just left
-                failures += 1
-                self._await_worker()
-                if at is None or isinstance(error, KilledWorker) or failures > 8 * self.workers:
-                    raise CrossedgeError("Workers keep dying or can't be reached; give them more memory.") from error
-                waiting.append(at)
+        with _Watchdog(client, numbers) as watchdog:
+            while len(results) < len(items):
+                at = future = None
+                try:
+                    if waiting and len(numbers) < 2 * self.workers + 64 * (not load):
+                        item = items[at := waiting.pop()]
+                        sent = self._send(load(item), not failures) if load else cloudpickle.dumps(item)
+                        numbers[task := client.submit(_call, shared, sent, key=f"crossedge-{uuid.uuid4().hex}")] = at
+                        started.add(task)
+                    else:
+                        at = numbers[future := next(started)]
+                        results[at] = future.result()
+                        report(stage, len(results) / len(items))
+                except (CancelledError, OSError, KilledWorker) as error:
+                    watchdog.check()
+                    failures += 1 - watchdog.is_waiting
+                    if at is None or isinstance(error, KilledWorker) or failures > 8 * self.workers:
+                        raise CrossedgeError(
+                            "Workers keep dying or can't be reached; give them more memory."
+                        ) from error
+                    waiting.append(at)
+                numbers.pop(future, None)
         return [results[at] for at in range(len(items))]
 
-    def _next_done(self, finished: "queue.SimpleQueue[Any]") -> Any:
-        """Dask itself would wait for ever for a worker to take the tasks of those that died."""
-        while True:
-            try:
-                return finished.get(timeout=1)
-            except queue.Empty:
-                self._await_worker()
-
-    def _await_worker(self) -> None:
+    def _send(self, data: Any, direct: bool) -> Any:
         try:
-            if not self.client.nthreads():
-                log.warning("The cluster has no worker left; waiting %s s for one.", WORKER_TIMEOUT)
-                self.client.wait_for_workers(1, timeout=WORKER_TIMEOUT)
-        except OSError as error:  # which a timeout is too
-            raise CrossedgeError(
-                "Every worker has died, or the scheduler has; start them again with more memory, and ask again."
-            ) from error
+            return self.client.scatter([data], hash=False, direct=direct, timeout=2)[0]
+        except KeyError as error:
+            raise OSError("The worker left while its input was being sent.") from error
+
+
+class _Watchdog:
+    """Cancels the running tasks once the cluster has had no worker for a while. Dask would wait for ever."""
+
+    def __init__(self, client: Any, running: Collection[Any]) -> None:
+        self.client, self.running = client, running
+        self.is_waiting = self._has_given_up = False
+        self._done = threading.Event()
+
+    def __enter__(self) -> "_Watchdog":
+        threading.Thread(target=self._watch, daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._done.set()
+
+    def check(self) -> None:
+        if self._has_given_up:
+            raise CrossedgeError("Every worker has died; start them again with more memory, and ask again.")
+
+    def _watch(self) -> None:
+        last_seen = time.monotonic()
+        while not self._done.wait(1):
+            with contextlib.suppress(
+                OSError, RuntimeError, CancelledError
+            ):  # a lost scheduler cancels the tasks itself
+                was_waiting, self.is_waiting = self.is_waiting, not self.client.nthreads()
+                if not self.is_waiting:
+                    last_seen = time.monotonic()
+                elif not was_waiting:
+                    log.warning("The cluster has no worker left; waiting %s s for one.", WORKER_TIMEOUT)
+                elif time.monotonic() - last_seen > WORKER_TIMEOUT:
+                    self._has_given_up = True
+                    self.client.cancel(list(self.running))
 
 
 def _call(function: Callable[[Any], R], item: Any) -> R:

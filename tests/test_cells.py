@@ -51,6 +51,7 @@ COLUMNS = [
     (["12%", "0.5"], AS_TYPED),
     (["$1", "€2"], AS_TYPED),
     (["10 mg", "20 mg", "placebo"], AS_TYPED),
+    (["50-", "60-"], AS_TYPED),
     (["1990s", "2000s"], AS_TYPED),
 ]
 

@@ -58,7 +58,10 @@ def test_the_death_of_every_worker_is_told(rng, monkeypatch, caplog):
         ):
             doomed.scale(1)
             doomed.wait_for_workers(1)
-            with setting(progress, lambda *_: doomed.scale(0)), pytest.raises(crossedge.CrossedgeError, match="died"):
+            with (
+                setting(progress, lambda *_: doomed.scale(0)),
+                pytest.raises(crossedge.CrossedgeError, match=r"died|dying"),
+            ):
                 job()
     assert "no worker left" in caplog.text
 

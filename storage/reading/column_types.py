@@ -86,7 +86,7 @@ class Choice:
         mark = self._decimal_mark(name, profile)
         # A currency sign is often left off, which changes nothing; a percent sign changes the value.
         agreed = len(units - {""}) <= 1 and units != {"", "%"}
-        if counts["code"] or not agreed:
+        if counts["code"] or not agreed or profile.all_are("trailing minus"):  # as in the age bands 50- and 60-
             return TEXT
         is_text = name in self.context.texts or not profile.all_are("number") or counts[f"only {OTHER_MARK[mark]}"]
         if is_text or has_twins(self.spellings(name, mark) or ()):

@@ -4,6 +4,7 @@ import codecs
 import csv
 import itertools
 import re
+import statistics
 from collections.abc import Iterator
 
 import pyarrow as pa
@@ -55,11 +56,12 @@ class DelimitedFile(Grid):
         from clevercsv import Detector
 
         lines = [line for line in lines if line.strip() and not line.startswith(("# ", "```"))] or lines
-        sample = "".join(line.rstrip("\r\n")[:400] + "\n" for line in lines).replace("\0", "")
-        dialect = Detector().detect(sample, delimiters=",;\t| ")
+        # What is inside quotes says nothing of the separator, and a long line would only take time.
+        lines = re.sub(r'"[^"]*(?:""[^"]*)*"', '"q"', "".join(lines).replace("\0", "")).splitlines() or lines
+        dialect = Detector().detect("".join(line[:400] + "\n" for line in lines), delimiters=",;\t| ")
         if dialect is None:
             raise unclear(f"The separator of {self.source.name} is unclear", "--separator")
-        is_lone_column = dialect.delimiter == " " and len(lines[-1].split()) == 1  # with a name of several words
+        is_lone_column = dialect.delimiter == " " and statistics.mode(len(line.split()) for line in lines[::-1]) == 1
         return "" if is_lone_column else str(dialect.delimiter)
 
     def _lines(self, offset: int) -> Iterator[tuple[str, int]]:

@@ -18,6 +18,7 @@ _UNIT = re.compile(
     r"|(?i:deg.{0,6}|pct|percent|ppm|ppb|rpm|sec|count|volts?|mv|years?|days?|units?|none|ts|rn|avg|smp|tot|max)"
 )
 _KEY_NAME = re.compile(r"(?i).*(time|date|name|sample|subject|key|trial|step).*|[nti]")
+_YEAR = re.compile(r"(1[7-9]|20)\d\d")
 _SUMMARY = re.compile(
     r"(?i)((grand |sub)?tota+l[se]?|sum|summe|gesamt(summe|ergebnis)?|somme|suma"
     r"|итого|всего|合計|合计|average|mean) ?:?"
@@ -149,8 +150,10 @@ class Head:
             or (skipped and at == 0 and weight)
         ]
         wide = [at for at in wide if not rows[at][0].startswith("#")] or wide[-1:]
-        wide = [at for at in wide if not self._count(at)[1]] or wide[-1:]  # a row with numbers is rather data
-        if wide and not self._count(wide[0])[0] and not (self.options.header or self._is_text_header(wide[0])):
+        # A row with numbers is rather data, and certainly so if it has no word beside them.
+        wide = [at for at in wide if not self._count(at)[1]] or [at for at in wide if self._count(at)[0]][-1:]
+        words, values = self._count(wide[0]) if wide else (1, 0)
+        if (values or not words) and not (self.options.header or self._is_text_header(wide[0])):
             return []
         found = wide[:1]
         for at in wide[1:]:  # below a row of groups come names, even if they look like units
@@ -224,12 +227,12 @@ class Head:
         )
 
     def _is_text_header(self, at: int) -> bool:
-        """Whether a row that has no word where values belong is the header. Names are not found among the data."""
+        """Whether a row that its values leave in doubt is the header. Names are not found among the data."""
         row = self.rows[at]
         recurring, texts = self._recurring(at), len(row) - len(self.typed)
         if recurring == texts > 1:
             return False
-        if 2 * recurring >= texts > 0 < recurring or row in self.rows[at + 1 :]:
+        if recurring or row in self.rows[at + 1 :]:
             raise self._names_or_data()
         return True
 
@@ -237,10 +240,8 @@ class Head:
         """Whether the table's first row, which looks much like data, names the columns after all."""
         row, below = self._padded(self.rows[first]), self.rows[first + 1 :]
         words, numbers = self._count(first)
-        if not words and not numbers:
-            return self._is_text_header(first)
         if words >= numbers:
-            return True
+            return bool(words and not numbers) or self._is_text_header(first)
         for at in range(first + 1, min(first + 20, len(self.rows) - 1)):
             if self._count(at) == (len(self.typed), 0) and self._weight(self.rows[at]) == self.width > 1:
                 raise unclear(
@@ -251,16 +252,24 @@ class Head:
             self.width == 2
             and first == 1
             and len(self.rows[0]) == 1
-            and all(cell.lstrip("-").isdigit() for cell in row)
+            and re.fullmatch(r"-?\d+,\d+(e-?\d+)?", ",".join(row))
         ):
             raise unclear(
                 f"{self.name} may be one column with decimal commas, or two below a title",
                 "--separator ';' or --skip 1",
             )
-        # Columns are often named by rising numbers: 0, 1, 2, or years, or wavelengths.
-        cells = [row[at] for at in self.typed if at < len(row)]
-        values = [float(cell) for cell in cells if re.fullmatch(r"-?\d+(\.\d+)?", cell)]
-        rising = len(values) == numbers > 1 and all(a < b for a, b in itertools.pairwise(values))
+        return self._is_numbered_header(row, below)
+
+    def _is_numbered_header(self, row: Row, below: list[Row]) -> bool:
+        """Columns are often named by rising numbers: 0, 1, 2, or years, or wavelengths."""
+        words, numbers = count_cells(row, self.typed)
+        cells, values = [row[at] for at in self.typed if at < len(row)], self._rising(row)
+        rising = len(values) == numbers > 1
+        are_years = rising and all(_YEAR.fullmatch(cell) for cell in cells if is_value(cell))
+        years_below = any(_YEAR.fullmatch(one[at]) for one in below[:20] for at in self.typed[-1:] if at < len(one))
+        later = [one for one in map(self._rising, below[:20]) if len(one) == numbers]
+        if below and ((are_years and not years_below) or (rising and numbers >= 8 and not later)):
+            return True
         counting = rising and all(b - a == 1 for a, b in itertools.pairwise(values))
         texts = {at: {one[at] for one in below if at < len(one)} for at in set(range(len(row))) - set(self.typed)}
         odd = words or any(
@@ -275,6 +284,12 @@ class Head:
         if odd or (counting and (numbers > 3 or (numbers == 3 and values[0] == 0))):
             raise self._names_or_data()
         return False
+
+    def _rising(self, row: Row) -> list[float]:
+        """A row's numbers, if each is greater than the one before."""
+        cells = (row[at] for at in self.typed if at < len(row))
+        values = [float(cell.replace(",", ".")) for cell in cells if re.fullmatch(r"-?\d+([.,]\d+)?", cell)]
+        return values if all(a < b for a, b in itertools.pairwise(values)) else []
 
     def _names_or_data(self) -> Exception:
         return unclear(f"{self.name} starts with a row that could be names or data", "--header or --no-header")

@@ -34,6 +34,7 @@ def traits(shape: str) -> tuple[tuple[str, ...], str | None]:
     held = {
         "number": True,
         "dressed": not is_plain(shape),
+        "trailing minus": found["closing"] == "-",
         "plus": shape.startswith("+"),
         "real": unit == "%" or bool(re.search("[a-zA-Z]", digits)),
         "code": bool(re.fullmatch(r"0\d+|\d{19,}", digits)),  # a number would lose its zeros, or its last digits
