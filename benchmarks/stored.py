@@ -127,27 +127,41 @@ def replicates():
     row("scikit-learn's mutual_info_regression, all cores", f"{theirs:.3g} ({theirs / ours:.1f}× one replicate)")
 
 
+REALS = (
+    ", ".join(f"round(random(), 6) AS {name}" for name in "abcd") + ", (1000 * random())::INT AS e, 'k' || i % 3 AS y"
+)
+MIXED = """i AS id, md5(i::TEXT) AS key, TIMESTAMP '2020-01-01' + to_seconds(7 * i) AS seen,
+    DATE '2020-01-01' + (i % 900)::INT AS day, round(30 * random(), 1) AS a, round(1000 * random(), 2) AS b,
+    if(random() < 0.1, NULL, (50 * random())::INT) AS n, ['low risk', 'high risk', 'élevé'][1 + i % 3] AS y,
+    random() < 0.5 AS flag"""
+PIXELS = ", ".join(f"if(random() < 0.7, 0, 255 * random())::INT AS p{at}" for at in range(785))
+EMBEDDING = ", ".join(f"random() - 0.5 AS e{at}" for at in range(128))
+
+
 def importing():
-    header("CSV of 4 reals, an integer and a label", "import (s)", "DuckDB's typed read_csv into a table (s)", "ratio")
-    for rows in 10**6, 10**7:
+    header("CSV", "import (s)", "DuckDB's typed read_csv into a table (s)", "ratio")
+    for rows, name, columns in (
+        (10**6, "4 reals, an integer and a label", REALS),
+        (10**7, "the same", REALS),
+        (2 * 10**6, "ids, dates, text, reals and gaps", MIXED),
+        (60_000, "785 small integers", PIXELS),
+        (100_000, "128 full-length reals", EMBEDDING),
+    ):
         path = Path(FOLDER.name) / "rows.csv"
-        reals = ", ".join(f"round(random(), 6) AS {name}" for name in "abcd")
         duckdb.sql("SET enable_progress_bar = false")
-        duckdb.sql(
-            f"COPY (SELECT {reals}, (1000 * random())::INT AS e, 'k' || i % 3 AS y FROM range({rows}) t(i)) TO '{path}'"
-        )
+        duckdb.sql(f"COPY (SELECT {columns} FROM range({rows}) t(i)) TO '{path}'")
+        types = {column: str(kind) for column, kind, *_ in duckdb.sql(f"FROM '{path}'").description}
 
         def plain(path=path):
-            types = "{a: DOUBLE, b: DOUBLE, c: DOUBLE, d: DOUBLE, e: BIGINT, y: VARCHAR}"
             with duckdb.connect(next(PATHS)) as connection:
                 connection.execute("SET enable_progress_bar = false")
                 connection.execute(
                     f"CREATE TABLE t AS FROM read_csv('{path}', auto_detect = false, header = true, columns = {types})"
                 )
 
-        turns = [[timed(lambda: crossedge.open(next(PATHS)).add("d", path))[0], timed(plain)[0]] for _ in range(4)]
+        turns = [[timed(lambda: crossedge.open(next(PATHS)).add("d", path))[0], timed(plain)[0]] for _ in range(5)]
         ours, theirs = np.min(turns, axis=0).tolist()
-        row(f"{rows:,} rows", ours, theirs, ours / theirs)
+        row(f"{rows:,} rows of {name}", ours, theirs, ours / theirs)
 
 
 if __name__ == "__main__":

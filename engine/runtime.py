@@ -139,10 +139,10 @@ def read_ahead(items: Iterator[T]) -> Iterator[T]:
         yield from items
         return
     context = contextvars.copy_context()
-    coming = _pool().submit(context.run, next, items, None)
+    coming = in_background(context.run, advance := lambda: next(items, None))
     try:
         while (item := coming.result()) is not None:
-            coming = _pool().submit(context.run, next, items, None)
+            coming = in_background(context.run, advance)
             yield item
     finally:
         coming.exception()  # waits, so that what it reads from isn't closed under it

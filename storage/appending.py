@@ -107,16 +107,23 @@ def _match_names(dataset: Any, types: dict[str, str], given: Collection[str]) ->
     lacking = types.keys() - {*names.values(), *optional}
     extra = set(given) - {*names, *column_names([ROW_ID])}
     problems = [f"{what} {listed(sorted(some))}" for what, some in (("lack", lacking), ("add", extra)) if some]
-    require(not problems, f"The new rows {' and '.join(problems)}; give them the columns of {dataset.name!r}.")
+    fix = (
+        "if their first row is a header, give --header"
+        if "column1" in extra
+        else f"give them the columns of {dataset.name!r}"
+    )
+    require(not problems, f"The new rows {' and '.join(problems)}; {fix}.")
     return names
 
 
 def _check_units(old: Conventions, new: Conventions) -> None:
     for column, unit in new.units.items():
         known = old.units.get(column, "")
+        # A unit that is left off changes nothing, but a percent sign changes the value.
         require(
-            not known or unit == known or (not unit and known != "%"),
-            f"Column {column!r} is in {known}, and the new rows are {f'in {unit}' if unit else 'not'}; convert them.",
+            unit == known or column in old.empty or not ((unit and known) or "%" in (unit, known)),
+            f"Column {column!r} is in {known or 'plain numbers'}, and the new rows are in {unit or 'plain numbers'};"
+            " convert them.",
         )
 
 
@@ -158,12 +165,18 @@ def twin_columns(
         if not few:
             return []
 
-    def is_twin(column: str, spelling: str, shortest: str) -> bool:
-        # Where the stored spellings aren't known, 1.10 beside a stored 1.25 was most likely typed 1.10 then too.
-        longest = max(len(one.partition(".")[2]) for one in few[column]) if few[column] else 0
-        return shortest in few[column] and (column in conventions.padded or len(spelling.partition(".")[2]) > longest)
+    def has_twins(column: str) -> bool:
+        twins = [spelling for spelling, shortest in respelled[column].items() if shortest in few[column]]
+        if column in conventions.padded or not twins:
+            return bool(twins)
+        # The stored spellings aren't known. They were padded too, if some are as long or several would be twins.
+        return len(twins) == 1 and all(_decimals(one) < _decimals(twins[0]) for one in few[column])
 
-    return [column for column in few if any(is_twin(column, *pair) for pair in respelled[column].items())]
+    return list(filter(has_twins, few))
+
+
+def _decimals(number: str) -> int:
+    return len(number.partition(".")[2])
 
 
 def _respelled(

@@ -16,6 +16,7 @@ class Conventions:
     encoding: str | None = None  # if it was not Unicode
     units: dict[str, str] = field(default_factory=dict)  # of each column whose numbers were parsed; mostly ""
     empty: list[str] = field(default_factory=list)  # columns that have no type yet, for want of a value
+    hints: dict[str, list[str]] = field(default_factory=dict)  # traits that bear on a decimal mark that is still open
     #: As `Spellings`, but only those that the stored numbers can't give back, such as 1.10.
     padded: dict[str, list[str] | None] = field(default_factory=dict)
 
@@ -45,6 +46,12 @@ class Conventions:
             later.encoding or self.encoding,
             self.units | {name: unit or self.units.get(name, "") for name, unit in later.units.items()},
             [name for name in self.empty if name in later.empty],
+            {}
+            if later.decimal
+            else {
+                name: sorted({*self.hints.get(name, ()), *later.hints.get(name, ())})
+                for name in self.hints | later.hints
+            },
             self.padded,
         )
 

@@ -217,6 +217,7 @@ def delete(session: Session, name: str, where: str) -> tuple[Any, int]:
         f"CREATE TEMP TABLE _ce_doomed AS SELECT rowid AS place FROM {table} WHERE"
         f" {guard.condition(session, where, table)}"
     )
+    inputs.before_change(session, dataset)
     doomed = f"{table} WHERE rowid IN (FROM _ce_doomed)"
     fingerprint = int(dataset.fingerprint) - checksum(session, doomed, types)
     removed = session.value(f"DELETE FROM {doomed}")

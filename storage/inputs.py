@@ -81,7 +81,11 @@ def _checksum(session: Session, relation: str, names: Iterable[str]) -> str:
     """A checksum of some columns that ignores the order of the rows, and the kind of number."""
     types = {fold(name): (quoted(name), kind) for name, kind in session.types(relation).items()}
     columns = (types[name] for name in map(fold, names) if name in types)
-    values = (name + ("::DOUBLE" if kind_of(kind) == "number" else "") for name, kind in columns)
+    # A whole number counts as a real, unless it is too long to be one.
+    values = (
+        f"if(abs({name}::DOUBLE) < 9e15, hash({name}::DOUBLE), hash({name}))" if kind_of(kind) == "number" else name
+        for name, kind in columns
+    )
     return str(session.value(f"SELECT sum(hash(hash({', '.join(values)}))) FROM {relation}"))
 
 
@@ -108,13 +112,25 @@ def _is_repeat(session: Session, dataset: Any, part: Part, rows: int, checksum: 
     for earlier in session.find(schema.inputs, dataset_id=dataset.dataset_id):
         same = part.digest and (earlier.digest, earlier.sheet) == (part.digest, part.sheet)
         if same or earlier.rows == rows:
-            ids = f"{ROW_ID} >= {earlier.first_row} AND {ROW_ID} < {earlier.first_row + earlier.rows}"
-            held = f"(FROM {quoted(dataset.table_name)} WHERE {ids})"
+            held = _rows_of(dataset, earlier)
             same = same or checksum == (earlier.checksum or _checksum(session, held, session.types(part.relation)))
             is_pending = earlier.first_row >= dataset.next_row  # it was given with this file
             if same and (is_pending or session.value(f"SELECT true FROM {held} LIMIT 1")):
                 return True
     return False
+
+
+def _rows_of(dataset: Any, file: Any) -> str:
+    ids = f"{ROW_ID} >= {file.first_row} AND {ROW_ID} < {file.first_row + file.rows}"
+    return f"(SELECT * EXCLUDE {ROW_ID} FROM {quoted(dataset.table_name)} WHERE {ids})"
+
+
+def before_change(session: Session, dataset: Any) -> None:
+    """Take the checksum of a dataset's first file, if that was put off, while its rows are still as they came."""
+    first = {"dataset_id": dataset.dataset_id, "first_row": 0, "checksum": None}
+    for file in session.find(schema.inputs, **first):
+        held = _rows_of(dataset, file)
+        session.update(schema.inputs, first, checksum=_checksum(session, held, session.types(held)))
 
 
 def holds_first_file_only(session: Session, dataset: Any) -> bool:

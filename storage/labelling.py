@@ -31,7 +31,9 @@ def relabel_from(session: Session, name: str, column: str, incoming: Incoming, k
     theirs = f"{NEW}.{quoted(their_key)}"
     twice = session.value(f"SELECT {theirs}::VARCHAR FROM {NEW} GROUP BY {theirs} HAVING count(*) > 1 LIMIT 1")
     require(twice is None, f"The key {twice!r} occurs twice in the file; give each key one label.")
-    on = f"{table}.{quoted(key)} = {theirs}"
+    keys = Spelled(f"{table}.{quoted(key)}", types.get(key, "BIGINT")), Spelled(theirs, given[their_key])
+    as_text = [one.kind for one in keys].count("VARCHAR") == 1 and "number" in (kind_of(one.kind) for one in keys)
+    on = " = ".join(one.as_text() if as_text else one.value for one in keys)
     matched = session.value(f"SELECT count(*) FROM {table} JOIN {NEW} ON {on}")
     require(matched, f"No {key!r} in the file matches one in {dataset.name!r}; check the key.")
     new = Spelled(f"{NEW}.{quoted(their_column)}", given[their_column], incoming.spellings.get(their_column) or ())
@@ -70,6 +72,7 @@ def _set_column(session: Session, dataset: Any, column: str, value: str, relatio
     else:
         require(column_names([column]) == [column], f"{column!r} can't name a column; choose another name.")
         selection, aside = f"{table}.*, {value} AS {quoted(column)}", aside | {column: "label"}
+    inputs.before_change(session, dataset)
     rows = rebuilding.rewrite(
         session, dataset.table_name, f"SELECT {selection} FROM {relation} ORDER BY {table}.{ROW_ID}"
     )

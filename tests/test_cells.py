@@ -51,6 +51,8 @@ COLUMNS = [
     (["12%", "0.5"], AS_TYPED),
     (["$1", "€2"], AS_TYPED),
     (["10 mg", "20 mg", "placebo"], AS_TYPED),
+    (["1", "2-", "3"], AS_TYPED),
+    ([" $1,200.00 ", " $-   ", " $  (3.00)"], [1200, 0, -3]),
     (["50-", "60-"], AS_TYPED),
     (["1990s", "2000s"], AS_TYPED),
 ]
@@ -105,6 +107,7 @@ def test_a_shape_hides_every_digit_but_a_leading_zero(texts, skip):
         ("a,b\n1.145,0.5\n744,2\n", (1.145, 0.5)),
         ("a,b\n1.145,1\n2.250,2\n", (1.145, 1)),
         ('a,b\n"1,2",0.5\n"2,3",2.5\n', ("1,2", 0.5)),
+        ('a,b\n"1,2",1\n"1,2,4",2\n3,3\n', ("1,2", 1)),
         ("a;b\n1,5;2,5\nmany;3,5\n2;1\n3;1\n", ("1.5", 2.5)),
         ("a,b\n01/02/2024,31/01/2024\n", (date(2024, 2, 1), date(2024, 1, 31))),
     ],
@@ -115,6 +118,7 @@ def test_one_columns_evidence_serves_the_others(read, content, first):
 
 def test_dates_work_in_sql_and_their_order_can_be_given(read, db, caplog):
     assert read("d,n\n01/02/2024,1\n")[1] == [("01/02/2024", 1)] and "--date-order" in caplog.text
+    assert read("d,n\n01.02.2024,1\n", date_order="mdy")[1] == [(date(2024, 1, 2), 1)]
     read("d,n\n01/02/2024,1\n", date_order="mdy")
     assert db.sql("SELECT strftime(d, '%B') AS month FROM t") == [{"month": "January"}]
 

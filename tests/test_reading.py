@@ -2,6 +2,7 @@ import bz2
 import gzip
 import json
 import lzma
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -110,6 +111,7 @@ def test_other_formats_and_places(read, db, tmp_path, run):
         ("a,b,c\n1,#DIV/0!,x\n2,3,y\n4,5,z\n", ["a", "b", "c"], [(1, None, "x"), (2, 3, "y"), (4, 5, "z")]),
         ("t °C;µg\n1;2\n".encode("cp1252"), ["t °C", "µg"], [(1, 2)]),
         ("1.2,,\n3.5,4,x\n1,2,y\n", ["column1", "column2", "column3"], [(1.2, None, None), (3.5, 4, "x"), (1, 2, "y")]),
+        ('a,b\n"say \\"x\\"",1\n"C:\\",2\n', ["a", "b"], [('say "x"', 1), ("C:\\", 2)]),
         ("body mass\n1.5\n2.5\n", ["body mass"], [(1.5,), (2.5,)]),
         ('"a" "b"\n"1" 5 6\n"2" 7 9\n', ["unnamed", "a", "b"], [(1, 5, 6), (2, 7, 9)]),
     ],
@@ -148,6 +150,10 @@ def test_a_surprise_far_down_is_read_right(read, last, expected):
         ("1.2,1.5,rare\n" + "2.5,1.5,x\n" * 20, "--header"),
         ("0,1,2\n5,1,7\n3,3,2\n", "--header"),
         ("a,b\n", "no rows"),
+        ("id,t,h\n0,25,12,32,74\n1,24,5,31,9\n2,23,1,30,2\n", "3 names for 5 columns"),
+        ("sample,4000,3998,3996,3994\na,1,7,3,4\nb,5,1,2,9\n", "--header"),
+        ("p,n\n1.100 €,1\n2.350 €,2\n", "--thousands"),
+        ('q,n\n"1,2",1\n2,2\n"2,4",7\n', "numbers or lists"),
         ("", "empty"),
         (bytes(range(256)), "not text"),
     ],
@@ -222,6 +228,30 @@ def test_a_question_says_where_the_option_goes(run, write):
         ("1999,2004\n2001,2002\n1990,1985\n", ["column1", "column2"], 3),
         (",,1.5\n1,2,3.5\n4,1,6.5\n7,8,2.5\n", ["column1", "column2", "column3"], 4),
         ("land\nChile\nCzech Republic\nPeru\nNew Zealand\nCuba\nSouth Korea\n", ["land"], 6),
+        ("method,n\nmedian,1\nmode,2\nmean,3\n", ["method", "n"], 3),
+        ("land,2022,2021\na,745,26\nb,377,80\n", ["land", "2022", "2021"], 2),
+        ("land,2022\na,745\nb,377\n", ["land", "2022"], 2),
+        ("gene,0,10,100\na,1.5,2.5,0.5\nb,3.5,1.5,2.5\n", ["gene", "0", "10", "100"], 2),
+        ("who,5 min,10 min\na,1,2\nb,3,1\n", ["who", "5 min", "10 min"], 2),
+        ("shop,2024-01-01,2024-02-01\na,1,2\nb,3,1\n", ["shop", "2024-01-01", "2024-02-01"], 2),
+        (",0\n0,0.5\n1,0.25\n", ["unnamed", "0"], 2),
+        (
+            ",,x,x,y,y\n,,mean,std,mean,std\ng,h,,,,\na,u,1,2,3,4\nb,u,5,6,7,8\n",
+            ["g", "h", "x mean", "x std", "y mean", "y std"],
+            2,
+        ),
+        ("a,b,note\n1.5,2.5,,\n3.5,1.5,,\n", ["a", "b", "note"], 2),
+        ("a,b,,\n1.5,2.5,,see\n3.5,1.5,,\n4.5,1,,\n", ["a", "b", "column3", "column4"], 3),
+        ("time,a,b\n10:00,1,2\n10:10,3,1\n10:30,,\n", ["time", "a", "b"], 3),
+        ("s,lead,zinc\nblank,ND,ND\nu,1,2\nv,3,4\nw,5,1\nx,6,1\n", ["s", "lead", "zinc"], 5),
+        ("firm,a,b\nShell,7.5,9\nEni,4.5,2\nTotal,5.5,6\n", ["firm", "a", "b"], 3),
+        ("g,a\nu,1\nu,2\nu Total,3\nv,4\nv Total,4\nGrand Total,7\n", ["g", "a"], 3),
+        ("g,a\nu,1\nv,2\nw,6\n\nMean,3\nSD,2.6\n", ["g", "a"], 3),
+        ("# type: matrix\n# columns: 2\n 1.5 2.5\n 3.5 1.5\n 4.5 1\n", ["column1", "column2"], 3),
+        ("#YY WSPD\n#yr m/s\n21 2.5\n22 1.5\n22 1\n", ["#YY", "WSPD"], 3),
+        ("city\nNew York\nLos Angeles\nSan Diego\n", ["city"], 3),
+        ("when\n2024-01-01 10:00\n2024-01-02 11:00\n", ["when"], 2),
+        ('\ufeff"a","b"\n1,2\n3,5\n' * 2, ["a", "b"], 4),
         ("colour,size\nred,big\nblue,big\nred,small\n", ["colour", "size"], 3),
         ("2024-01-01,a\n2024-01-02,a\n2024-01-03,b\n", ["column1", "column2"], 3),
         ("a\tb\nBRCA1\t1.5\t2\nTP53\t2.5\t7\n", ["unnamed", "a", "b"], 2),
@@ -307,19 +337,27 @@ def test_json_keeps_its_own_values(read):
         ["a", "e_0", "e_1", "m", "ok", "z"],
         [(1.145, 1, 2.5, {"k": 1, "j": None}, True, None), (744, 3, 4, {"k": None, "j": "x"}, None, 1)],
     )
+    with pytest.raises(crossedge.InputError, match="whole columns"):
+        read('{"a": [1, 2], "b": [3, 4]}', "t.json")
     with pytest.raises(crossedge.InputError, match="Line 2"):
         read('{"a": 1}\n{"a": oops}\n{"a": 3}\n', "t.jsonl")
 
 
-def test_arff_and_libsvm(read, db):
+def test_arff_and_libsvm(read, db, write):
     arff = "% a remark\n@RELATION r\n@attribute 'body mass' numeric\n@attribute y {1,2}\n@data\n1.5,1\n?,2\n2,?\n"
     for name in "t.arff", "t.txt":
         assert read(arff, name) == (["body mass", "y"], [(1.5, "1"), (None, "2"), (2, None)])
     assert db["t"].describe()["columns"][1]["note"] == "categories"
     for name in "t.libsvm", "heart_scale":
         assert read("+1 1:0.5 3:2\n-1 2:7\n", name) == (["label", "x1", "x2", "x3"], [(1, 0.5, 0, 2), (-1, 0, 7, 0)])
-    with pytest.raises(crossedge.InputError, match=r"ARFF.*CSV"):
-        read("@relation r\n@attribute s string\n@data\nx\n", "t.arff")
+    assert db["t"].append(write("more.libsvm", "1 1:4\n"))["added"] == 1 and db.query("FROM t")[1][2] == (2, 1, 4, 0, 0)
+    arff = "@relation r\n@attribute s string\n@attribute\tc {x,'y é'}\n@attribute d date 'yyyy-MM-dd'\n@data\n"
+    assert read(arff + "a,x,2024-01-02\n'b, c', 'y é',?\n", "t.arff")[1] == [
+        ("a", "x", date(2024, 1, 2)),
+        ("b, c", "y é", None),
+    ]
+    with pytest.raises(crossedge.InputError, match=r"ARFF.*line"):
+        read(arff + "a,z,?\n", "t.arff")
 
 
 @pytest.mark.parametrize(

@@ -173,6 +173,34 @@ def test_other_units_and_unclear_dates_are_not_appended(db, write):
     assert db.query("FROM d")[1] == [(0, 1, 0.05, date(2024, 1, 1))]
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "cause"),
+    [("744", "1.145", "--thousands"), ("1.145", "1.234.567", "together"), ("12", "12%", "plain numbers")],
+)
+def test_an_append_never_gives_a_column_two_readings(db, write, first, second, cause):
+    data = db.add("d", write("a.csv", f"c,v\na,{first}\n"))
+    with pytest.raises(crossedge.InputError, match=cause):
+        data.append(write("b.csv", f"c,v\nb,{second}\n"))
+
+
+def test_repeats_are_told_by_every_digit_and_after_a_relabel(db, write):
+    data = db.add("d", write("a.csv", "id,y\n900000000000000001,a\n7,b\n"))
+    data.relabel("y", "upper(y)")
+    assert data.append(write("b.csv", "id,y\n7,b\n900000000000000001,a\n"))["added"] == 0
+    assert data.append(write("c.csv", "id,y\n900000000000000002,a\n7,b\n"))["added"] == 2
+    assert data.relabel("y", data=write("n.csv", "id,y\nA1,u\n7,v\n"), key="id")["labelled"] == 2
+
+
+@pytest.mark.parametrize(
+    ("stored", "cells", "kind"),
+    [([1.1, 1.2], "1.10", "VARCHAR"), ([1.1, 1.25], "1.10", "DOUBLE"), ([1.1, 2.5], "1.10\n2.50", "DOUBLE")],
+)
+def test_twins_of_numbers_whose_spelling_is_unknown(db, write, stored, cells, kind):
+    data = db.add("d", {"v": stored})
+    data.append(write("a.csv", f"v\n{cells}\n"))
+    assert data.describe()["columns"][0]["type"] == kind
+
+
 def test_a_relabelled_twin_stays_apart(db, write):
     db.add("d", write("a.csv", "x,y\n5,1.1\n7,1.2\n")).relabel("y", data=write("b.csv", "row_id,y\n1,1.10\n"))
     assert [one["y"] for one in db.sql("FROM d")] == ["1.1", "1.10"]

@@ -98,7 +98,7 @@ def resolve(store: Store, source: str | Path, beside: str | None = None) -> Reso
             return Resolved(current.name)
         replace = current is not None and not _is_named(current, beside) and _is_disposable(session, current)
         taken = {name.casefold() for name in datasets.catalogue(session)}
-        name = current.name if replace else unused(name_for(path), taken)
+        name = current.name if current and replace else unused(name_for(path), taken)
         if current and not replace:
             session.update(schema.datasets, current.dataset_id, follows=False)
             log.info("%s differs from the dataset %r, which is kept as it is.", source, current.name)

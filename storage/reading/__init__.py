@@ -103,6 +103,7 @@ class _Files:
                 return tables, Incoming(self._parts(relations))
             readers = [self._reader(source) for source in sources]
             known = [*self.earlier.units, *texts]
+            learning.give_one_width(readers, known)
             for reader, names in zip(readers, self._same_names([one.names for one in readers], known), strict=True):
                 reader.names = names
             first = readers[0]
@@ -186,6 +187,11 @@ def _conventions(choice: Choice, encoding: str | None) -> tuple[Conventions, dic
         None if not encoding or encoding.lower().startswith("utf") else encoding,
         units={name: choice.plans[name].unit for name in marks},
         empty=[name for name, profile in choice.profiles.items() if not profile.counts["cells"]],
+        hints={
+            name: traits
+            for name in ([] if choice.decimal else marks)
+            if (traits := [trait for trait in ("either .", "tens") if choice.profiles[name].counts[trait]])
+        },
     )
     return found, {name: choice.spellings(name, mark) for name, mark in marks.items()}
 

@@ -137,15 +137,16 @@ class Cells:
     def _clean(self, shapes: pa.Array) -> bool:
         """Tidy the cells, if any of their shapes calls for it."""
         cells, missing = self.values, patterns.whole(patterns.MISSING)
-        data = bytes_of(shapes)[0]
+        zero, data = patterns.whole(patterns.ACCOUNTING_ZERO), bytes_of(shapes)[0]
         disguised = (data.min(initial=1) == 0 or data.max(initial=0) > 127) and _any_matches(shapes, _DISGUISED)
         padded = pc.utf8_trim_whitespace(shapes) != shapes
-        if not (disguised or padded or _any_matches(shapes, missing)):
+        if not (disguised or padded or _any_matches(shapes, f"{missing}|{zero}")):
             return False
         cells = pc.utf8_trim_whitespace(cells)
         if disguised:
             coded = cells.dictionary_encode()
             cells = pa.array(map(_plain_cell, coded.dictionary.to_pylist()), pa.string()).take(coded.indices)
+        cells = pc.replace_substring_regex(cells, zero, "0")
         absent = matching(cells, missing)
         errors = matching(cells.filter(absent), patterns.whole(SPREADSHEET_ERROR))
         self.profile.counts["errors"] = pc.sum(errors, min_count=0).as_py()

@@ -1,5 +1,6 @@
 """Choosing each column's type from its profile, and converting its cells. The rules are those of docs/data.md."""
 
+import re
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import pyarrow.compute as pc
 
 from crossedge.errors import InputError
 from crossedge.storage.conventions import Conventions, has_twins
-from crossedge.storage.reading import dates, numbers
+from crossedge.storage.reading import dates, numbers, patterns
 from crossedge.storage.reading.cells import Cells, Profile
 from crossedge.storage.reading.numbers import OTHER_MARK
 from crossedge.storage.reading.options import Reading, unclear
@@ -42,11 +43,12 @@ class Choice:
         self.profiles, self.context = profiles, context
         self.doubt: InputError | None = None
         self.unordered: list[str] = []  # columns of dates that stay text, since day and month can't be told apart
-        options, earlier, texts, _ = context
+        options, earlier, texts, separator = context
         self._numeric = {
             name: one.counts
             for name, one in profiles.items()
             if (name in earlier.units if name in texts else one.counts["number"] > one.counts["cells"] / 2)
+            and not (separator == "," and one.counts["digits"] == one.counts["number"] < one.counts["cells"])  # 1,2,4
         }
         self._dated = {name: one.counts for name, one in profiles.items() if one.all_are("date") and name not in texts}
         # A file has one decimal mark and one order of day and month, so one column's evidence serves the others.
@@ -74,10 +76,12 @@ class Choice:
         if not valid or (counts["zoned"] and not profile.all_are("zoned")):
             return TEXT
         if len(valid) == 2 and counts["either order"]:
-            if not self.date_order:
+            # Dots are used where the day comes first.
+            order = self.date_order if counts["slashed"] else self.context.options.date_order or "dmy"
+            if not order:
                 self.unordered.append(name)
                 return TEXT
-            valid = [self.date_order]
+            valid = [order]
         return Plan(dates.type_of(counts), order=valid[0])
 
     def _number_plan(self, name: str, profile: Profile) -> Plan:
@@ -86,7 +90,9 @@ class Choice:
         mark = self._decimal_mark(name, profile)
         # A currency sign is often left off, which changes nothing; a percent sign changes the value.
         agreed = len(units - {""}) <= 1 and units != {"", "%"}
-        if counts["code"] or not agreed or profile.all_are("trailing minus"):  # as in the age bands 50- and 60-
+        # The age bands 50- and 60-, and the grades 2 and 2-, are not negative.
+        is_label = counts["trailing minus"] and (profile.all_are("trailing minus") or profile.all_are("digits"))
+        if counts["code"] or is_label or not agreed:
             return TEXT
         is_text = name in self.context.texts or not profile.all_are("number") or counts[f"only {OTHER_MARK[mark]}"]
         if is_text or has_twins(self.spellings(name, mark) or ()):
@@ -101,6 +107,16 @@ class Choice:
             mark = "."  # whereas 1,2 among decimal points may well be a list
         if self.context.options.decimal_mark or counts["code"]:
             return mark
+        hints = self.context.earlier.hints.get(name, ())
+        if mark == "," and "either ." in hints and not self.doubt:
+            self.doubt = InputError(
+                f"The dots in column {name!r} were read as decimal marks, but the new rows have them as thousands"
+                " separators; import all the files together."
+            )
+        if mark == separator == "," and counts["only ,"] and profile.all_are("digits") and len(self.votes) == 1:
+            self.doubt = self.doubt or unclear(
+                f"In column {name!r}, cells such as '1,2' could be numbers or lists", "--decimal ',' or --decimal '.'"
+            )
         separated, proven = OTHER_MARK[mark], counts[f"only {mark}"]
         doubted = None
         if counts[f"either {separated}"] and not counts["grouped"]:
@@ -108,8 +124,9 @@ class Choice:
             if proven or not (self.decimal or (separator == "," and counts["tens"])):
                 doubted = separated
         elif mark == "." and counts["either ."] and not proven:
-            # Three decimals are common, so 1.145 is doubted only beside 744, or where semicolons suggest Europe.
-            signs = bool(counts["tens"]) + (separator == ";")
+            # Three decimals are common, so 1.145 is doubted only beside 744, as a price, or among semicolons.
+            is_price = any(re.fullmatch(patterns.CURRENCY, unit) for unit in profile.units)
+            signs = bool(counts["tens"] or "tens" in hints) + (separator == ";") + is_price
             doubted = "." if signs > bool(self.decimal) and self.context.earlier.decimal != "." else None
         if doubted and not self.doubt:
             self.doubt = unclear(

@@ -23,6 +23,7 @@ def traits(shape: str) -> tuple[str, ...]:
         "nanoseconds": len(found["fraction"] or "") > 7,
         "not iso": not re.match(patterns.ISO_DATE + r"($|.\d\d)", shape),
         "month name": re.search("[a-zA-Z]", found["date"]),
+        "slashed": re.match(r"\d\d?[-/]\d", shape),
         "either order": re.fullmatch(patterns.EITHER_ORDER_DATE, found["date"]),
     }
     return tuple(trait for trait, holds in held.items() if holds)
@@ -58,8 +59,7 @@ def _to_iso(cells: pa.Array, order: str, named: bool) -> pa.Array:
         for number, month in enumerate(patterns.MONTHS if named else (), 1)
     ]
     rewrites += [
-        (r"^(\d\d?)\.(\d\d?)\.(\d{4})", r"\3-\2-\1"),
-        (r"^(\d\d?)[-/](\d\d?)[-/](\d{4})", r"\3-\2-\1" if order == "dmy" else r"\3-\1-\2"),
+        (r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4})", r"\3-\2-\1" if order == "dmy" else r"\3-\1-\2"),
         (r"^(\d{4})[-/.](\d+)[-/.](\d+)", r"\1-0\2-0\3"),
         (r"^(\d{4})-0?(\d\d)-0?(\d\d)", r"\1-\2-\3"),
         (r"([T ])(\d:)", r"\10\2"),

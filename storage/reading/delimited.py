@@ -4,7 +4,6 @@ import codecs
 import csv
 import itertools
 import re
-import statistics
 from collections.abc import Iterator
 
 import pyarrow as pa
@@ -12,11 +11,10 @@ import pyarrow.csv
 
 from crossedge.errors import InputError, require
 from crossedge.runtime import thread_count
-from crossedge.storage.reading import layout
 from crossedge.storage.reading.cells import bytes_of
 from crossedge.storage.reading.grid import Grid
-from crossedge.storage.reading.layout import Row
 from crossedge.storage.reading.options import Reading, unclear
+from crossedge.storage.reading.rows import Row, filled, is_comment, is_footnote, is_value
 from crossedge.storage.reading.source import Source
 
 BLOCK_BYTES = 2**24
@@ -61,7 +59,12 @@ class DelimitedFile(Grid):
         dialect = Detector().detect("".join(line[:400] + "\n" for line in lines), delimiters=",;\t| ")
         if dialect is None:
             raise unclear(f"The separator of {self.source.name} is unclear", "--separator")
-        is_lone_column = dialect.delimiter == " " and statistics.mode(len(line.split()) for line in lines[::-1]) == 1
+        # Spaces part the words of a lone column as well as the cells of a table of numbers.
+        tabular = [
+            len(cells := line.split()) > 1 and any(map(is_value, cells)) and not is_value(line.strip())
+            for line in lines
+        ]
+        is_lone_column = dialect.delimiter == " " and sum(tabular[len(lines) // 2 :]) <= len(lines) / 4
         return "" if is_lone_column else str(dialect.delimiter)
 
     def _lines(self, offset: int) -> Iterator[tuple[str, int]]:
@@ -85,6 +88,8 @@ class DelimitedFile(Grid):
         def lines() -> Iterator[str]:
             nonlocal end
             for line, end in self._lines(offset):  # noqa: B007
+                if '\\"' in line and re.search(rf'\\"[^"\r\n{re.escape(self.separator)}]', line):
+                    line = line.replace('\\"', '""')  # R's write.table escapes a quote by a backslash
                 yield line.strip() + "\n" if self.separator == " " else line
 
         csv.field_size_limit(MAX_CELL_LENGTH)
@@ -117,7 +122,7 @@ class DelimitedFile(Grid):
         separator, quoted = self.separator or _NO_SEPARATOR, b'"' in chunk
         if not separator.isascii() or (separator == " " and b"  " in chunk):
             return None
-        if quoted and (f'{separator} "'.encode() in chunk or chunk.count(b'"', 0, length) % 2):
+        if quoted and (f'{separator} "'.encode() in chunk or b'\\"' in chunk or chunk.count(b'"', 0, length) % 2):
             return None
         try:
             block = pyarrow.csv.read_csv(
@@ -141,14 +146,14 @@ class DelimitedFile(Grid):
         """The rows from an offset to the first that ends at `stop` or beyond, and the offset after them."""
         width, typed, rows = self.layout.width, self.layout.typed, []
         for row, end in self._rows(offset):
-            if len(row) == width or layout.filled(row) <= width < len(row):
-                if self._footnote and layout.filled(row) > 1:
+            if len(row) == width or filled(row) <= width < len(row):
+                if self._footnote and filled(row) > 1:
                     raise self._footnote
                 rows.append(row)
-            elif layout.filled(row) and row != ["\x1a"]:  # DOS ends a file so
-                if layout.is_comment(row, width, typed) or row[0].startswith("# "):
+            elif filled(row) and row != ["\x1a"]:  # DOS ends a file so
+                if is_comment(row, width, typed) or row[0].startswith("# "):
                     self.left_out["comment"] += 1
-                elif layout.is_footnote(row, width, typed):
+                elif is_footnote(row, width, typed):
                     self._footnote = self._footnote or self._ragged(row, end)
                     self.left_out["footnote"] += 1
                 else:

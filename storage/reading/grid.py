@@ -1,5 +1,6 @@
 """What delimited text and spreadsheets share: rows of cells, of which only some are the table's data."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -13,11 +14,13 @@ from crossedge.runtime import log
 from crossedge.storage.names import column_names
 from crossedge.storage.reading import layout
 from crossedge.storage.reading.cells import bytes_of, matching
-from crossedge.storage.reading.layout import Row
 from crossedge.storage.reading.options import Reading
+from crossedge.storage.reading.patterns import PLAIN_NUMBER, whole
+from crossedge.storage.reading.rows import TOTAL, Row, count_cells, filled, is_comment, is_footnote, summary_column
 from crossedge.storage.reading.source import Source
 
 HEAD_ROWS = 1000
+MAX_FOOTER_ROWS = 20
 HEAD_CELLS = 50_000  # a wide table shows its layout in fewer rows
 
 
@@ -60,14 +63,14 @@ class Grid(Reader):
         self.understood |= {"header_rows": header_rows} if header_rows > 1 else {}
 
     def outline(self) -> list[list[int]]:
-        return [[layout.filled(row), layout.count_cells(row, self.layout.typed)[1]] for row in self.above]
+        return [[filled(row), count_cells(row, self.layout.typed)[1]] for row in self.above]
 
     def _raw_blocks(self) -> Iterator[pa.Table]:
         """Every row below the header."""
         raise NotImplementedError
 
     def blocks(self) -> Iterator[pa.Table]:
-        self.left_out.clear()
+        self.left_out = +Counter({"units": self.layout.units})
         held = None
         for block in filter(len, map(self._without_strays, self._raw_blocks())):
             if held and len(block) < HEAD_ROWS:  # the last rows are judged beside those before them
@@ -97,33 +100,61 @@ class Grid(Reader):
             matching(_text(block.column(0).take(places)), "^(#|```)" if 0 in typed else "^(# |##|```)"), False
         )
         if headers:
-            words = pa.array([row[typed[0]] for row in headers if typed[0] < len(row) and row[typed[0]]], pa.string())
+            names = [row[typed[0]] for row in headers if typed[0] < len(row) and row[typed[0]]]
+            # Each of the joined files may have begun with a byte order mark.
+            words = pa.array(
+                [form.format(name) for name in names for form in ("{}", "\ufeff{}", '\ufeff"{}"')], pa.string()
+            )
             suspect |= _mask(pc.is_in(_text(block.column(typed[0]).take(places)), words), False)
         places = places[suspect]
         for place, row in zip(places, _rows(block, places), strict=True):
-            if kind := "comment" if layout.is_comment(row, width, typed) else row in headers and "repeated header":
+            row[0] = row[0].removeprefix("\ufeff").strip('"')
+            if kind := "comment" if is_comment(row, width, typed) else row in headers and "repeated header":
                 self.left_out[kind] += 1
                 kept[place] = False
         return block if kept.all() else block.filter(kept)
 
     def _without_footer(self, block: pa.Table) -> pa.Table:
-        """Leave out remarks and totals at the end. A "Total" that other rows have too is a label."""
-        while len(block) > 1:
-            (row,) = _rows(block, np.array([len(block) - 1]))
-            at = layout.summary_column(row)
-            if at is not None and pc.sum(pc.equal(block.column(at), row[at])).as_py() == 1:
-                self.left_out[f"{row[at].strip()!r}"] += 1
-            elif layout.is_footnote(row, self.layout.width, self.layout.typed):
+        """Leave out remarks and summaries at the end, and the subtotals that go with a total."""
+        typed, end, summaries = self.layout.typed, len(block), []
+        for row in reversed(_rows(block, np.arange(max(1, len(block) - MAX_FOOTER_ROWS), len(block)))):
+            at = summary_column(row)
+            if at is not None and pc.sum(pc.equal(block.column(at), row[at])).as_py() == 1:  # else it is a label
+                summaries.append((row, at))
+            elif not summaries and is_footnote(row, self.layout.width, typed):
                 self.left_out["footnote"] += 1
+                block = block[:-1]
             else:
                 break
-            block = block[:-1]
-        return block
+            end -= 1
+        if not any(at in typed or "" in row or _sums_up(row, row[at], block[:end], typed) for row, at in summaries):
+            return block
+        kept = block[:end].filter(~_mask(matching(block[:end].column(summaries[0][1]), f". {TOTAL}$"), False))
+        self.left_out["summary"] += len(block) - len(kept)
+        return kept
 
     def report(self) -> None:
         if self.left_out:
             kinds = ", ".join(f"{count:,} {kind} row{'s' * (count > 1)}" for kind, count in self.left_out.items())
             log.warning("Left out of %s: %s.", self.source.name, kinds)
+
+
+def _sums_up(row: Row, label: str, above: pa.Table, typed: list[int]) -> bool:
+    """Whether a full row is a summary of those above, and not a company that is called Total."""
+    for at in typed:
+        try:
+            cells = pc.replace_substring(_text(above.column(at)), ",", ".")
+            values = cells.filter(matching(cells, whole(PLAIN_NUMBER))).cast(pa.float64()).to_numpy()
+            value = float(row[at].replace(",", "."))
+        except ValueError:  # amounts such as $1,200 aren't checked
+            return True
+        if re.fullmatch(TOTAL, label.strip()):
+            fits = abs(value) > np.abs(values).max(initial=0) or np.isclose(value, values.sum(), rtol=0.005)
+        else:
+            fits = len(values) and np.isclose(value, values.mean(), rtol=0.005)
+        if fits:
+            return True
+    return False
 
 
 def _text(column: pa.ChunkedArray) -> pa.ChunkedArray:

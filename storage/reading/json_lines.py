@@ -75,6 +75,11 @@ class JsonFile(Reader):
                 merged = _merged(merged, structure)
                 check_width(len(merged))
         require(isinstance(merged, dict) and merged, f"{self.source.name} has no records; check the file.")
+        if len(merged) > 1 and all(isinstance(one, list | dict) for one in merged.values()):
+            require(
+                self._connection.execute(f"FROM {records} LIMIT 2").fetchall()[1:],
+                f"{self.source.name} holds whole columns; save a record for each row (orient='records' in pandas).",
+            )
         require("" not in merged, f"{self.source.name} has an empty key; give that column a name.")
         return dict(merged)
 

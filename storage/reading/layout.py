@@ -1,4 +1,4 @@
-"""Which of a file's rows are titles, header, units, comments and totals, and which are the table's data."""
+"""Where a file's table starts: which of its first rows are titles, names and units, and which are data."""
 
 import itertools
 import re
@@ -9,20 +9,15 @@ from crossedge.errors import require
 from crossedge.spelling import plain_text
 from crossedge.storage.names import check_width, is_identifier
 from crossedge.storage.reading import patterns
+from crossedge.storage.reading.numbered_header import numbers_are_names
 from crossedge.storage.reading.options import Reading, unclear
-
-Row = list[str]
+from crossedge.storage.reading.rows import Row, count_cells, filled, is_comment, is_value
 
 _UNIT = re.compile(
     rf"{patterns.UNIT}|{patterns.LETTER_UNIT}|{patterns.CURRENCY}|[-–1]|[(\[].*[)\]]|.{{0,8}}[/%°µ²³].{{0,8}}"
-    r"|(?i:deg.{0,6}|pct|percent|ppm|ppb|rpm|sec|count|volts?|mv|years?|days?|units?|none|ts|rn|avg|smp|tot|max)"
+    r"|(?i:deg.{0,6}|pct|percent|ppm|ppb|rpm|sec|count|volts?|mv|years?|days?|yr|mo|dy|hr|mn|units?|ts|rn|avg|smp|tot|max)"
 )
 _KEY_NAME = re.compile(r"(?i).*(time|date|name|sample|subject|key|trial|step).*|[nti]")
-_YEAR = re.compile(r"(1[7-9]|20)\d\d")
-_SUMMARY = re.compile(
-    r"(?i)((grand |sub)?tota+l[se]?|sum|summe|gesamt(summe|ergebnis)?|somme|suma"
-    r"|итого|всего|合計|合计|average|mean) ?:?"
-)
 
 
 class Layout(NamedTuple):
@@ -30,44 +25,8 @@ class Layout(NamedTuple):
     width: int
     start: int  # the number of rows above the data, empty ones included
     titles: int  # the rows above the header that hold something
+    units: int  # the rows between the names and the data
     typed: list[int]  # the columns that mostly hold numbers or dates
-
-
-def filled(row: Row) -> int:
-    """The row's length without its trailing empty cells."""
-    return next((at for at in range(len(row), 0, -1) if row[at - 1].strip()), 0)
-
-
-def is_value(cell: str) -> bool:
-    return bool(patterns.is_number(cell) or patterns.is_date(cell))
-
-
-def count_cells(row: Row, typed: list[int]) -> tuple[int, int]:
-    """The words and the values that a row has where values belong."""
-    cells = [cell for at in typed if at < len(row) and not patterns.is_missing(cell := plain_text(row[at]))]
-    values = sum(map(is_value, cells))
-    return len(cells) - values, values
-
-
-def is_comment(row: Row, width: int, typed: list[int]) -> bool:
-    """Whether a row is a comment or a code fence, as opposed to data that starts with #, such as a colour."""
-    if not row[0].startswith(("#", "```")) or patterns.is_missing(row[0]):
-        return False
-    alone = filled(row) == 1 < width or bool(typed and not count_cells(row, typed)[1])
-    return 0 in typed or len(row) < width or (alone and row[0].startswith(("# ", "##", "```")))
-
-
-def is_footnote(row: Row, width: int, typed: list[int]) -> bool:
-    """Whether one of the last rows is a remark, such as "Source: …", and not a record that misses its values."""
-    cell = plain_text(row[0])
-    is_phrase = not is_value(cell) and (":" in cell or cell.count(" ") > 1)
-    return filled(row) == 1 < width and (is_phrase or (0 in typed and count_cells(row, [0])[0] > 0 and " " in cell))
-
-
-def summary_column(row: Row) -> int | None:
-    """Where a row says "Total" or the like, if it does."""
-    found = (at for at, cell in enumerate(row) if _SUMMARY.fullmatch(cell.strip()))
-    return next(found, None) if len(row) > 1 else None
 
 
 class Head:
@@ -81,7 +40,7 @@ class Head:
         # The lower half is clear of any title.
         body = [row for row in rows[len(rows) // 2 :] if not row[0].startswith(("# ", "```"))] or rows
         width = Counter(map(len, body)).most_common(1)[0][0]
-        self.width = min(width, max(filled(row) for row in rows if len(row) == width))  # separators may trail every row
+        self.width = min(width, max(filled(row) for row in rows if len(row) <= width))  # separators may trail every row
         check_width(self.width)
         below = [row for row in rows[:0:-1] if len(row) >= self.width] or body
         self.typed = []
@@ -97,17 +56,23 @@ class Head:
         headings = [] if options.header is False else self._headings(data)
         if not headings:
             first = 0 if options.skip is not None else data or 0
-            while first and self._fits(rows[first - 1]) and self._count(first - 1)[1]:  # data, though mostly missing
+            while first and self._is_sparse_data(first - 1):
                 first -= 1
-            if not (self._is_header(first) if options.header is None else options.header or options.header_rows):
-                return Layout(None, self.width, self.places[first], first, self.typed)
+            if options.header is not False and self._is_misfit_header(first - 1):
+                first -= 1
+            elif not (self._is_header(first) if options.header is None else options.header or options.header_rows):
+                return Layout(None, self.width, self.places[first], first, 0, self.typed)
             headings = [first]
         top, names = self._names(headings)
+        if len(headings) > 1 and headings[-1] + 1 < len(rows) and self._names_the_index(rows[headings[-1] + 1], names):
+            headings.append(headings[-1] + 1)
+            names = [own or name for own, name in zip(rows[headings[-1]], names, strict=False)]
         end = top + options.header_rows if options.header_rows else headings[-1] + 1
         while not options.header_rows and end < len(rows) and self._is_units(end):
             end += 1
+        units = 0 if options.header_rows else end - headings[-1] - 1
         start = self.places[min(end, len(rows)) - 1] + 1
-        return Layout(self._aligned(names, rows[end:]), self.width, start, top, self.typed)
+        return Layout(self._aligned(names, rows[end:]), self.width, start, top, units, self.typed)
 
     def _count(self, at: int) -> tuple[int, int]:
         return count_cells(self._padded(self.rows[at]), self.typed)
@@ -136,6 +101,10 @@ class Head:
                         return at
         return None
 
+    def _is_sparse_data(self, at: int) -> bool:
+        row = self.rows[at]
+        return self._fits(row) and self._count(at)[1] > 0 and not is_comment(row, self.width, self.typed)
+
     def _headings(self, data: int | None) -> list[int]:
         """The rows above the data that could name its columns."""
         rows, skipped = self.rows, self.options.skip is not None
@@ -149,7 +118,9 @@ class Head:
             or (weight and not self._padded(rows[at])[0])
             or (skipped and at == 0 and weight)
         ]
-        wide = [at for at in wide if not rows[at][0].startswith("#")] or wide[-1:]
+        commented = [at for at in wide if not re.search("[:=]", " ".join(rows[at]))]  # as NumPy writes its header
+        commented = [at for at in commented if not self._is_units(at)] or commented
+        wide = [at for at in wide if not rows[at][0].startswith("#")] or commented[-1:]
         # A row with numbers is rather data, and certainly so if it has no word beside them.
         wide = [at for at in wide if not self._count(at)[1]] or [at for at in wide if self._count(at)[0]][-1:]
         words, values = self._count(wide[0]) if wide else (1, 0)
@@ -157,7 +128,7 @@ class Head:
             return []
         found = wide[:1]
         for at in wide[1:]:  # below a row of groups come names, even if they look like units
-            is_names = (at == found[0] + 1 and self._spans(rows[at - 1])) or not self._is_units(at)
+            is_names = (at == found[0] + 1 and self._spans(rows[at - 1])) or self._could_be_names(at)
             if is_names and self._count(at)[0] and not self._recurring(at):
                 found.append(at)
         if not skipped:  # an empty row parts a title from its table
@@ -184,9 +155,36 @@ class Head:
                 raise unclear(
                     f"{self.name} has several rows that could be its header",
                     f"--skip {self.places[top]} if the names are in row {self.places[top] + 1},"
-                    f" or --header-rows {headings[-1] - at + 1} if they are in row {self.places[at] + 1}",
+                    f" or --header-rows {headings[-1] - at + 1} if they are in row {self.places[at] + 1}"
+                    " (1 if all the rows below it are data)",
                 )
         return top, names
+
+    def _could_be_names(self, at: int) -> bool:
+        """Not units, and not marks such as "ND" or "<0.1" in a row of data."""
+        cells = [self._padded(self.rows[at])[column] for column in self.typed]
+        worded = [cell for cell in cells if re.search(r"[^\W\d]", cell)]
+        return 2 * len(worded) > len(cells) and (len(set(worded)) > 1 or len(cells) == 1) and not self._is_units(at)
+
+    def _names_the_index(self, row: Row, names: Row) -> bool:
+        """Below a header of two rows, pandas gives the names of its index a row of their own."""
+        return filled(row) < self.width and not any(names[: filled(row)]) and not self._count(self.rows.index(row))[1]
+
+    def _is_misfit_header(self, at: int) -> bool:
+        """Whether a row of words just above data without a header is its header after all, though short of names."""
+        if at < 0 or self.places[at] + 1 < self.places[at + 1]:
+            return False
+        row = self.rows[at]
+        names = [cell for cell in row if cell]
+        if len(names) < 2 or row[0].startswith("#") or row[0].endswith(":") or any(map(is_value, names)):
+            return False
+        if not self._fits(row):
+            raise unclear(
+                f"Row {self.places[at] + 1} of {self.name} has {filled(row)} names for {self.width} columns"
+                " (correct it, and look for unquoted decimal commas)",
+                f"--skip {self.places[at + 1]} if it is a title",
+            )
+        return True
 
     def _spans(self, row: Row) -> bool:
         """Whether a row names groups of columns, each once or over each of its columns."""
@@ -258,38 +256,9 @@ class Head:
                 f"{self.name} may be one column with decimal commas, or two below a title",
                 "--separator ';' or --skip 1",
             )
-        return self._is_numbered_header(row, below)
-
-    def _is_numbered_header(self, row: Row, below: list[Row]) -> bool:
-        """Columns are often named by rising numbers: 0, 1, 2, or years, or wavelengths."""
-        words, numbers = count_cells(row, self.typed)
-        cells, values = [row[at] for at in self.typed if at < len(row)], self._rising(row)
-        rising = len(values) == numbers > 1
-        are_years = rising and all(_YEAR.fullmatch(cell) for cell in cells if is_value(cell))
-        years_below = any(_YEAR.fullmatch(one[at]) for one in below[:20] for at in self.typed[-1:] if at < len(one))
-        later = [one for one in map(self._rising, below[:20]) if len(one) == numbers]
-        if below and ((are_years and not years_below) or (rising and numbers >= 8 and not later)):
-            return True
-        counting = rising and all(b - a == 1 for a, b in itertools.pairwise(values))
-        texts = {at: {one[at] for one in below if at < len(one)} for at in set(range(len(row))) - set(self.typed)}
-        odd = words or any(
-            row[at] not in seen and not patterns.is_missing(row[at]) and len(seen) < len(below) / 4
-            for at, seen in texts.items()
-        )
-        unlike_data = any("." in cell for one in below[:20] for cell in one) and not any("." in cell for cell in cells)
-        if (rising and odd and (words or unlike_data)) or (
-            counting and unlike_data and (values[0] in (0, 1) or numbers > 2)
-        ):
-            return True
-        if odd or (counting and (numbers > 3 or (numbers == 3 and values[0] == 0))):
+        if (verdict := numbers_are_names(row, below, self.typed)) is None:
             raise self._names_or_data()
-        return False
-
-    def _rising(self, row: Row) -> list[float]:
-        """A row's numbers, if each is greater than the one before."""
-        cells = (row[at] for at in self.typed if at < len(row))
-        values = [float(cell.replace(",", ".")) for cell in cells if re.fullmatch(r"-?\d+([.,]\d+)?", cell)]
-        return values if all(a < b for a, b in itertools.pairwise(values)) else []
+        return verdict
 
     def _names_or_data(self) -> Exception:
         return unclear(f"{self.name} starts with a row that could be names or data", "--header or --no-header")

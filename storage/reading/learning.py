@@ -1,13 +1,14 @@
 """The formats of machine-learning repositories: Weka's ARFF, and LIBSVM."""
 
+import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from crossedge.errors import InputError
+from crossedge.errors import InputError, require
 from crossedge.storage.failures import first_line
 from crossedge.storage.names import check_width, column_names
 from crossedge.storage.reading.grid import Reader
@@ -33,31 +34,25 @@ class ArffFile(Reader):
     decimal = "."
 
     def __init__(self, source: Source, options: Reading) -> None:
-        from scipy.io import arff
+        import arff
 
         super().__init__(source)
-        source.decode(options.encoding)
+        self.understood["encoding"] = source.decode(options.encoding)
+        # The library knows no dates, and would cut the fractions off an attribute that is declared an integer.
+        text = source.path.read_text(encoding="utf-8-sig")
+        text = re.sub(r"""(?im)^(\s*@attribute)\s+('.*?'|".*?"|\S+)\s+(date|integer)\b.*""", r"\1 \2 string", text)
         try:
-            with source.path.open(encoding="utf-8-sig") as stream:
-                rows, attributes = arff.loadarff(stream)
-        except (NotImplementedError, ValueError, IndexError, StopIteration, arff.ArffError) as error:
-            raise InputError(
-                f"{source.name} can't be read as ARFF ({first_line(error)}). Dense rows of numbers, dates and"
-                " categories in ASCII can; save any other as CSV."
-            ) from error
-        self.names = column_names(attributes.names())
-        self.categories = [name for name, kind in zip(self.names, attributes.types(), strict=True) if kind == "nominal"]
-        columns = [rows[name] for name in attributes.names()]
-        self._table = pa.table(
-            [pa.array(one if one.dtype.kind == "f" else _as_text(one), from_pandas=True) for one in columns], self.names
-        )
+            found = arff.loads(re.sub(r"(?im)^\s*(@\w+)[ \t]+", r"\1 ", text))
+        except arff.ArffException as error:
+            raise InputError(f"{source.name} can't be read as ARFF ({first_line(error)}); correct it.") from error
+        require(found["data"], f"{source.name} has no rows; check the file.")
+        self.names = column_names(name for name, _ in found["attributes"])
+        nominal = (isinstance(kind, list) for _, kind in found["attributes"])
+        self.categories = list(itertools.compress(self.names, nominal))
+        self._table = pa.table([pa.array(cells) for cells in zip(*found["data"], strict=True)], self.names)
 
     def blocks(self) -> Iterator[pa.Table]:
         yield self._table
-
-
-def _as_text(values: np.ndarray) -> np.ndarray:
-    return np.where(np.isnat(values), "", values.astype(str)) if values.dtype.kind == "M" else values.astype(str)
 
 
 class LibsvmFile(Reader):
@@ -70,11 +65,22 @@ class LibsvmFile(Reader):
         with source.path.open("rb") as stream:
             self._matrix, self._labels = load_svmlight_file(stream, zero_based=True)
         check_width(self._matrix.shape[1])
-        self._first = int(0 not in self._matrix.indices)
-        self.names = ["label", *(f"x{at}" for at in range(self._first, self._matrix.shape[1]))]
+        self.span = range(int(0 not in self._matrix.indices), self._matrix.shape[1])
+
+    def cover(self, span: range) -> None:
+        self.span, self.names = span, ["label", *(f"x{at}" for at in span)]
+        self._matrix.resize(len(self._labels), span.stop)
 
     def blocks(self) -> Iterator[pa.Table]:
         labels = self._labels if (self._labels % 1).any() else self._labels.astype(np.int64)
         for start in range(0, len(labels), size := BLOCK_CELLS // len(self.names)):
             dense = self._matrix[start : start + size].toarray(order="F")
-            yield pa.table([labels[start : start + size], *dense.T[self._first :]], self.names)
+            yield pa.table([labels[start : start + size], *dense.T[self.span.start :]], self.names)
+
+
+def give_one_width(readers: Sequence[Reader], known: Collection[str]) -> None:
+    """A LIBSVM file doesn't mention a column in which it has only zeros, so it takes those of the other files."""
+    files = [reader for reader in readers if isinstance(reader, LibsvmFile)]
+    used = [at for file in files for at in file.span] + [int(name[1:]) for name in known if re.fullmatch(r"x\d+", name)]
+    for file in files:
+        file.cover(range(min(used, default=1), max(used, default=0) + 1))

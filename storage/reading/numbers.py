@@ -38,6 +38,7 @@ def traits(shape: str) -> tuple[tuple[str, ...], str | None]:
         "plus": shape.startswith("+"),
         "real": unit == "%" or bool(re.search("[a-zA-Z]", digits)),
         "code": bool(re.fullmatch(r"0\d+|\d{19,}", digits)),  # a number would lose its zeros, or its last digits
+        "digits": bool(re.fullmatch(r"\d(-|,\d)?", shape)),  # as in grades, and in lists of choices
         "tens": bool(re.fullmatch(r"\d{2,3}", digits)),
         "grouped": len(re.findall("[.,]", digits)) > 1,  # which proves that the column has thousands separators
         "long fraction": len(shape) > MAX_LABEL_LENGTH and bool(re.search("[.,]", digits)),

@@ -23,18 +23,18 @@ DIGITS = {
 PLAIN_NUMBER = rf"[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+){_EXPONENT}|(?i:inf|infinity))"
 #: A number as people write it, in its parts: -$1,200.50 or (40) or 12 % or 7-.
 NUMBER = (
-    rf"(?P<sign>[-+−(]?)(?P<before>{CURRENCY} ?)?(?P<inner_sign>[-−(]?)(?P<digits>{DIGITS['.']}|{DIGITS[',']})"
+    rf"(?P<sign>[-+−(]?)(?P<before>{CURRENCY} *)?(?P<inner_sign>[-−(]?)(?P<digits>{DIGITS['.']}|{DIGITS[',']})"
     rf"(?P<after> ?(?:%|{CURRENCY}|{UNIT})| {LETTER_UNIT})?(?P<closing>[-)]?)"
 )
+ACCOUNTING_ZERO = f"{CURRENCY} *-|- *{CURRENCY}"
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = f"(?i:(?:{'|'.join(MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?)"
 ISO_DATE = "[0-9]{4}-[0-9]{2}-[0-9]{2}"
-EITHER_ORDER_DATE = "[0-9]{1,2}[-/][0-9]{1,2}[-/][0-9]{4}"
+EITHER_ORDER_DATE = "[0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{4}"
 _DATES = (
     "[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}",
     EITHER_ORDER_DATE,
-    r"[0-9]{1,2}\.[0-9]{1,2}\.[0-9]{4}",
     f"[0-9]{{1,2}}[- ]{_MONTH}[- ][0-9]{{4}}",
     f"{_MONTH} [0-9]{{1,2}},? [0-9]{{4}}",
 )
