@@ -337,6 +337,9 @@ def test_json_keeps_its_own_values(read):
         ["a", "e_0", "e_1", "m", "ok", "z"],
         [(1.145, 1, 2.5, {"k": 1, "j": None}, True, None), (744, 3, 4, {"k": None, "j": "x"}, None, 1)],
     )
+    with pytest.raises(crossedge.InputError, match="nested too deeply"):
+        read('{"a": 1}\n' + '{"a":' * 600_000 + "1" + "}" * 600_000, "t.jsonl")
+    assert read(json.dumps({"a": 1, "b": [[0]] * 3000}), "t.jsonl")[1] == [(1, [[0]] * 3000)]
     with pytest.raises(crossedge.InputError, match="whole columns"):
         read('{"a": [1, 2], "b": [3, 4]}', "t.json")
     with pytest.raises(crossedge.InputError, match="Line 2"):

@@ -6,6 +6,7 @@ from datetime import date
 
 import numpy as np
 import pandas as pd
+import pyarrow.csv
 import pytest
 
 import crossedge
@@ -111,7 +112,7 @@ def test_a_link_is_written_through(db, write, tmp_path):
 def test_a_retried_append_adds_nothing(run, db, export, write):
     first, second = export("a.csv"), export("b.csv", rows=40)
     write("copy.csv.gz", gzip.compress(second.read_bytes()))
-    pd.read_csv(second, float_precision="round_trip")[::-1].to_parquet("copy.parquet")
+    pyarrow.csv.read_csv(second).to_pandas()[::-1].to_parquet("copy.parquet", index=False)
     assert run("import", "a.csv", "./a.csv", "--name", "d")["rows"] == 60
     assert run("import", "a.csv", "a.csv", "--name", "twice", "--again")["rows"] == 120
     assert run("append", "d", "b.csv", "b.csv")["added"] == 40

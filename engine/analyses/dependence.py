@@ -40,7 +40,8 @@ def dependence(
         table, options.get("features"), options.get("exclude"), targets, features.numeric_texts(table)
     )
     count = len(names) if targets else math.comb(len(names), 2)
-    check_count(count * (permutations + 1), f"{count:,} pairs of columns")  # a pair's own work is about a tree's
+    trees = count * (permutations + 1)  # a pair's own work is about a tree's
+    check_count(trees, f"{count:,} pairs of columns", "name a --target or fewer --features")
     sample = Sample(table, options | {"features": names + targets, "exclude": None}, least=LEAST_ROWS)
     sample.left_out = left_out
     pairs = list(itertools.product(names, targets) if targets else itertools.combinations(names, 2))

@@ -29,14 +29,18 @@ def check(proportion: float, permutations: int, options: dict[str, Any]) -> None
     )
 
 
-def check_count(trees: float, what: str) -> None:
+def check_count(trees: float, what: str, fewer: str) -> None:
     """Refuse so many trees that they would take hours however small they were. Threads can't share Python's part."""
-    check_time(trees * LEAST_TREE_SECONDS * (1 if executor().remote else executor().workers), what)
+    check_time(
+        trees * LEAST_TREE_SECONDS * (1 if executor().remote else executor().workers),
+        what,
+        f"{fewer}, or go on with --force.",
+    )
 
 
 def check_trees(points: np.ndarray, trees: float) -> None:
     """Refuse so many trees of this size if they would take hours."""
-    check_count(trees, f"{trees:,.0f} trees")
+    check_count(trees, f"{trees:,.0f} trees", "ask for fewer --permutations")
     if trees * points.size * len(points) > 1e12:
         from crossedge.trees.grow import cost
         from crossedge.trees.points import distinct

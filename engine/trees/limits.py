@@ -18,7 +18,7 @@ def check_memory(rows: int, columns: int, copies: int) -> None:
         )
 
 
-def check_time(core_seconds: float, what: str) -> None:
+def check_time(core_seconds: float, what: str, ways: str = _WAYS) -> None:
     seconds = core_seconds / executor().workers
     if seconds > MOST_SECONDS and not forced.get():
-        raise LimitError(f"{what} would take about {seconds / 3600:.1f} hours; {_WAYS}")
+        raise LimitError(f"{what} would take about {seconds / 3600:.1f} hours; {ways}")

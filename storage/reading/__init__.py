@@ -206,6 +206,8 @@ def _explained(name: str) -> Iterator[None]:
         yield
     except InputError:
         raise
+    except RecursionError:
+        raise InputError(f"{name} is nested too deeply; give one flat record for each row.") from None
     except duckdb.InterruptException:
         raise KeyboardInterrupt from None
     except (duckdb.OutOfMemoryException, MemoryError) as error:
@@ -220,7 +222,6 @@ def _explained(name: str) -> Iterator[None]:
         zipfile.BadZipFile,
         ValueError,
         LookupError,
-        RecursionError,
     ) as error:
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise StorageError(

@@ -21,6 +21,7 @@ from crossedge.storage.reading.source import Source, path_literal
 
 BLOCK_CELLS = 2**22
 MAX_NESTED_KEYS = 200  # an object with more is kept as JSON text
+MAX_BRACKETS = 2000
 _WHOLE_NUMBERS = {"UBIGINT", "BIGINT", "HUGEINT"}
 
 Structure = Any  # as DuckDB's json_structure gives it: a type's name, a list of one structure, or a dict of them
@@ -63,11 +64,17 @@ class JsonFile(Reader):
     def _structure(self, path: Path) -> dict[str, Structure]:
         """Every key of every record, in the first record's order, with the type that holds all its values."""
         records = f"read_json_objects({path_literal(path)}, format = 'auto', hive_partitioning = false)"
+        # DuckDB would crash on a record nested thousands deep, so one with that many brackets is tried in Python first.
+        is_risky = f"strlen(json) - strlen(replace(replace(json, '[', ''), '{{', '')) > {MAX_BRACKETS}"
+        structures = f"SELECT if(strlen(json) > {MAX_BRACKETS}, {is_risky}, false) AS risky, if(risky, json, json_structure(json)) FROM {records}"
         merged: Structure = "NULL"
-        for query in "{} LIMIT 1", "SELECT DISTINCT * FROM ({}) ORDER BY ALL":
-            found = self._connection.execute(query.format(f"SELECT json_structure(json) FROM {records}"))
-            for (text,) in found.fetchall():
+        for query in f"{structures} LIMIT 1", f"SELECT DISTINCT * FROM ({structures}) ORDER BY ALL":
+            for risky, text in self._connection.execute(query).fetchall():
                 structure = json.loads(text)
+                if risky:
+                    structure = json.loads(
+                        self._connection.execute(f"SELECT json_structure({literal(text)})").fetchall()[0][0]
+                    )
                 require(
                     isinstance(structure, dict),
                     f"{self.source.name} holds a value that is no record; give {{…}} for each row.",
