@@ -65,8 +65,9 @@ class JsonFile(Reader):
         """Every key of every record, in the first record's order, with the type that holds all its values."""
         records = f"read_json_objects({path_literal(path)}, format = 'auto', hive_partitioning = false)"
         # DuckDB would crash on a record nested thousands deep, so one with that many brackets is tried in Python first.
-        is_risky = f"strlen(json) - strlen(replace(replace(json, '[', ''), '{{', '')) > {MAX_BRACKETS}"
-        structures = f"SELECT if(strlen(json) > {MAX_BRACKETS}, {is_risky}, false) AS risky, if(risky, json, json_structure(json)) FROM {records}"
+        brackets = "strlen(json) - strlen(replace(replace(json, '[', ''), '{', ''))"
+        is_risky = f"if(strlen(json) > {MAX_BRACKETS}, {brackets} > {MAX_BRACKETS}, false)"
+        structures = f"SELECT {is_risky} AS risky, if(risky, json, json_structure(json)) FROM {records}"
         merged: Structure = "NULL"
         for query in f"{structures} LIMIT 1", f"SELECT DISTINCT * FROM ({structures}) ORDER BY ALL":
             for risky, text in self._connection.execute(query).fetchall():
