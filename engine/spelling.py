@@ -4,7 +4,7 @@ import unicodedata
 
 NO_BREAK_SPACES = "\u00a0\u2007\u2009\u202f"
 INVISIBLE = "\0\u00ad\u200b\u200e\u200f\u2060\ufeff"
-SPREADSHEET_ERROR = r"#[^\sa-z2-9#!?]{3,}[!?]|#N/[AD]|#NV|Err:5\d\d"  # #DIV/0! and its kin, in any language
+SPREADSHEET_ERROR = r"#[^\sa-z2-9#!?]{3,}[!?]|#N/[AD]|#NV|Err:\d\d\d"  # #DIV/0! and its kin, in any language
 
 _REPLACEMENTS = str.maketrans(NO_BREAK_SPACES, " " * len(NO_BREAK_SPACES), INVISIBLE)
 

@@ -13,6 +13,8 @@ from hypothesis import strategies as st
 
 import crossedge
 from crossedge.storage.reading import cells, delimited
+from crossedge.storage.reading.options import Reading
+from crossedge.storage.reading.source import Source
 
 AS_TYPED = object()
 COLUMNS = [
@@ -28,6 +30,7 @@ COLUMNS = [
     (["12.5 kg", "7kg"], [12.5, 7]),
     (["1e3", "-.5", "5.", "inf"], [1000, -0.5, 5, float("inf")]),
     (["#DIV/0!", "2", "#WERT!", "#N/A", "#NAME?", " NA "], [None, 2, None, None, None, None]),
+    (["Err:502", "2", "3"], [None, 2, 3]),
     (["TRUE", "false", "True"], [True, False, True]),
     (["2024-02-29", "1999-12-31"], [date(2024, 2, 29), date(1999, 12, 31)]),
     (["2024-02-29", "2024-03-01T10:30"], [datetime(2024, 2, 29), datetime(2024, 3, 1, 10, 30)]),
@@ -139,6 +142,18 @@ def test_a_quoted_line_break_survives_any_cut(read, monkeypatch):
     assert read(as_csv(rows))[1] == rows
     with pytest.raises(crossedge.InputError, match=r"line 42 .*quote"):
         read(as_csv(rows[:20] * 2) + '1,"open\n2,x\n3,"open too\n4,y\n')
+
+
+@given(st.lists(st.text('ab" ,\n', max_size=6), min_size=1, max_size=4))
+def test_arrow_splits_rows_only_as_pythons_csv_would(tmp_path_factory, texts):
+    folder, body = tmp_path_factory.mktemp("split"), "".join(f"1,{text}\n" for text in texts)
+    (folder / "t.csv").write_text("n,v\n1,x\n")
+    file = delimited.DelimitedFile(Source(folder / "t.csv", folder, None), Reading(separator=","))
+    if (block := file._split_regular(body.encode(), len(body))) is not None:
+        rows = csv.reader(io.StringIO(body), skipinitialspace=True, strict=True)
+        assert [[(cell or "").strip() for cell in row.values()] for row in block.to_pylist()] == [
+            [cell.strip() for cell in row] for row in rows if row
+        ]
 
 
 def test_look_alike_labels_are_one_group_in_frames_too(rng):

@@ -135,23 +135,24 @@ class Cells:
         return shapes, *pc.value_counts(shapes).flatten()
 
     def _clean(self, shapes: pa.Array) -> bool:
-        """Tidy the cells, if any of their shapes calls for it."""
-        cells, missing = self.values, patterns.whole(patterns.MISSING)
-        zero, data = patterns.whole(patterns.ACCOUNTING_ZERO), bytes_of(shapes)[0]
-        disguised = (data.min(initial=1) == 0 or data.max(initial=0) > 127) and _any_matches(shapes, _DISGUISED)
-        padded = pc.utf8_trim_whitespace(shapes) != shapes
-        if not (disguised or padded or _any_matches(shapes, f"{missing}|{zero}")):
-            return False
-        cells = pc.utf8_trim_whitespace(cells)
-        if disguised:
+        """Tidy the cells in those ways that their shapes call for; return whether there was any."""
+        cells, data = self.values, bytes_of(shapes)[0]
+        missing, zero = patterns.whole(patterns.MISSING), patterns.whole(patterns.ACCOUNTING_ZERO)
+        if (data.min(initial=1) == 0 or data.max(initial=0) > 127) and _any_matches(shapes, _DISGUISED):
             coded = cells.dictionary_encode()
-            cells = pa.array(map(_plain_cell, coded.dictionary.to_pylist()), pa.string()).take(coded.indices)
-        cells = pc.replace_substring_regex(cells, zero, "0")
-        absent = matching(cells, missing)
-        errors = matching(cells.filter(absent), patterns.whole(SPREADSHEET_ERROR))
-        self.profile.counts["errors"] = pc.sum(errors, min_count=0).as_py()
-        self.values = pc.if_else(absent, pa.nulls(len(cells), pa.string()), cells)
-        return True
+            shapes = pa.array(map(_plain_cell, coded.dictionary.to_pylist()), pa.string())
+            cells = shapes.take(coded.indices)
+        elif (trimmed := pc.utf8_trim_whitespace(shapes)) != shapes:
+            shapes, cells = trimmed, pc.utf8_trim_whitespace(cells)
+        if _any_matches(shapes, zero):
+            cells = pc.replace_substring_regex(cells, zero, "0")
+        if _any_matches(shapes, missing):
+            absent = matching(cells, missing)
+            errors = matching(cells.filter(absent), patterns.whole(SPREADSHEET_ERROR))
+            self.profile.counts["errors"] = pc.sum(errors, min_count=0).as_py()
+            cells = pc.if_else(absent, pa.scalar(None, pa.string()), cells)
+        changed, self.values = cells is not self.values, cells
+        return changed
 
     def _collect_spellings(self) -> None:
         """The first cells show most columns to have too many, without a look at the rest."""

@@ -6,12 +6,13 @@ import itertools
 import re
 from collections.abc import Iterator
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
 from crossedge.errors import InputError, require
 from crossedge.runtime import thread_count
-from crossedge.storage.reading.cells import bytes_of
+from crossedge.storage.reading.cells import matching
 from crossedge.storage.reading.grid import Grid
 from crossedge.storage.reading.options import Reading, unclear
 from crossedge.storage.reading.rows import Row, filled, is_comment, is_footnote, is_value
@@ -109,38 +110,40 @@ class DelimitedFile(Grid):
         self._footnote: InputError | None = None  # to be raised if data follows a row that was taken for a footnote
         with self.source.path.open("rb") as stream:
             while stream.seek(offset) >= 0 and (chunk := stream.read(size)):
-                whole_lines = max(chunk.rfind(b"\n"), chunk.rfind(b"\r")) + 1 if len(chunk) == size else len(chunk)
-                block = self._split_regular(chunk, whole_lines) if whole_lines and not self._footnote else None
+                length = _whole_rows(chunk) if len(chunk) == size else len(chunk)
+                block = self._split_regular(chunk, length) if length and not self._footnote else None
                 if block is None:
-                    block, offset = self._split_irregular(offset, offset + whole_lines)
+                    block, offset = self._split_irregular(offset, offset + length)
                 else:
-                    offset += whole_lines
+                    offset += length
                 yield block
 
     def _split_regular(self, chunk: bytes, length: int) -> pa.Table | None:
         """None if a row has another length, or a quote is in doubt: Arrow would let one swallow the rows after it."""
         separator, quoted = self.separator or _NO_SEPARATOR, b'"' in chunk
+        data = pa.py_buffer(chunk)[:length]
         if not separator.isascii() or (separator == " " and b"  " in chunk):
             return None
-        if quoted and (f'{separator} "'.encode() in chunk or b'\\"' in chunk or chunk.count(b'"', 0, length) % 2):
+        if quoted and not _has_sound_quotes(data, separator):
             return None
+        names = [*self.names, *(f"\0{at}" for at in range(self.layout.trailing))]
         try:
             block = pyarrow.csv.read_csv(
-                pa.py_buffer(chunk)[:length],
+                data,
                 pyarrow.csv.ReadOptions(
-                    column_names=self.names,
-                    use_threads=thread_count() > 1,
-                    block_size=max(2**20, 2**14 * len(self.names)),
+                    column_names=names, use_threads=thread_count() > 1, block_size=max(2**20, 2**14 * len(names))
                 ),
-                pyarrow.csv.ParseOptions(delimiter=separator),
+                pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=quoted),
                 pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(self.names, pa.string()), null_values=[""], strings_can_be_null=True
+                    column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
                 ),
             )
         except pa.ArrowInvalid:
             return None
-        pieces = (bytes_of(piece)[0] for column in block.columns for piece in column.chunks)
-        return None if quoted and any(((data == 10) | (data == 13)).any() for data in pieces) else block
+        width = len(self.names)
+        return (
+            block.select(range(width)) if all(one.null_count == len(block) for one in block.columns[width:]) else None
+        )
 
     def _split_irregular(self, offset: int, stop: int) -> tuple[pa.Table, int]:
         """The rows from an offset to the first that ends at `stop` or beyond, and the offset after them."""
@@ -168,3 +171,23 @@ class DelimitedFile(Grid):
             f"Line {self._line_number(end)} of {self.source.name} has {len(row)} cells where {self.layout.width} are"
             " expected; correct it, or give the --separator."
         )
+
+
+def _whole_rows(chunk: bytes) -> int:
+    """The length of a chunk up to its last line end, or to a slightly earlier one if that is inside quotes."""
+    ending = b"\n" if b"\n" in chunk else b"\r"
+    length = chunk.rfind(ending) + 1
+    is_inside = b'"' in chunk and chunk.count(b'"', 0, length) % 2
+    for _ in range(100):
+        if not is_inside or not (shorter := chunk.rfind(ending, 0, length - 1) + 1):
+            break
+        is_inside, length = (is_inside + chunk.count(b'"', shorter, length)) % 2, shorter
+    return length
+
+
+def _has_sound_quotes(data: pa.Buffer, separator: str) -> bool:
+    """Whether every cell that starts with a quote ends with one, and has none inside but doubled ones."""
+    ends = rf"\x{ord(separator):02x}\r\n"
+    cell = rf'(?:"(?:[^"]|"")*"| *(?:[^" {ends}][^{ends}]*)?)'
+    text = pa.Array.from_buffers(pa.large_binary(), 1, [None, pa.py_buffer(np.array([0, data.size], np.int64)), data])
+    return bool(matching(text, rf"^{cell}(?:[{ends}]{cell})*$")[0].as_py())

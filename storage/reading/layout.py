@@ -23,6 +23,7 @@ _KEY_NAME = re.compile(r"(?i).*(time|date|name|sample|subject|key|trial|step).*|
 class Layout(NamedTuple):
     header: Row | None
     width: int
+    trailing: int  # empty cells after those, in most rows
     start: int  # the number of rows above the data, empty ones included
     titles: int  # the rows above the header that hold something
     units: int  # the rows between the names and the data
@@ -41,6 +42,7 @@ class Head:
         body = [row for row in rows[len(rows) // 2 :] if not row[0].startswith(("# ", "```"))] or rows
         width = Counter(map(len, body)).most_common(1)[0][0]
         self.width = min(width, max(filled(row) for row in rows if len(row) <= width))  # separators may trail every row
+        self.trailing = width - self.width
         check_width(self.width)
         below = [row for row in rows[:0:-1] if len(row) >= self.width] or body
         self.typed = []
@@ -61,7 +63,7 @@ class Head:
             if options.header is not False and self._is_misfit_header(first - 1):
                 first -= 1
             elif not (self._is_header(first) if options.header is None else options.header or options.header_rows):
-                return Layout(None, self.width, self.places[first], first, 0, self.typed)
+                return Layout(None, self.width, self.trailing, self.places[first], first, 0, self.typed)
             headings = [first]
         top, names = self._names(headings)
         if len(headings) > 1 and headings[-1] + 1 < len(rows) and self._names_the_index(rows[headings[-1] + 1], names):
@@ -72,7 +74,7 @@ class Head:
             end += 1
         units = 0 if options.header_rows else end - headings[-1] - 1
         start = self.places[min(end, len(rows)) - 1] + 1
-        return Layout(self._aligned(names, rows[end:]), self.width, start, top, units, self.typed)
+        return Layout(self._aligned(names, rows[end:]), self.width, self.trailing, start, top, units, self.typed)
 
     def _count(self, at: int) -> tuple[int, int]:
         return count_cells(self._padded(self.rows[at]), self.typed)

@@ -33,7 +33,7 @@ def traits(shape: str) -> tuple[tuple[str, ...], str | None]:
     fits = [mark for mark, pattern in _DIGITS.items() if pattern.fullmatch(digits)]
     held = {
         "number": True,
-        "dressed": not is_plain(shape),
+        "dressed": not is_plain(shape.replace(",", ".")),
         "trailing minus": found["closing"] == "-",
         "plus": shape.startswith("+"),
         "real": unit == "%" or bool(re.search("[a-zA-Z]", digits)),
@@ -59,8 +59,11 @@ def traits_of_type(kind: pa.DataType) -> tuple[str, ...]:
 
 def to_plain(cells: pa.Array, counts: Counter[str], mark: str, percent: bool) -> pa.Array:
     """Write the numbers among the cells as a program would, and leave the other cells as they are."""
-    if not counts["dressed"] and not (mark == "," and counts["has ."]):
-        return cells
+    if not counts["dressed"] and not counts[f"has {OTHER_MARK[mark]}"]:
+        if not counts["has ,"]:
+            return cells
+        if counts["number"] == counts["cells"]:
+            return pc.replace_substring(cells, ",", ".")
     parts = pc.extract_regex(cells, patterns.whole(patterns.NUMBER))
     digits = pc.struct_field(parts, "digits")
     is_number = pc.match_substring_regex(digits, patterns.whole(patterns.DIGITS[mark])).fill_null(False)
