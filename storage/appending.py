@@ -23,17 +23,17 @@ from crossedge.storage.names import (
 from crossedge.storage.session import Session, as_json
 
 NEW = "_ce_new"
+_PARSED = re.compile(r"DATE|TIMESTAMP(_\w+)?|BOOLEAN")  # the types that the reader gives cells, besides numbers
 
 
 def reading_context(session: Session, name: str) -> tuple[Conventions, list[str]]:
     """How files for a dataset are to be read: its conventions, and the columns whose cells must stay as typed."""
     dataset = datasets.named(session, name)
     conventions = Conventions.from_json(dataset.conventions)
-    parsed = re.compile(r"DATE|TIMESTAMP(_\w+)?|BOOLEAN")  # the reader's types, besides numbers
     return conventions, [
         column
         for column, kind in datasets.columns(session, dataset).items()
-        if kind_of(kind) == "text" and not parsed.fullmatch(kind) and column not in conventions.empty
+        if kind_of(kind) == "text" and not _PARSED.fullmatch(kind) and column not in conventions.empty
     ]
 
 
@@ -42,15 +42,16 @@ def append(session: Session, name: str, incoming: Incoming, again: bool = False)
     dataset = datasets.adopt_edits(session, name)
     table, types = quoted(dataset.table_name), datasets.columns(session, dataset)
     names = _match_names(dataset, types, session.types(incoming.parts[0].relation))
-    parts = inputs.admit(session, dataset, incoming.parts, again)
+    conventions = Conventions.from_json(dataset.conventions)
+    labels = twin_columns(session, table, types, conventions, incoming)
+    parts = inputs.admit(session, dataset, incoming.parts, again or bool(labels))  # a twin looks like a stored row
     skipped = [part.name for part in incoming.parts if part not in parts]
     if not parts:
         return dataset, {"added": 0, "skipped": skipped}
     renamed = ", ".join(f"{quoted(theirs)} AS {quoted(ours)}" for theirs, ours in names.items())
     rows = f"(SELECT {renamed} FROM ({inputs.union(parts)}))"
-    given, conventions = session.types(rows), Conventions.from_json(dataset.conventions)
+    given = session.types(rows)
     _check_units(conventions, incoming.conventions)
-    labels = twin_columns(session, table, types, conventions, incoming)
     retyped = {}
     if unlike := [column for column, kind in given.items() if kind != types[column] or column in labels]:
         session.run(f"CREATE TEMP TABLE {NEW} AS FROM {rows}")
@@ -216,6 +217,8 @@ def _wider_type(session: Session, table: str, column: str, ours: str, theirs: st
     # DuckDB would take 01/02/24 for a day in the year 1.
     not_iso = rf" OR NOT regexp_matches({name}, '^\d{{4}}')" if theirs == "VARCHAR" and "TIMESTAMP" in said else ""
     unreadable = first(f"try_cast({name} AS {said}) IS NULL{not_iso}")
+    if unreadable and theirs == "VARCHAR" and _PARSED.fullmatch(ours) and not re.search(r"\d", unreadable):
+        return "VARCHAR"  # a word such as "unknown" among dates or booleans
     changed = first(f"try_cast(try_cast({name} AS {ours}) AS {said}) IS DISTINCT FROM try_cast({name} AS {said})")
     finer = ours in ("DATE", "TIMESTAMP") and said in ("TIMESTAMP", "TIMESTAMP_NS")
     bad = unreadable or (not numbers and not finer and changed)

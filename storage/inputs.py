@@ -3,7 +3,7 @@
 import hashlib
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from crossedge.spelling import fold
 from crossedge.storage import schema
 from crossedge.storage.conventions import Conventions, Spellings
 from crossedge.storage.names import ROW_ID, kind_of, quoted
-from crossedge.storage.session import Session
+from crossedge.storage.session import Session, digest
 from crossedge.storage.store import Store
 
 SETTLED_SECONDS = 0.1  # a file changed this lately could change again without its time stamps showing it
@@ -77,16 +77,17 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def _checksum(session: Session, relation: str, names: Iterable[str]) -> str:
-    """A checksum of some columns that ignores the order of the rows, and the kind of number."""
-    types = {fold(name): (quoted(name), kind) for name, kind in session.types(relation).items()}
-    columns = (types[name] for name in map(fold, names) if name in types)
+def _checksum(session: Session, relation: str, among: Collection[str] | None = None) -> str:
+    """A checksum of the columns' names and values. It ignores the order of the rows, and the kind of number."""
+    types = {name: kind for name, kind in session.types(relation).items() if among is None or fold(name) in among}
+    columns = zip(map(quoted, types), types.values(), strict=True)
     # A whole number counts as a real, unless it is too long to be one.
     values = (
         f"if(abs({name}::DOUBLE) < 9e15, hash({name}::DOUBLE), hash({name}))" if kind_of(kind) == "number" else name
         for name, kind in columns
     )
-    return str(session.value(f"SELECT sum(hash(hash({', '.join(values)}))) FROM {relation}"))
+    total = session.value(f"SELECT sum(hash(hash(0, {', '.join(values)}))) FROM {relation}")
+    return digest(list(map(fold, types)), total)
 
 
 def admit(session: Session, dataset: Any, parts: list[Part], again: bool = False) -> list[Part]:
@@ -96,7 +97,7 @@ def admit(session: Session, dataset: Any, parts: list[Part], again: bool = False
         if part.name is not None:
             rows = session.value(f"SELECT count(*) FROM {part.relation}")
             # A dataset's only file can do without a checksum, since the table has its rows should one be needed.
-            checksum = _checksum(session, part.relation, session.types(part.relation)) if first or parts[1:] else None
+            checksum = _checksum(session, part.relation) if first or parts[1:] else None
             if not again and _is_repeat(session, dataset, part, rows, checksum):
                 log.warning("The rows of %s are in %r already, and were not added again.", part.name, dataset.name)
                 record(session, dataset, part)
@@ -113,7 +114,9 @@ def _is_repeat(session: Session, dataset: Any, part: Part, rows: int, checksum: 
         same = part.digest and (earlier.digest, earlier.sheet) == (part.digest, part.sheet)
         if same or earlier.rows == rows:
             held = _rows_of(dataset, earlier)
-            same = same or checksum == (earlier.checksum or _checksum(session, held, session.types(part.relation)))
+            same = same or checksum == (
+                earlier.checksum or _checksum(session, held, set(map(fold, session.types(part.relation))))
+            )
             is_pending = earlier.first_row >= dataset.next_row  # it was given with this file
             if same and (is_pending or session.value(f"SELECT true FROM {held} LIMIT 1")):
                 return True
@@ -130,7 +133,7 @@ def before_change(session: Session, dataset: Any) -> None:
     first = {"dataset_id": dataset.dataset_id, "first_row": 0, "checksum": None}
     for file in session.find(schema.inputs, **first):
         held = _rows_of(dataset, file)
-        session.update(schema.inputs, first, checksum=_checksum(session, held, session.types(held)))
+        session.update(schema.inputs, first, checksum=_checksum(session, held))
 
 
 def holds_first_file_only(session: Session, dataset: Any) -> bool:

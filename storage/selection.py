@@ -4,8 +4,10 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from crossedge.errors import require
 from crossedge.spelling import fold
 from crossedge.storage import datasets, guard
+from crossedge.storage.conventions import Conventions
 from crossedge.storage.names import ROW_ID, SIDE, kind_of, one_sided, quoted
 from crossedge.storage.session import Session, as_json, digest
 
@@ -30,18 +32,21 @@ class Selection:
         self.filtered = bool(where or sample)
         self.rows = sum(dataset.rows for dataset in self.datasets)
         session.expect(self.filtered * self.rows * len(self.types))
+        self._unlike: dict[str, list[tuple[Any, str, str]]] = {}  # each table's own name and type for a pooled column
         if len(names) == 2:
             spelling = {fold(name): name for name in layouts[0]}
             shared = [{name: spelling.get(fold(name), name) for name in layout} for layout in layouts]
             self.aside = {shared[1].get(name, name): reason for name, reason in self.aside.items()}
             self.aside |= one_sided(layouts[0], shared[1].values(), (names[0], names[1]))
-            # DuckDB would meet an integer with a FLOAT in FLOAT, and lose digits.
-            widened = {
-                shared[1][name] for name, kind in layouts[1].items() if kind != layouts[0].get(shared[1][name], kind)
+            self._unlike = {
+                common: [(self.datasets[0], common, layouts[0][common]), (self.datasets[1], own, layouts[1][own])]
+                for own, common in shared[1].items()
+                if layouts[0].get(common, layouts[1][own]) != layouts[1][own]
             }
+            # DuckDB would meet an integer with a FLOAT in FLOAT, and lose digits.
             a, b = (
                 ", ".join(
-                    f"{quoted(name)}{'::DOUBLE' if types[name] == 'FLOAT' and common in widened else ''}"
+                    f"{quoted(name)}{'::DOUBLE' if types[name] == 'FLOAT' and common in self._unlike else ''}"
                     f" AS {quoted(common)}"
                     for name, common in renamed.items()
                 )
@@ -93,6 +98,8 @@ class Selection:
 
     def read(self, names: Sequence[str]) -> Any:
         """An Arrow table of the ids and the named columns, in the order of the tables' rows."""
+        for name in self._unlike.keys() & set(names):
+            self._check_comparable(name)
         query, dataset, memory = self._query(names), self.datasets[0], self.session.memory
         if self.filtered or self.datasets[1:]:
             order = f"ORDER BY {ROW_ID} < 0, abs({ROW_ID})" * self.filtered  # a join in a filter may shuffle the rows
@@ -108,6 +115,24 @@ class Selection:
         if table.nbytes <= MOST_REMEMBERED and (not own or table.num_columns >= held.num_columns):
             memory["rows"] = dataset, table
         return table
+
+    def _check_comparable(self, name: str) -> None:
+        """Refuse a column that was parsed in one table and kept as text in the other, so that no cell would match."""
+        (parsed, column, kind), (kept, text, text_kind) = sorted(
+            self._unlike[name], key=lambda one: one[2] == "VARCHAR"
+        )
+        has_unit = Conventions.from_json(parsed.conventions).units.get(column)
+        if text_kind == "VARCHAR" and (has_unit or kind.startswith(("DATE", "TIMESTAMP"))):
+            cell = quoted(text)
+            unmatched = self.session.value(
+                f"SELECT {cell} FROM {quoted(kept.table_name)} WHERE regexp_matches({cell}, '[0-9]')"
+                f" AND try_cast({cell} AS {kind})::VARCHAR IS DISTINCT FROM {cell} LIMIT 1"
+            )
+            require(
+                unmatched is None,
+                f"Column {name!r} is {kind} in {parsed.name!r}, but text such as {unmatched!r} in {kept.name!r};"
+                " leave it out, or import both files as one dataset and use --by.",
+            )
 
     def batches(self, names: Sequence[str]) -> Iterator[Any]:
         """As `read`, but some rows at a time and in any order."""

@@ -56,6 +56,7 @@ COLUMNS = [
     (["10 mg", "20 mg", "placebo"], AS_TYPED),
     (["1", "2-", "3"], AS_TYPED),
     ([" $1,200.00 ", " $-   ", " $  (3.00)"], [1200, 0, -3]),
+    (["192.168.100.200", "192.168.100.201", "10.0.0.1"], AS_TYPED),
     (["50-", "60-"], AS_TYPED),
     (["1990s", "2000s"], AS_TYPED),
 ]
@@ -117,6 +118,11 @@ def test_a_shape_hides_every_digit_but_a_leading_zero(texts, skip):
 )
 def test_one_columns_evidence_serves_the_others(read, content, first):
     assert read(content)[1][0] == first
+
+
+def test_nanoseconds_are_kept(read, db):
+    read("t,n\n2024-01-01 00:00:00.123456789,1\n")
+    assert db.sql("SELECT t::VARCHAR AS t FROM t") == [{"t": "2024-01-01 00:00:00.123456789"}]
 
 
 def test_dates_work_in_sql_and_their_order_can_be_given(read, db, caplog):

@@ -451,7 +451,7 @@ def test_private_files_stay_private(db, data, tmp_path):
     (tmp_path / "edges.csv").touch(0o600)
     (tmp_path / "test.duckdb").chmod(0o600)
     db.compact()
-    pickle.loads(pickle.dumps(data)).tree().export(tmp_path / "edges.csv")
+    pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(data)).tree())).export(tmp_path / "edges.csv")
     assert {(tmp_path / name).stat().st_mode & 0o777 for name in ("edges.csv", "test.duckdb")} == {0o600}
 
 

@@ -252,6 +252,7 @@ def test_a_question_says_where_the_option_goes(run, write):
         ("city\nNew York\nLos Angeles\nSan Diego\n", ["city"], 3),
         ("when\n2024-01-01 10:00\n2024-01-02 11:00\n", ["when"], 2),
         ('\ufeff"a","b"\n1,2\n3,5\n' * 2, ["a", "b"], 4),
+        ("age bp\n70 127\n57 157\n", ["age", "bp"], 2),
         ("colour,size\nred,big\nblue,big\nred,small\n", ["colour", "size"], 3),
         ("2024-01-01,a\n2024-01-02,a\n2024-01-03,b\n", ["column1", "column2"], 3),
         ("a\tb\nBRCA1\t1.5\t2\nTP53\t2.5\t7\n", ["unnamed", "a", "b"], 2),

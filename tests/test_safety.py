@@ -153,6 +153,8 @@ def test_each_sheet_of_a_workbook_is_new(db, tmp_path):
         (["31/01/2024"], ["01/02/2024"], ["2024-03-01 10:00"]),
         (["a", "b"], ["1.50", "TRUE", "2024-01-01"]),
         (["true"], ["FALSE"]),
+        (["true"], ["unknown", "false"]),
+        (["2024-01-01"], ["unknown"]),
     ],
 )
 def test_appended_files_give_what_they_would_together(db, write, columns):
@@ -200,6 +202,32 @@ def test_twins_of_numbers_whose_spelling_is_unknown(db, write, stored, cells, ki
     data = db.add("d", {"v": stored})
     data.append(write("a.csv", f"v\n{cells}\n"))
     assert data.describe()["columns"][0]["type"] == kind
+
+
+def test_the_same_values_in_other_columns_or_spellings_are_new(db, write):
+    data = db.add("d", [write("a.csv", "x,y\n1.1,2.5\n"), write("b.csv", "y,x\n1.1,2.5\n")])
+    assert data.rows == 2 and data.append(write("c.csv", "x,y\n1.10,2.5\n"))["added"] == 1
+
+
+@pytest.mark.parametrize(
+    ("cells", "comparable"),
+    [
+        (["5 mg", "10 mg"], False),
+        (["30.01.2024", "31.01.2024"], False),
+        (["2024-01-30", "2024-01-31"], True),
+        (["True", "False"], True),
+    ],
+)
+def test_a_column_parsed_in_one_table_only_makes_no_false_difference(db, write, rng, cells, comparable):
+    a, b = (
+        write(f"{name}.csv", "x,v\n" + "".join(f"{rng.normal()},{cell}\n" for cell in cells * 40 + last))
+        for name, last in (("a", []), ("b", ["unknown"]))
+    )
+    if comparable:
+        assert db[a].compare(b, features="x,v").pvalue > 0.001
+    else:
+        with pytest.raises(crossedge.InputError, match="but text such as"):
+            db[a].compare(b, features="x,v")
 
 
 def test_a_relabelled_twin_stays_apart(db, write):

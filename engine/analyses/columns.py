@@ -42,6 +42,8 @@ def from_arrow(column: Any) -> Column:
 def _sorted_levels(codes: np.ndarray, names: Sequence[str]) -> Levels:
     """Levels in alphabetical order and as plain text, so that neither row order nor invisible differences matter."""
     names = [plain_text(name) for name in names]
+    if len(truths := {name for name in names if name.lower() in ("true", "false")}) > len(set(map(str.lower, truths))):
+        names = [name.lower() if name in truths else name for name in names]  # a boolean column has met a text one
     ordered = sorted(set(names) - {""})
     position = {name: at for at, name in enumerate(ordered)}
     return Levels(np.array([*(position.get(name, MISSING) for name in names), MISSING], np.int32).take(codes), ordered)

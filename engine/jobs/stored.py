@@ -19,6 +19,7 @@ from crossedge.storage import datasets, inputs, records, schema, trees
 from crossedge.storage.names import ROW_ID, kind_of
 from crossedge.storage.selection import Selection
 from crossedge.storage.session import Session, digest
+from crossedge.storage.store import Store
 from crossedge.trees.tree import Tree
 
 if TYPE_CHECKING:
@@ -60,17 +61,8 @@ class StoredTable(Table):
         return self.selection.peek(names)
 
     def attributes(self) -> Callable[[], tuple[np.ndarray, dict[str, Column]]]:
-        store, names, wanted = (
-            self.job.store,
-            self.job.names,
-            [name for name, kind in self.kinds.items() if kind != "other"],
-        )
-
-        def read() -> tuple[np.ndarray, dict[str, Column]]:
-            with store.read() as session:
-                return _columns(Selection(session, names), wanted)
-
-        return read
+        wanted = [name for name, kind in self.kinds.items() if kind != "other"]
+        return functools.partial(_read_later, self.job.store, self.job.names, wanted)
 
     def output_check(self) -> Callable[[str | Path], None]:
         return functools.partial(inputs.check_output, self.job.store)
@@ -299,6 +291,11 @@ class StoredTable(Table):
 
 def _key(request: Request) -> str:
     return digest(request._replace(guards=[]))
+
+
+def _read_later(store: Store, sides: Sequence[str], names: Sequence[str]) -> tuple[np.ndarray, dict[str, Column]]:
+    with store.read() as session:
+        return _columns(Selection(session, sides), names)
 
 
 def _columns(selection: Selection, names: Sequence[str]) -> tuple[np.ndarray, dict[str, Column]]:

@@ -43,13 +43,8 @@ class Choice:
         self.profiles, self.context = profiles, context
         self.doubt: InputError | None = None
         self.unordered: list[str] = []  # columns of dates that stay text, since day and month can't be told apart
-        options, earlier, texts, separator = context
-        self._numeric = {
-            name: one.counts
-            for name, one in profiles.items()
-            if (name in earlier.units if name in texts else one.counts["number"] > one.counts["cells"] / 2)
-            and not (separator == "," and one.counts["digits"] == one.counts["number"] < one.counts["cells"])  # 1,2,4
-        }
+        options, earlier, texts, _ = context
+        self._numeric = {name: one.counts for name, one in profiles.items() if self._is_numeric(name, one.counts)}
         self._dated = {name: one.counts for name, one in profiles.items() if one.all_are("date") and name not in texts}
         # A file has one decimal mark and one order of day and month, so one column's evidence serves the others.
         self.votes = [
@@ -61,6 +56,15 @@ class Choice:
         orders = [valid[0] for counts in self._dated.values() if len(valid := _valid_orders(counts)) == 1]
         self.date_order = options.date_order or _agreed(orders) or earlier.date_order
         self.plans = {name: self._plan(name, profile) for name, profile in profiles.items()}
+
+    def _is_numeric(self, name: str, counts: Mapping[str, int]) -> bool:
+        """Whether most of a column's cells are numbers, and not lists such as 1,2,4 or network addresses."""
+        options, earlier, texts, separator = self.context
+        if name in texts:
+            return name in earlier.units
+        are_lists = separator == "," and counts["digits"] == counts["number"] < counts["cells"]
+        are_addresses = counts["address"] > counts["number"] / 2 and not options.decimal_mark
+        return counts["number"] > counts["cells"] / 2 and not are_lists and not are_addresses
 
     def _plan(self, name: str, profile: Profile) -> Plan:
         if name in self._numeric:

@@ -61,10 +61,7 @@ class DelimitedFile(Grid):
         if dialect is None:
             raise unclear(f"The separator of {self.source.name} is unclear", "--separator")
         # Spaces part the words of a lone column as well as the cells of a table of numbers.
-        tabular = [
-            len(cells := line.split()) > 1 and any(map(is_value, cells)) and not is_value(line.strip())
-            for line in lines
-        ]
+        tabular = list(map(_is_row_of_values, lines))
         is_lone_column = dialect.delimiter == " " and sum(tabular[len(lines) // 2 :]) <= len(lines) / 4
         return "" if is_lone_column else str(dialect.delimiter)
 
@@ -171,6 +168,12 @@ class DelimitedFile(Grid):
             f"Line {self._line_number(end)} of {self.source.name} has {len(row)} cells where {self.layout.width} are"
             " expected; correct it, or give the --separator."
         )
+
+
+def _is_row_of_values(line: str) -> bool:
+    """Whether spaces part a line's cells, and not a name, a date from its time, or a number from its unit."""
+    cells = line.split()
+    return len(cells) > 1 and any(map(is_value, cells)) and (all(map(is_value, cells)) or not is_value(line.strip()))
 
 
 def _whole_rows(chunk: bytes) -> int:

@@ -6,7 +6,7 @@ import re
 from crossedge.storage.reading import patterns
 from crossedge.storage.reading.rows import Row, count_cells
 
-_KEY_NAME = re.compile(
+_SUBJECT_WORD = re.compile(
     r"(?i)(id|name|country|state|region|city|gene|sample|subject|patient|item|product|store|group)s?"
 )
 _ROWS = 20  # that the first is compared with
@@ -71,6 +71,6 @@ def _has_odd_text(row: Row, below: list[Row], typed: list[int]) -> bool:
     for at in set(range(len(row))) - set(typed):
         seen = {one[at] for one in below if at < len(one)}
         is_new = row[at] not in seen and not patterns.is_missing(row[at])
-        if is_new and (len(seen) < len(below) / 4 or _KEY_NAME.fullmatch(row[at])):
+        if is_new and (len(seen) < len(below) / 4 or _SUBJECT_WORD.fullmatch(row[at])):
             return True
     return False

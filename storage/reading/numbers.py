@@ -39,6 +39,7 @@ def traits(shape: str) -> tuple[tuple[str, ...], str | None]:
         "real": unit == "%" or bool(re.search("[a-zA-Z]", digits)),
         "code": bool(re.fullmatch(r"0\d+|\d{19,}", digits)),  # a number would lose its zeros, or its last digits
         "digits": bool(re.fullmatch(r"\d(-|,\d)?", shape)),  # as in grades, and in lists of choices
+        "address": bool(re.fullmatch(r"\d{2,3}(\.\d{3}){3}", shape)),  # as in 192.168.100.200
         "tens": bool(re.fullmatch(r"\d{2,3}", digits)),
         "grouped": len(re.findall("[.,]", digits)) > 1,  # which proves that the column has thousands separators
         "long fraction": len(shape) > MAX_LABEL_LENGTH and bool(re.search("[.,]", digits)),
