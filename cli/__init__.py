@@ -26,8 +26,18 @@ def crossedge() -> None:
     """
 
 
+class _WithoutPandas:
+    """No command uses pandas, but Arrow and DuckDB import it if it is installed, which takes a third of a second."""
+
+    @staticmethod
+    def find_spec(name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("The command line runs without pandas.", name=name)
+
+
 def main() -> None:
     """Run the command. Every mistake in its use is told in one line."""
+    sys.meta_path.insert(0, _WithoutPandas)
     if isinstance(sys.stdout, io.TextIOWrapper):  # the locale's encoding may not hold the user's text
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:

@@ -23,6 +23,7 @@ from crossedge.storage.names import (
 from crossedge.storage.session import Session, as_json
 
 NEW = "_ce_new"
+FEW_LABELS = 20
 _PARSED = re.compile(r"DATE|TIMESTAMP(_\w+)?|BOOLEAN")  # the types that the reader gives cells, besides numbers
 
 
@@ -44,7 +45,8 @@ def append(session: Session, name: str, incoming: Incoming, again: bool = False)
     names = _match_names(dataset, types, session.types(incoming.parts[0].relation))
     conventions = Conventions.from_json(dataset.conventions)
     labels = twin_columns(session, table, types, conventions, incoming)
-    parts = inputs.admit(session, dataset, incoming.parts, again or bool(labels))  # a twin looks like a stored row
+    # As a number, a twin would look like the stored row that it differs from.
+    parts = inputs.admit(session, dataset, incoming.parts, again, by_rows=not labels)
     skipped = [part.name for part in incoming.parts if part not in parts]
     if not parts:
         return dataset, {"added": 0, "skipped": skipped}
@@ -170,8 +172,13 @@ def twin_columns(
         twins = [spelling for spelling, shortest in respelled[column].items() if shortest in few[column]]
         if column in conventions.padded or not twins:
             return bool(twins)
-        # The stored spellings aren't known. They were padded too, if some are as long or several would be twins.
-        return len(twins) == 1 and all(_decimals(one) < _decimals(twins[0]) for one in few[column])
+        # The stored spellings aren't known. They are measurements, padded alike, if they are many, if some are as
+        # long, or if several would be twins.
+        return (
+            len(twins) == 1
+            and len(few[column]) <= FEW_LABELS
+            and all(_decimals(one) < _decimals(twins[0]) for one in few[column])
+        )
 
     return list(filter(has_twins, few))
 

@@ -90,15 +90,18 @@ def _checksum(session: Session, relation: str, among: Collection[str] | None = N
     return digest(list(map(fold, types)), total)
 
 
-def admit(session: Session, dataset: Any, parts: list[Part], again: bool = False) -> list[Part]:
-    """The parts that the dataset doesn't hold yet, which are recorded as its next rows."""
+def admit(session: Session, dataset: Any, parts: list[Part], again: bool = False, by_rows: bool = True) -> list[Part]:
+    """The parts that the dataset doesn't hold yet, which are recorded as its next rows.
+
+    Without `by_rows`, only a file with the same bytes as an earlier one is a repeat.
+    """
     admitted, first = [], dataset.next_row
     for part in parts:
         if part.name is not None:
             rows = session.value(f"SELECT count(*) FROM {part.relation}")
             # A dataset's only file can do without a checksum, since the table has its rows should one be needed.
             checksum = _checksum(session, part.relation) if first or parts[1:] else None
-            if not again and _is_repeat(session, dataset, part, rows, checksum):
+            if not again and _is_repeat(session, dataset, part, rows, checksum if by_rows else None):
                 log.warning("The rows of %s are in %r already, and were not added again.", part.name, dataset.name)
                 record(session, dataset, part)
                 continue
@@ -112,7 +115,7 @@ def _is_repeat(session: Session, dataset: Any, part: Part, rows: int, checksum: 
     """Whether a file with the same bytes or the same rows was added before, and any of those rows remains."""
     for earlier in session.find(schema.inputs, dataset_id=dataset.dataset_id):
         same = part.digest and (earlier.digest, earlier.sheet) == (part.digest, part.sheet)
-        if same or earlier.rows == rows:
+        if same or (checksum and earlier.rows == rows):
             held = _rows_of(dataset, earlier)
             same = same or checksum == (
                 earlier.checksum or _checksum(session, held, set(map(fold, session.types(part.relation))))

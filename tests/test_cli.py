@@ -65,6 +65,13 @@ def test_bad_questions_change_nothing(run, words, cause, tmp_path, rng):
     assert cause in run("compare", "t", *words, fails=True) and (tmp_path / "test.duckdb").read_bytes() == before
 
 
+def test_a_first_question_needs_no_pandas(tmp_path):
+    words = ["report", WDBC, "--label", "diagnosis", "--features", "mean_r*,mean_t*", "--sample", "200"]
+    command = [sys.executable, "-X", "importtime", "-m", "crossedge.cli", *words]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout.endswith("Wrote report.html.\n") and "pandas.core" not in done.stderr
+
+
 def test_a_usage_error_is_one_line():
     done = subprocess.run([sys.executable, "-m", "crossedge.cli", "bayes", "x"], capture_output=True, text=True)
     assert done.returncode == 2 and len(done.stderr.splitlines()) == 1 and "--label" in done.stderr
