@@ -1,4 +1,4 @@
-"""Typing the cells of files, a block at a time, into tables on disk. Memory doesn't grow with a file's length."""
+"""Typing the cells of files, a block at a time, into tables on disk, so that a file need not fit in memory."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
