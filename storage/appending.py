@@ -89,9 +89,8 @@ def append(session: Session, name: str, incoming: Incoming, again: bool = False)
 
 def remember(session: Session, dataset: Any, conventions: Conventions, incoming: Incoming) -> None:
     """Add what new rows show to a dataset's conventions. Spellings that were never known stay unknown."""
-    known = {
-        name: cells for name, cells in incoming.spellings.items() if name in (*conventions.padded, *conventions.empty)
-    }
+    tracked = {*conventions.padded, *conventions.empty}
+    known = {name: cells for name, cells in incoming.spellings.items() if name in tracked}
     merged = conventions.followed_by(incoming.conventions).with_spellings(known)
     if merged != conventions:
         session.update(schema.datasets, dataset.dataset_id, conventions=merged.to_json())

@@ -18,7 +18,7 @@ from crossedge.errors import NO_MEMORY, CrossedgeError, InputError, LimitError, 
 
 _OF_THE_SQL = duckdb.ProgrammingError, duckdb.DataError, duckdb.PermissionException, duckdb.NotSupportedError
 _OF_THE_USERS_KEYS = duckdb.IntegrityError, duckdb.DependencyException
-_FULL = errno.ENOSPC, errno.EFBIG, errno.EDQUOT
+DISK_FULL = errno.ENOSPC, errno.EFBIG, errno.EDQUOT
 _FORBIDDEN = errno.EACCES, errno.EROFS, errno.EPERM
 
 
@@ -76,7 +76,7 @@ def _explanation(error: Exception, path: Path) -> CrossedgeError | None:
         return InputError(f"The SQL failed: {first_line(error)}; correct it.{_hint(error)}")
     if isinstance(error, _OF_THE_USERS_KEYS):
         return InputError(f"A constraint on the table forbids this: {first_line(error)}; change the rows, or drop it.")
-    if _says(error, _FULL):
+    if _says(error, DISK_FULL):
         return StorageError(f"The disk of {path} is full, and this change was not made; free some space.")
     if _says(error, _FORBIDDEN):
         return StorageError(f"{path} can't be written; make it and its folder writable, or work on a copy.")

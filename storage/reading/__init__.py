@@ -1,7 +1,6 @@
 """Whatever a user gives as data, as tables that SQL can read. docs/data.md has the rules."""
 
 import contextlib
-import errno
 import lzma
 import tempfile
 import zipfile
@@ -18,7 +17,7 @@ from crossedge.errors import NO_MEMORY, InputError, LimitError, StorageError, li
 from crossedge.spelling import fold
 from crossedge.storage import frames
 from crossedge.storage.conventions import Conventions
-from crossedge.storage.failures import first_line
+from crossedge.storage.failures import DISK_FULL, first_line
 from crossedge.storage.inputs import Incoming, Part, paths_of, stamps
 from crossedge.storage.names import CATEGORIES, quoted
 from crossedge.storage.reading import dates, learning
@@ -48,11 +47,12 @@ def loading(
     Rows that join a dataset are read by its `earlier` conventions, and the columns in `texts` stay text.
     """
     options, paths = Reading.of(given), paths_of(data)
-    with tempfile.TemporaryDirectory(prefix="crossedge-", ignore_cleanup_errors=True) as folder:
+    with contextlib.ExitStack() as staged:
         if paths is None:
             table = frames.to_arrow(data)
             tables, incoming = [table], Incoming([Part(_name(0))], aside=frames.categorical(table))
         else:
+            folder = staged.enter_context(tempfile.TemporaryDirectory(prefix="crossedge-", ignore_cleanup_errors=True))
             with store.scratch() as connection:
                 files = _Files(paths, options, Path(folder), connection, earlier or Conventions())
                 tables, incoming = files.read(texts)
@@ -140,7 +140,7 @@ class _Files:
         ]
         relations = []
         for (query, _), names in zip(queries, self._same_names([names for _, names in queries], ()), strict=True):
-            types = {name: str(kind) for name, kind, *_ in self.connection.execute(f"{query} LIMIT 0").description}
+            types = Session(self.connection).types(f"({query})")
             # With thousands of columns, REPLACE or isnan would take minutes to plan.
             values = [
                 f"nullif({quoted(own)}, 'NaN')" if kind in ("FLOAT", "DOUBLE") else quoted(own)
@@ -223,7 +223,7 @@ def _explained(name: str) -> Iterator[None]:
         ValueError,
         LookupError,
     ) as error:
-        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if getattr(error, "errno", None) in DISK_FULL:
             raise StorageError(
                 f"The disk of {tempfile.gettempdir()} is full; free some space, or set TMPDIR to another folder."
             ) from error

@@ -43,7 +43,7 @@ class Choice:
         self.profiles, self.context = profiles, context
         self.doubt: InputError | None = None
         self.unordered: list[str] = []  # columns of dates that stay text, since day and month can't be told apart
-        options, earlier, texts, _ = context
+        options, earlier, texts, separator = context
         self._numeric = {name: one.counts for name, one in profiles.items() if self._is_numeric(name, one.counts)}
         self._dated = {name: one.counts for name, one in profiles.items() if one.all_are("date") and name not in texts}
         # A file has one decimal mark and one order of day and month, so one column's evidence serves the others.
@@ -53,6 +53,8 @@ class Choice:
             if counts["only ."] or counts["only ,"]
         ]
         self.decimal = options.decimal_mark or _agreed(self.votes) or earlier.decimal
+        commas_lead = self.votes.count(",") + (separator == ";") > self.votes.count(".") and "," in self.votes
+        self._usual_mark = self.decimal or ("," if commas_lead else ".")
         orders = [valid[0] for counts in self._dated.values() if len(valid := _valid_orders(counts)) == 1]
         self.date_order = options.date_order or _agreed(orders) or earlier.date_order
         self.plans = {name: self._plan(name, profile) for name, profile in profiles.items()}
@@ -105,8 +107,7 @@ class Choice:
 
     def _decimal_mark(self, name: str, profile: Profile) -> str:
         counts, separator = profile.counts, self.context.separator
-        commas_lead = self.votes.count(",") + (separator == ";") > self.votes.count(".") and "," in self.votes
-        mark = self.decimal or ("," if commas_lead else ".")
+        mark = self._usual_mark
         if counts["only ."] and not counts["only ,"]:
             mark = "."  # whereas 1,2 among decimal points may well be a list
         if self.context.options.decimal_mark or counts["code"]:

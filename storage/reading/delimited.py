@@ -1,6 +1,5 @@
 """Delimited text. Arrow splits regular stretches of it, and Python's stricter `csv` any other."""
 
-import codecs
 import csv
 import itertools
 import re
@@ -28,16 +27,15 @@ class DelimitedFile(Grid):
     def __init__(self, source: Source, options: Reading) -> None:
         super().__init__(source)
         encoding = source.decode(options.encoding)
-        with source.path.open("rb") as stream:
-            self._begin = len(codecs.BOM_UTF8) if stream.read(3) == codecs.BOM_UTF8 else 0
-        lines = [line for line, _ in itertools.islice(self._lines(self._begin), options.skip, (options.skip or 0) + 60)]
+        begin = source.mark_length()
+        lines = [line for line, _ in itertools.islice(self._lines(begin), options.skip, (options.skip or 0) + 60)]
         require(any(map(str.strip, lines)), f"{source.name} has no rows; check the file.")
         self.separator = self._find_separator(options.separator, lines)
         self.understood |= {"encoding": encoding, "separator": self.separator}
-        ends = [self._begin]
+        ends = [begin]
 
         def head() -> Iterator[Row]:
-            for row, end in self._rows(self._begin):
+            for row, end in self._rows(begin):
                 ends.append(end)
                 yield row
 

@@ -1,6 +1,5 @@
 """JSON Lines, and a JSON array of records."""
 
-import codecs
 import contextlib
 import json
 import re
@@ -34,8 +33,7 @@ class JsonFile(Reader):
         super().__init__(source)
         self._connection = connection
         self.understood["encoding"] = source.decode(options.encoding)
-        with source.path.open("rb") as stream:
-            path = self._tidied() if stream.read(3) == codecs.BOM_UTF8 else source.path
+        path = self._tidied() if source.mark_length() else source.path
         try:
             structure = self._structure(path)
         except duckdb.InvalidInputException:

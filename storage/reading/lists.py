@@ -4,13 +4,14 @@ import duckdb
 
 from crossedge.storage import frames
 from crossedge.storage.names import check_width, column_names, kind_of, quoted
+from crossedge.storage.session import Session
 
 
 def spread_lists(
     connection: duckdb.DuckDBPyConnection, relation: str, names: dict[str, str] | None = None
 ) -> tuple[str, list[str]]:
     """A query with the lists spread out, and its columns' names. `names` picks, orders and renames the columns."""
-    types = {column: str(kind) for column, kind, *_ in connection.execute(f"FROM {relation} LIMIT 0").description}
+    types = Session(connection).types(relation)
     names = names or {column: column for column in types}
     check_width(len(names))
     lengths = {}

@@ -1,6 +1,7 @@
 """A file that the user named, made ready to read: unpacked, seekable, and decoded."""
 
 import bz2
+import codecs
 import contextlib
 import gzip
 import lzma
@@ -66,6 +67,11 @@ class Source:
             except UnicodeError:
                 raise self.undecodable(encoding) from None
         return encoding.removesuffix("-sig")
+
+    def mark_length(self) -> int:
+        """The bytes that a byte order mark takes at the start of `path`, if it has one."""
+        with self.path.open("rb") as stream:
+            return len(codecs.BOM_UTF8) if stream.read(3) == codecs.BOM_UTF8 else 0
 
     def undecodable(self, encoding: str) -> InputError:
         return unclear(f"{self.name} is not text in {encoding}", "--encoding, such as cp1252, cp1250 or cp1251")
