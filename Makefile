@@ -3,38 +3,47 @@ VENV ?= .venv
 BIN = $(abspath $(VENV))/bin
 INSTALL = $(BIN)/python -m pip install --quiet
 
-.PHONY: demo test lint soak bench docs
+# The package is installed as links to the source files, which editors and checkers can follow. The links are made
+# again whenever the list of files changes.
+FILES := $(shell find engine storage cli migrations -type f -not -path '*/__pycache__/*' | sort | cksum | cut -d ' ' -f 1)
+LINKED = build/linked-$(notdir $(VENV))-$(FILES)
 
-demo: $(VENV)/installed
+.PHONY: install demo test lint soak bench docs
+
+install: $(LINKED)
+
+demo: install
 	$(BIN)/crossedge compare examples/wdbc.csv --by diagnosis --db demo.duckdb
 	$(BIN)/crossedge bayes examples/wdbc.csv --label diagnosis --target 0.05 --db demo.duckdb
 
 test: lint
 	$(BIN)/pytest -q -n 2
 
-# mypy and import-linter can't follow the mapping of folders to packages, so they read a copy laid out as installed.
-lint: $(VENV)/installed-test
+lint: $(VENV)/installed-test install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/python tests/layout.py build/layout
-	cd build/layout && $(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache crossedge
-	cd build/layout && $(BIN)/lint-imports --no-cache ../../pyproject.toml
+	cd build/__editable__.crossedge-* && $(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache crossedge
+	$(BIN)/lint-imports --no-cache
 
-soak: $(VENV)/installed-test
+soak: $(VENV)/installed-test install
 	CROSSEDGE_KILL_ROUNDS=100 $(BIN)/pytest -q tests/test_faults.py -k kill
 
-bench: $(VENV)/installed-bench
+bench: $(VENV)/installed-bench install
 	for script in trees stored commands cluster calibration intervals; do $(BIN)/python benchmarks/$$script.py || exit; done
 
-docs: $(VENV)/installed
+docs: install
 	$(BIN)/python docs/reference.py
 
-$(VENV)/installed: pyproject.toml
+$(VENV)/created:
 	$(PYTHON) -m venv $(VENV)
 	$(INSTALL) 'pip>=25.1'
-	$(INSTALL) -e .
 	touch $@
 
-$(VENV)/installed-%: $(VENV)/installed
-	$(INSTALL) -e '.[dask]' --group $*
+$(LINKED): $(VENV)/created pyproject.toml
+	rm -rf build/__editable__.crossedge-* build/linked-*
+	$(INSTALL) -e . --config-settings editable_mode=strict
+	touch $@
+
+$(VENV)/installed-%: $(VENV)/created pyproject.toml
+	$(INSTALL) --group $*
 	touch $@

@@ -8,7 +8,7 @@ from distributed import LocalCluster
 from shapes import cloud
 
 import crossedge
-from crossedge.trees.merge import plane_order
+from crossedge.trees.building.merge import plane_order
 
 
 def cpu(function):

@@ -6,14 +6,12 @@ import sys
 
 import click
 
-from crossedge import __version__
-from crossedge.cli import analyses, data
+from crossedge.cli import analyses, data  # noqa: F401  (they add their commands)
+from crossedge.cli.common import COMMANDS
+from crossedge.version import __version__
 
 
-@click.group(
-    commands=[*data.COMMANDS, *analyses.COMMANDS],
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-)
+@click.group(commands=COMMANDS, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="crossedge")
 def crossedge() -> None:
     """Do these samples differ, how low can a classifier's error go, and which columns matter?

@@ -6,22 +6,21 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from crossedge.cli.common import READING, RUNNING, Output, argument, command, option
+from crossedge.cli.common import argument, command, option
+from crossedge.cli.output import Output
 
 if TYPE_CHECKING:
-    from crossedge import Database
+    from crossedge.jobs.database import Database
 
-COMMANDS: list[click.Command] = []
-
+READING = "crossedge.storage.reading.options:Reading"
 AGAIN = option("--again", is_flag=True, help="Add a file even if its content is there already.")
 
 
-@command(COMMANDS, "import")
+@command("import", READING)
 @argument("files", nargs=-1, required=True)
 @option("--name", help="The dataset's name. [default: the first file's]")
 @option("--replace", is_flag=True, help="Replace a dataset of that name.")
 @AGAIN
-@READING
 def import_(db: "Database", files: tuple[str, ...], name: str | None = None, **options: Any) -> Output:
     """Import files as one dataset.
 
@@ -30,15 +29,16 @@ def import_(db: "Database", files: tuple[str, ...], name: str | None = None, **o
     """
     found = db.add(name, list(files), **options).imported or {}
     return Output(
-        found, f"Imported {found['rows']:,} rows and {len(found['columns']):,} columns as {found['name']!r}.", most=40
+        found,
+        f"Imported {found['rows']:,} rows and {len(found['columns']):,} columns as {found['name']!r}.",
+        max_rows=40,
     )
 
 
-@command(COMMANDS)
+@command(options=READING)
 @argument("name")
 @argument("files", nargs=-1, required=True)
 @AGAIN
-@READING
 def append(db: "Database", name: str, files: tuple[str, ...], **options: Any) -> Output:
     """Add rows to a dataset, matching columns by name.
 
@@ -50,7 +50,7 @@ def append(db: "Database", name: str, files: tuple[str, ...], **options: Any) ->
     return Output(found, f"Added {found['added']:,} rows; the next question updates the trees.")
 
 
-@command(COMMANDS)
+@command()
 @argument("name")
 @option("--where", metavar="SQL", required=True, help="Remove the rows for which this holds.")
 def delete(db: "Database", name: str, where: str) -> Output:
@@ -59,13 +59,12 @@ def delete(db: "Database", name: str, where: str) -> Output:
     return Output(found, f"Deleted {found['deleted']:,} rows.")
 
 
-@command(COMMANDS)
+@command(options=READING)
 @argument("name")
 @argument("column")
 @option("--sql", "expression", metavar="SQL", help="An expression for each row's label.")
 @option("--file", "data", metavar="FILE", help="A file with the key and COLUMN. Other rows keep their label.")
 @option("--key", metavar="COL", help="The column to join the file on. [default: row_id]")
-@READING
 def relabel(db: "Database", name: str, column: str, **options: Any) -> Output:
     """Add or correct a label column, with no tree work.
 
@@ -76,21 +75,21 @@ def relabel(db: "Database", name: str, column: str, **options: Any) -> Output:
     return Output(found, f"Set {column!r} in {found['labelled']:,} rows.")
 
 
-@command(COMMANDS, "list")
+@command("list")
 def list_(db: "Database") -> Output:
     """List the datasets."""
     found = db.datasets()
     return Output(found, "" if found else "There is no dataset yet; `import` a file.")
 
 
-@command(COMMANDS)
+@command()
 @argument("name")
 def show(db: "Database", name: str) -> Output:
     """Show a dataset's size and columns."""
-    return Output(db[name].describe(), most=None)
+    return Output(db[name].describe(), max_rows=None)
 
 
-@command(COMMANDS)
+@command()
 @argument("name")
 def drop(db: "Database", name: str) -> Output:
     """Remove a dataset, with its trees and results."""
@@ -98,7 +97,7 @@ def drop(db: "Database", name: str) -> Output:
     return Output(found, f"Dropped {found['name']!r}; `compact` gives the space back.")
 
 
-@command(COMMANDS)
+@command()
 @argument("query")
 @option("--format", "form", type=click.Choice(["table", "csv", "json"]), default="table", help="[default: table]")
 def sql(db: "Database", query: str, form: str) -> Output:
@@ -108,8 +107,7 @@ def sql(db: "Database", query: str, form: str) -> Output:
       crossedge sql "select count(*) from edges"
     """
     from crossedge.cli import terminal
-    from crossedge.storage.export import write_csv
-    from crossedge.views.tables import Grid
+    from crossedge.storage.export.tables import write_csv
 
     if form == "json" or click.get_current_context().params["as_json"]:
         terminal.show(Output(db.sql(query)), as_json=True)
@@ -119,20 +117,19 @@ def sql(db: "Database", query: str, form: str) -> Output:
         write_csv(sys.stdout, *db.query(query))
     else:
         names, rows = db.query(query)
-        terminal.print_grid(Grid("", names, [["" if value is None else str(value) for value in row] for row in rows]))
+        terminal.print_table(names, [["" if value is None else str(value) for value in row] for row in rows])
     return Output(None)
 
 
-@command(COMMANDS)
+@command()
 def jobs(db: "Database") -> Output:
     """List the jobs that have run, with their parameters and times."""
     found = db.jobs()
     return Output(found, "" if found else "No job has run yet.")
 
 
-@command(COMMANDS)
+@command(options="crossedge.options:Running")
 @argument("name")
-@RUNNING
 def refresh(db: "Database", name: str, **options: Any) -> Output:
     """Bring a dataset's stored results up to date."""
     found = db[name].refresh(**options)
@@ -140,7 +137,7 @@ def refresh(db: "Database", name: str, **options: Any) -> Output:
     return Output(found, f"{len(found) - failed} of {len(found)} results are up to date.", failed=failed > 0)
 
 
-@command(COMMANDS)
+@command()
 @option("--repair", is_flag=True, help="Drop the bad trees, with their results.")
 def check(db: "Database", repair: bool) -> Output:
     """Verify the stored trees against their data."""
@@ -152,7 +149,7 @@ def check(db: "Database", repair: bool) -> Output:
     )
 
 
-@command(COMMANDS)
+@command()
 def compact(db: "Database") -> Output:
     """Drop superseded trees, and shrink the file."""
     found = db.compact()

@@ -1,19 +1,25 @@
 """Results on standard output; notes and progress on standard error."""
 
 import contextlib
+import decimal
 import json
 import logging
 import math
 import sys
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
-from crossedge.cli.common import Output
+from crossedge.cli.output import Output
+from crossedge.display import tables
 from crossedge.runtime import log, progress, setting
-from crossedge.views import tables
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
+
+BAR = "{desc} {bar} {percentage:3.0f}%, {remaining} left"
 
 
 def printable(text: str) -> str:
@@ -21,25 +27,21 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
-def print_grid(grid: tables.Grid) -> None:
-    rows = [[printable(value) for value in row] for row in [grid.names, *grid.rows]]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rows.insert(1, ["-" * width for width in widths])
-    click.echo(
-        "\n".join(
-            "  ".join(value.ljust(width) for value, width in zip(row, widths, strict=True)).rstrip() for row in rows
-        )
-    )
-    if grid.omitted:
-        click.echo(f"({grid.omitted:,} more; --json has them all)")
+def print_table(names: list[str], rows: list[list[str]]) -> None:
+    from tabulate import tabulate
+
+    head, *body = ([printable(value) for value in row] for row in [names, *rows])
+    click.echo(tabulate(body, head, disable_numparse=True, preserve_whitespace=True))
 
 
-def _finite(value: Any) -> Any:
-    """JSON has no NaN or infinity."""
+def _for_json(value: object) -> object:
+    """JSON has no NaN, infinity or decimal type."""
     if isinstance(value, dict):
-        return {str(name): _finite(one) for name, one in value.items()}
+        return {str(name): _for_json(one) for name, one in value.items()}
     if isinstance(value, list | tuple):
-        return [_finite(one) for one in value]
+        return [_for_json(one) for one in value]
+    if isinstance(value, decimal.Decimal):
+        return float(value)
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
@@ -47,23 +49,19 @@ def show(output: Output, as_json: bool) -> None:
     if output.data is None:
         return
     if as_json:
-        click.echo(
-            json.dumps(
-                _finite(output.data), indent=2, default=lambda one: float(one) if hasattr(one, "as_tuple") else str(one)
-            )
-        )
+        click.echo(json.dumps(_for_json(output.data), indent=2, default=str))
     else:
-        lines, grids = (
-            tables.split(output.data, output.most)
-            if isinstance(output.data, dict)
-            else ({}, [tables.grid("", output.data, None)] if output.data else [])
-        )
+        shown = output.shown or output.data
+        lines, grids = tables.split(shown, output.max_rows) if isinstance(shown, dict) else ({}, [])
+        grids += [tables.grid("", shown, None)] if isinstance(shown, list) and shown else []
         for name, value in lines.items():
             click.echo(f"{name.ljust(max(map(len, lines)))}  {printable(value)}")
         for grid in grids:
             if grid.title:
                 click.echo(f"\n{grid.title}:")
-            print_grid(grid)
+            print_table(grid.names, grid.rows)
+            if grid.omitted:
+                click.echo(f"({grid.omitted:,} more; --json has them all)")
         if output.sentence:
             click.echo("\n" * bool(lines or grids) + printable(output.sentence))
     if output.failed:
@@ -71,27 +69,30 @@ def show(output: Output, as_json: bool) -> None:
 
 
 class _Status(logging.Handler):
-    """Notes as lines of their own, and on a terminal one line of progress that is rewritten."""
+    """Notes as lines of their own, and a progress bar once a command has run for a second."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.due, self.drawn = time.monotonic() + 1, False
+        self.due = time.monotonic() + 1
+        self.bar: tqdm[NoReturn] | None = None
 
     def emit(self, record: logging.LogRecord) -> None:
         self.clear()
         click.echo(printable(record.getMessage()), err=True)
 
     def draw(self, stage: str, share: float) -> None:
-        if share >= 1:
+        if share >= 1 or (self.bar and self.bar.desc != stage):
             self.clear()
-        elif time.monotonic() > self.due:
-            click.echo(f"\r\x1b[K{stage} [{'#' * int(30 * share):30}] {share:.0%}", err=True, nl=False)
-            self.due, self.drawn = time.monotonic() + 0.1, True
+        if share < 1 and time.monotonic() > self.due:
+            from tqdm import tqdm
+
+            self.bar = self.bar or tqdm(desc=stage, total=1, initial=share, leave=False, bar_format=BAR)
+            self.bar.update(share - self.bar.n)
 
     def clear(self) -> None:
-        if self.drawn:
-            click.echo("\r\x1b[K", err=True, nl=False)
-            self.drawn = False
+        if self.bar:
+            self.bar.close()
+            self.bar = None
 
 
 @contextlib.contextmanager

@@ -8,21 +8,35 @@ from pathlib import Path
 import click
 
 import crossedge
-from crossedge import analyses, arrays, results
+from crossedge.analyses.base import find_question
 from crossedge.cli import crossedge as cli
+from crossedge.options import Common
+from crossedge.storage.reading.options import Reading
 
 NOTICE = "<!-- Written by docs/reference.py; run `make docs` after changing the source. -->"
-ANALYSIS_OF = {"bayes_error": "bayes", "mutual_information": "mi", "copula_dependence": "copula"}
+INTRODUCTION = """## On arrays and frames
+
+Data is a NumPy array, whose columns are named x0, x1, …, or a pandas, Polars or Arrow table, or a dict of columns.
+Labels are an array, or the name of one of the frame's columns. Bad input raises `crossedge.InputError`, and all of
+crossedge's errors are a `CrossedgeError`.
+
+Every analysis takes these options as `**common`. `where` and `refit` are for stored datasets.
+"""
+PUBLIC = [getattr(crossedge, name) for name in crossedge.__all__]
+FUNCTIONS = [one.__name__ for one in PUBLIC if inspect.isfunction(one)]
+RESULTS = sorted(filter(dataclasses.is_dataclass, PUBLIC), key=lambda kind: len(kind.__mro__))
 
 
 def option_table(options, context):
     records = [option.get_help_record(context) for option in options if isinstance(option, click.Option)]
-    rows = [f"| `{names.replace('|', '/')}` | {text.split('  [')[0]} |" for names, text in records]
+    rows = [f"| `{names.replace('|', '/')}` | {text.split('  [')[0].replace('|', '/')} |" for names, text in records]
     return ["| option | meaning |", "| --- | --- |", *rows, ""] if rows else []
 
 
 def cli_page():
     context = click.Context(cli, info_name="crossedge")
+    for command in cli.commands.values():
+        command.get_params(context)  # which loads its declared options
 
     def shared(*names):
         sets = [{option.name for option in cli.commands[name].params} for name in names]
@@ -72,71 +86,67 @@ def signature(function):
 
 
 def prose(thing):
-    text = re.sub(r"^([\w, ]+): ", r"- `\1`: ", inspect.getdoc(thing) or "", flags=re.MULTILINE)
-    return re.sub(r"^>>>(?s:.*)", lambda found: f"```python\n{found[0]}\n```", text, flags=re.MULTILINE)
+    return re.sub(
+        r"^>>>(?s:.*)", lambda found: f"```python\n{found[0]}\n```", inspect.getdoc(thing), flags=re.MULTILINE
+    )
 
 
 def methods(kind):
-    members = [
-        getattr(one, "fget", one)
-        for name, one in vars(kind).items()
-        if not name.startswith("_") or name == "__getitem__"
-    ]
-    return [
-        f"- `{signature(one)}` {' '.join((one.__doc__ or '').split())}".strip()
-        for one in members
-        if inspect.isfunction(one)
-    ]
+    lines = []
+    for name, member in vars(kind).items():
+        function = getattr(member, "fget", member)
+        if (name[0] != "_" or name == "__getitem__") and inspect.isfunction(function) and function.__doc__:
+            text = " ".join(function.__doc__.split(">>>")[0].split())
+            lines.append(f"- `{signature(function) if function is member else name}` {text}")
+    return lines
+
+
+def option_list(declaration, names):
+    """The options of a dataclass that are among `names`."""
+    fields = [one for one in dataclasses.fields(declaration) if one.name in names]
+    defaults = [f" By default, {one.metadata['shown']}." if "shown" in one.metadata else "" for one in fields]
+    return [f"- `{one.name}`: {one.metadata['help']}{default}" for one, default in zip(fields, defaults, strict=True)]
 
 
 def api_page():
-    lines = ["# Python API", "", NOTICE, "", "## On arrays and frames", "", arrays.__doc__.split("\n\n", 1)[1]]
-    lines += [
-        "All analyses take `features`, `exclude`, `scale`, `metric`, `representation`, `sample`, `seed`,"
-        " `threads`, `scheduler` and `force`; see the [command line](cli.md). Bad input raises"
-        " `crossedge.InputError`, and all of crossedge's errors are a `CrossedgeError`.",
+    lines = [
+        "# Python API",
+        "",
+        NOTICE,
+        "",
+        INTRODUCTION,
+        *option_list(Common, crossedge.StoredOptions.__annotations__),
         "",
     ]
-    for name in crossedge.__all__:
-        if inspect.isfunction(function := getattr(crossedge, name)):
-            lines += [f"### `{signature(function)}`", "", prose(function), ""]
-            if (analysis := ANALYSIS_OF.get(name, name)) in analyses.ANALYSES:
-                inner = analyses.load(analysis)
-                defaults = [
-                    f"{one.name}={one.default!r}"
-                    for one in inspect.signature(inner).parameters.values()
-                    if one.default not in (one.empty, None, (), "(table)")
-                ]
-                lines += [
-                    prose(inner).split("\n\n", 1)[1],
-                    "",
-                    f"Defaults: `{', '.join(defaults)}`. " * bool(defaults)
-                    + f"Returns `{analyses.ANALYSES[analysis].result}`.",
-                    "",
-                ]
+    for name in FUNCTIONS:
+        lines += [f"### `{signature(function := getattr(crossedge, name))}`", "", prose(function), ""]
+        if name not in ("emst", "report"):
+            question = find_question(function.__module__.rpartition(".")[2])
+            keywords = [
+                one.name for one in inspect.signature(function).parameters.values() if one.kind == one.KEYWORD_ONLY
+            ]
+            lines += [*option_list(question, keywords), "", f"Returns `{question.result.__name__}`.", ""]
     lines += ["### `MinimumErrorRepresentation`", "", prose(crossedge.MinimumErrorRepresentation), ""]
     lines += ["## On stored datasets", "", f"`crossedge.{signature(crossedge.open)}` {prose(crossedge.open)}", ""]
     for kind in crossedge.Database, crossedge.Dataset:
-        lines += [f"### `{kind.__name__}`", "", prose(kind), "", *methods(kind), ""]
-    lines += ["## Results", ""]
-    for kind in vars(results).values():
-        if dataclasses.is_dataclass(kind) and kind is not results.Sketch:
-            fields = re.findall(
-                r"^    (\w+): (?!.*compare=False).*?(?:#: (.*))?$", inspect.getsource(kind), flags=re.MULTILINE
-            )
-            own = [line for line in methods(kind) if kind is results.Result or not line.startswith("- `summary")]
-            lines += [
-                f"### `{kind.__name__}`",
-                "",
-                prose(kind),
-                "",
-                *(f"- `{name}`{text and ': ' + text}" for name, text in fields),
-                *own,
-                "",
-            ]
-    return re.sub(r"- `(edges|lengths|rows)\(\)`", r"- `\1`", "\n".join(lines)).replace(
-        "`__getitem__(source)`", "`db[source]`"
-    )
+        lines += [f"### `{kind.__name__}`", "", prose(kind).split("\n\n")[0], "", *methods(kind), ""]
+    lines += [
+        "### Reading files",
+        "",
+        prose(Reading),
+        "",
+        *option_list(Reading, Reading.__annotations__),
+        "",
+        "## Results",
+        "",
+    ]
+    for kind in RESULTS:
+        fields = re.findall(
+            r"^    (\w+): (?!.*(?:compare=False|ClassVar)).*?(?:#: (.*))?$", inspect.getsource(kind), flags=re.M
+        )
+        lines += [f"### `{kind.__name__}`", "", prose(kind), ""]
+        lines += [*(f"- `{name}`{text and ': ' + text}" for name, text in fields), *methods(kind), ""]
+    return re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).replace("`__getitem__(source)`", "`db[source]`")
 
 
 PAGES = {"cli.md": cli_page, "api.md": api_page}

@@ -1,4 +1,4 @@
-"""The executor that runs work on a Dask cluster."""
+"""Where a job runs: on this machine's threads, or on a Dask cluster."""
 
 import contextlib
 import threading
@@ -10,7 +10,7 @@ from concurrent.futures import CancelledError
 from typing import Any, TypeVar
 
 from crossedge.errors import CrossedgeError
-from crossedge.runtime import Load, log, report, using_threads
+from crossedge.runtime import Load, cluster, forced, log, report, setting, using_threads
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -130,3 +130,14 @@ def connect(address: str) -> Iterator[Cluster]:
         except TimeoutError as error:
             raise CrossedgeError(f"The scheduler has no workers; start one with `dask worker {address}`.") from error
         yield Cluster(client)
+
+
+@contextlib.contextmanager
+def running(threads: int | None = None, scheduler: str | None = None, force: bool = False) -> Iterator[None]:
+    """Apply the options that say how a job runs, and that change no result."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(using_threads(threads))
+        stack.enter_context(setting(forced, force or forced.get()))
+        if scheduler:
+            stack.enter_context(setting(cluster, stack.enter_context(connect(scheduler))))
+        yield

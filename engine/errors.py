@@ -3,10 +3,11 @@
 import difflib
 import numbers
 from collections.abc import Collection
+from contextvars import ContextVar
 
 from crossedge.spelling import fold
 
-NO_MEMORY = "Memory ran out; free some, or use fewer rows or columns, as with --sample ROWS or --features."
+on_command_line: ContextVar[bool] = ContextVar("on_command_line", default=False)
 
 
 class CrossedgeError(Exception):
@@ -29,6 +30,29 @@ class LimitError(CrossedgeError):
     """The job would take more memory or time than the limits allow."""
 
 
+def option(name: str, value: object = None) -> str:
+    """An option as the caller writes it, for a message: a flag on the command line, a keyword argument in Python.
+
+    >>> option("date_order"), option("header", False)
+    ('`date_order`', '`header=False`')
+    """
+    if not on_command_line.get():
+        return f"`{name}`" if value is None else f"`{name}={value!r}`"
+    flag = ("--no-" if value is False else "--") + name.replace("_", "-")
+    if value is None or isinstance(value, bool):
+        return flag
+    return f"{flag} {value}" if str(value).isalnum() else f"{flag} '{value}'"
+
+
+def database_option() -> str:
+    return "--db" if on_command_line.get() else "`crossedge.open`"
+
+
+def out_of_memory() -> LimitError:
+    ways = f"{option('sample')} or {option('features')}"
+    return LimitError(f"Memory ran out; free some, or use fewer rows or columns, as with {ways}.")
+
+
 def find_name(name: str, names: Collection[str], kind: str) -> str:
     """Return the member of `names` that `name` spells in any letter case, or fail with the nearest one."""
     if not isinstance(name, str):
@@ -45,10 +69,10 @@ def find_name(name: str, names: Collection[str], kind: str) -> str:
     )
 
 
-def listed(names: Collection[str], most: int = 8) -> str:
+def listed(names: Collection[str], limit: int = 8) -> str:
     """Quote the first few names, for a message."""
-    shown = ", ".join(repr(name) for name in list(names)[:most])
-    return shown + (f" and {len(names) - most} more" if len(names) > most else "")
+    shown = ", ".join(repr(name) for name in list(names)[:limit])
+    return shown + (f" and {len(names) - limit} more" if len(names) > limit else "")
 
 
 def require(condition: object, message: str) -> None:
@@ -57,7 +81,7 @@ def require(condition: object, message: str) -> None:
         raise InputError(message)
 
 
-def require_whole(value: object, name: str, least: int, most: int = 10**7) -> None:
+def require_whole(value: object, name: str, low: int, high: int) -> None:
     """Raise an InputError unless an option is None or a whole number in its range."""
-    if value is not None and not (isinstance(value, int | numbers.Integral) and least <= int(value) <= most):
-        raise InputError(f"{name} is {value!r}; give a whole number from {least} to {most:,}.")
+    if value is not None and not (isinstance(value, int | numbers.Integral) and low <= int(value) <= high):
+        raise InputError(f"{option(name)} is {value!r}; give a whole number from {low} to {high:,}.")

@@ -12,12 +12,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import Any, Protocol, TypeVar
 
-from crossedge.errors import require_whole
 from crossedge.machine import cores
 
 T = TypeVar("T")
 R = TypeVar("R")
-Load = Callable[[Any], Any] | None
+Load = Callable[[Any], object] | None
 
 log = logging.getLogger("crossedge")
 
@@ -27,7 +26,8 @@ cluster: "ContextVar[Executor | None]" = ContextVar("cluster", default=None)
 #: Whether a job may start although it is forecast to outrun the memory or take hours.
 forced: ContextVar[bool] = ContextVar("forced", default=False)
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
-_abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
+#: What has gone wrong in the outermost `parallel` call, or in any call nested in it.
+_failures: ContextVar[list[BaseException]] = ContextVar("failures")
 
 
 def thread_count() -> int:
@@ -47,35 +47,7 @@ def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
 
 def using_threads(threads: int | None) -> contextlib.AbstractContextManager[None]:
     """Limit a block to so many threads. None keeps the present limit."""
-    require_whole(threads, "threads", 1, 4096)
     return setting(_threads, threads or _threads.get())
-
-
-def running(
-    threads: int | None = None, scheduler: str | None = None, force: bool = False
-) -> contextlib.AbstractContextManager[None]:
-    """Apply the options that say how a job runs, and that change no result. Without any, a tiny tree pays nothing."""
-    return (
-        _running(threads, scheduler, force) if threads is not None or scheduler or force else contextlib.nullcontext()
-    )
-
-
-def split_options(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Of the options that were given a value, those of the question, and those for `running`."""
-    asked = {name: value for name, value in given.items() if value is not None}
-    return asked, {name: asked.pop(name) for name in ("threads", "scheduler", "force") if name in asked}
-
-
-@contextlib.contextmanager
-def _running(threads: int | None, scheduler: str | None, force: bool) -> Iterator[None]:
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(using_threads(threads))
-        stack.enter_context(setting(forced, force or forced.get()))
-        if scheduler:
-            from crossedge.distributed import connect
-
-            stack.enter_context(setting(cluster, stack.enter_context(connect(scheduler))))
-        yield
 
 
 def report(stage: str, share: float) -> None:
@@ -94,26 +66,29 @@ def parallel(function: Callable[[T], R], items: Sequence[T], stage: str = "") ->
         return [function(item) for item in items]
     results: list[Any] = [None] * len(items)
     waiting = iter(range(len(items)))
-    abandoned = _abandoned.get() or threading.Event()
-    watcher = progress.get() if stage else None
+    failures = _failures.get([])
 
     def drain(watcher: Callable[[str, float], None] | None) -> None:
-        with setting(_threads, 1), setting(_abandoned, abandoned), setting(progress, None), setting(cluster, None):
-            for index in waiting:
-                if abandoned.is_set():
-                    raise KeyboardInterrupt
-                results[index] = function(items[index])
-                if watcher:
-                    watcher(stage, (index + 1) / len(items))
+        with setting(_threads, 1), setting(_failures, failures), setting(progress, None), setting(cluster, None):
+            try:
+                for index in waiting:
+                    if failures:
+                        raise failures[0]
+                    results[index] = function(items[index])
+                    if watcher:
+                        watcher(stage, (index + 1) / len(items))
+            except BaseException as error:
+                failures.append(error)
+                raise
 
-    helpers = [_pool().submit(drain, None) for _ in range(min(thread_count(), len(items)) - 1)]
+    helpers = [in_background(drain, None) for _ in range(min(thread_count(), len(items)) - 1)]
     try:
-        drain(watcher)
+        drain(progress.get() if stage else None)
         for helper in helpers:
             if not helper.cancel():
                 helper.result()
-    except BaseException:
-        abandoned.set()
+    except BaseException as error:  # Ctrl-C may also come during the wait
+        failures.append(error)
         raise
     return results
 
@@ -123,14 +98,14 @@ def in_chunks(function: Callable[[int, int], R], count: int, size: int, stage: s
     if count <= size:
         return [function(0, count)]
     rounds = -(-count // (size * thread_count()))
-    size = min(
-        size, max(size // 4, -(-count // (rounds * thread_count() * 16)) * 16)
-    )  # the same number for each thread
+    even = -(-count // (rounds * thread_count() * 16)) * 16  # gives each thread the same number of chunks
+    size = min(size, max(size // 4, even))
     return parallel(lambda start: function(start, min(start + size, count)), range(0, count, size), stage)
 
 
 def in_background(function: Callable[[T], R], item: T) -> Future[R]:
-    return _pool().submit(function, item)
+    """Run a function on another thread, with this call's settings."""
+    return _pool().submit(contextvars.copy_context().run, function, item)
 
 
 def read_ahead(items: Iterator[T]) -> Iterator[T]:
@@ -138,11 +113,10 @@ def read_ahead(items: Iterator[T]) -> Iterator[T]:
     if thread_count() == 1:
         yield from items
         return
-    context = contextvars.copy_context()
-    coming = in_background(context.run, advance := lambda: next(items, None))
+    coming = in_background(advance := lambda rest: next(rest, None), items)
     try:
         while (item := coming.result()) is not None:
-            coming = in_background(context.run, advance)
+            coming = in_background(advance, items)
             yield item
     finally:
         coming.exception()  # waits, so that what it reads from isn't closed under it

@@ -14,7 +14,13 @@ from pathlib import Path
 import duckdb
 import sqlalchemy as sa
 
-from crossedge.errors import NO_MEMORY, CrossedgeError, InputError, LimitError, StorageError
+from crossedge.errors import (
+    CrossedgeError,
+    InputError,
+    StorageError,
+    database_option,
+    out_of_memory,
+)
 
 _OF_THE_SQL = duckdb.ProgrammingError, duckdb.DataError, duckdb.PermissionException, duckdb.NotSupportedError
 _OF_THE_USERS_KEYS = duckdb.IntegrityError, duckdb.DependencyException
@@ -71,7 +77,7 @@ def explained(path: Path) -> Iterator[None]:
 
 def _explanation(error: Exception, path: Path) -> CrossedgeError | None:
     if isinstance(error, duckdb.OutOfMemoryException):
-        return LimitError(NO_MEMORY)
+        return out_of_memory()
     if isinstance(error, _OF_THE_SQL):
         return InputError(f"The SQL failed: {first_line(error)}; correct it.{_hint(error)}")
     if isinstance(error, _OF_THE_USERS_KEYS):
@@ -85,7 +91,7 @@ def _explanation(error: Exception, path: Path) -> CrossedgeError | None:
     if isinstance(error, duckdb.IOException | duckdb.SerializationException):
         cause = first_line(error).replace(str(path), "")
         if path.is_dir() or "not a valid DuckDB" in cause or "Could not read enough bytes" in cause:
-            return StorageError(f"{path} is not a whole DuckDB database; name another file with --db.")
+            return StorageError(f"{path} is not a whole DuckDB database; name another file with {database_option()}.")
         if cause.startswith("Corrupt database"):
             return StorageError(f"{path} is damaged; restore it from a backup.")
     return StorageError(f"{path}: {first_line(error)}; check the file and its disk.")

@@ -1,10 +1,13 @@
 """Names and types of columns and tables, and users' text inside SQL."""
 
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
+from typing import Literal
 
 from crossedge.errors import require
 from crossedge.spelling import fold, plain_text
+
+Kind = Literal["number", "text", "boolean", "time", "other"]
 
 ROW_ID = "row_id"
 SIDE = "(table)"  # where two tables are pooled, the column that says which one a row came from
@@ -25,10 +28,14 @@ def is_integer(sql_type: str) -> bool:
     return bool(_INTEGER.fullmatch(sql_type))
 
 
-def kind_of(sql_type: str) -> str:
+def kind_of(sql_type: str) -> Kind:
     if is_integer(sql_type) or _REAL.fullmatch(sql_type):
         return "number"
-    return "other" if sql_type.endswith("]") or sql_type.startswith(("STRUCT", "MAP", "UNION", "BLOB")) else "text"
+    if sql_type.endswith("]") or sql_type.startswith(("STRUCT", "MAP", "UNION", "BLOB")):
+        return "other"
+    return (
+        "boolean" if sql_type == "BOOLEAN" else "time" if sql_type.startswith(("DATE", "TIME", "INTERVAL")) else "text"
+    )
 
 
 def is_index(name: str) -> bool:
@@ -67,22 +74,3 @@ def column_names(given: Iterable[object]) -> list[str]:
         names.append(unused(plain_text(str(name)) or (f"column{at + 1}" if at else "unnamed"), taken))
         taken.add(fold(names[-1]))
     return names
-
-
-def is_counter(name: str, rows: int, span: float, distinct: Callable[[str], int]) -> bool:
-    """Whether a column numbers the rows: an unnamed index, or all distinct and dense or named like an id.
-
-    `span` is its greatest value less its least, and `distinct` counts the different whole numbers in it.
-    """
-    if span % 1:
-        return False
-    if is_index(name):
-        return True
-    return rows >= 4 and rows - 1 <= span and bool(span < 1.2 * rows or is_identifier(name)) and distinct(name) == rows
-
-
-def one_sided(first: Collection[str], second: Collection[str], sides: tuple[str, str]) -> dict[str, str]:
-    """The columns that only one of two tables has, with the reason to leave each out."""
-    return {name: f"only in {sides[0]}" for name in first if name not in second} | {
-        name: f"only in {sides[1]}" for name in second if name not in first
-    }

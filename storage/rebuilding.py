@@ -77,20 +77,20 @@ def rewrite(session: Session, table_name: str, select: str) -> int:
     if not is_customised(session, table_name):
         return int(session.value(f"CREATE OR REPLACE TABLE {quoted(table_name)} AS {select}"))
     table, parents = ("main", table_name), _parents(session)
-    family = [table]
+    related = [table]
     for other in graphlib.TopologicalSorter(parents).static_order():
-        if parents[other] & set(family):
-            family.append(other)
-    definitions = [session.value(f"SELECT sql FROM duckdb_tables() WHERE {_about(one)}") for one in family]
-    additions = [_additions(session, one) for one in family]
+        if parents[other] & set(related):
+            related.append(other)
+    definitions = [session.value(f"SELECT sql FROM duckdb_tables() WHERE {_about(one)}") for one in related]
+    additions = [_additions(session, one) for one in related]
     rows = [
         session.value(f"CREATE TEMP TABLE _ce_kept_{at} AS {f'FROM {_sql_name(one)}' if at else select}")
-        for at, one in enumerate(family)
+        for at, one in enumerate(related)
     ]
     old_types = session.types(quoted(table_name))
-    for one in reversed(family):
+    for one in reversed(related):
         session.run(f"DROP TABLE {_sql_name(one)}")
-    for at, one in enumerate(family):
+    for at, one in enumerate(related):
         session.run(definitions[at])
         for column, kind in session.types("_ce_kept_0").items() if one == table else ():
             if column not in old_types:
@@ -99,7 +99,7 @@ def rewrite(session: Session, table_name: str, select: str) -> int:
                 session.run(f"ALTER TABLE {_sql_name(one)} ALTER {quoted(column)} TYPE {kind}")
         for statement in additions[at]:
             session.run(statement)
-    for at, one in enumerate(family):
+    for at, one in enumerate(related):
         _fill(session, one, _sql_name(one), f"_ce_kept_{at}")
         session.run(f"DROP TABLE _ce_kept_{at}")
     return int(rows[0])

@@ -1,107 +1,152 @@
-"""The catalogue's tables. Users read them through the views that the migrations define.
+"""The catalogue's tables, each declared as the type of its rows. Users read them through the migrations' views.
 
 There are no foreign keys and the primary keys are declared only here: in DuckDB both slow every write.
 """
 
-from sqlalchemy import BigInteger, Boolean, Column, DateTime, Double, Integer, MetaData, SmallInteger, Table, Text
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Annotated, NamedTuple, TypeVar, get_args
+
+import sqlalchemy as sa
 
 REVISION = "0002"  # the newest in `migrations/versions`
 VERSION_TABLE = "_ce_version"
-NEIGHBOURS = [f"n{slot}" for slot in range(8)]
+NEIGHBOURS = [f"n{rank}" for rank in range(8)]
 
-metadata = MetaData()
+R = TypeVar("R", bound=NamedTuple)
+Key = Annotated[int, "primary key"]
+Big = Annotated[int, "64 bits"]
+Small = Annotated[int, "16 bits"]
+_SQL_TYPES: dict[object, type] = {Key: sa.Integer, int: sa.Integer, Big: sa.BigInteger, Small: sa.SmallInteger}
+_SQL_TYPES |= {str: sa.Text, float: sa.Double, bool: sa.Boolean, datetime: sa.DateTime}
+
+metadata = sa.MetaData()
 
 
-def _table(name: str, key: str | None = None, /, **columns: type) -> Table:
-    keys = [Column(key, Integer, primary_key=True, autoincrement=False)] if key else []
-    return Table(f"_ce_{name}", metadata, *keys, *(Column(column, kind) for column, kind in columns.items()))
+def _table(name: str, /, **fields: object) -> sa.Table:
+    columns: Iterator[sa.Column[object]] = (
+        sa.Column(field, _SQL_TYPES.get(kind) or _SQL_TYPES[get_args(kind)[0]], primary_key=kind is Key)
+        for field, kind in fields.items()
+    )
+    return sa.Table(f"_ce_{name}", metadata, *columns)
 
 
-datasets = _table(
-    "datasets",
-    "dataset_id",
-    name=Text,
-    table_name=Text,
-    version=Integer,
-    rows=BigInteger,
-    next_row=BigInteger,
-    fingerprint=Text,  # of the table's content when crossedge last saw it
-    marks=Text,  # JSON: that fingerprint as of each column's last relabelling, and under "" of any other change
-    seal=BigInteger,  # while the file's time stamp equals this, no other client has written since it was checked
-    aside=Text,  # JSON: numeric columns that are no features by default, with the reason
-    source=Text,  # the file that it was imported from
-    source_state=Text,  # JSON: that file's digest, time stamps and outline, and the options that it was read with
-    edited=Boolean,  # whether it has changed since that import
-    refits=Integer,
-    updated=DateTime,
-    follows=Boolean,  # whether a question imported it, so that its file's next content may replace it
-    conventions=Text,  # JSON: see `conventions.Conventions`
-    hash_probe=Text,  # tells which version of DuckDB's hash function made the fingerprint
+class DatasetRecord(NamedTuple):
+    dataset_id: Key
+    name: str
+    table_name: str
+    version: int
+    rows: Big
+    next_row: Big
+    fingerprint: str  # of the table's content when crossedge last saw it
+    column_fingerprints: str  # JSON: the fingerprint after each column's last relabelling; under "", any other change
+    default_exclusions: str  # JSON: columns declared to be no features, with the reason
+    source: str | None  # the file that it was imported from
+    source_state: str  # JSON: that file's digest, time stamps and outline, and the options that it was read with
+    edited: bool  # whether it has changed since that import
+    refits: int
+    updated: datetime
+    follows: bool | None  # whether a question imported it, so that its file's next content may replace it
+    conventions: str | None  # JSON: see `conventions.Conventions`
+    hash_probe: str | None  # tells which version of DuckDB's hash function made the fingerprint
+
+
+class InputRecord(NamedTuple):
+    dataset_id: int
+    path: str | None
+    sheet: str | None
+    digest: str | None  # of its bytes; this and the rest are NULL for a file that added no rows
+    checksum: str | None  # of its rows, unless it was imported alone
+    first_row: Big
+    rows: Big
+
+
+class SpaceRecord(NamedTuple):
+    space_id: Key
+    dataset_id: int
+    scope: str  # JSON: what chose the rows that it was fitted to; empty for all the dataset's complete rows
+    definition: str
+    retired: bool
+
+
+class TreeRecord(NamedTuple):
+    tree_id: Key
+    dataset_id: int
+    other_id: int | None
+    space_id: int
+    scope: str  # as its space's
+    settings: str  # JSON: for a replicate, what its draws depend on; otherwise empty
+    replicate: int | None
+    state: str  # a fingerprint of the rows that it joins
+    data_version: int
+    rows: Big
+    points: Big
+    layers: int
+    total_length: float
+    algorithm: str | None  # the search for its updates, if its neighbour lists are stored
+    neighbour_rows: Big  # the outdated ones too
+    updated: datetime
+
+
+class JobRecord(NamedTuple):
+    job_id: Key
+    dataset_id: int
+    other_id: int | None
+    analysis: str
+    parameters: str
+    seed: Big
+    version: str
+    data_version: int
+    status: str
+    work: str
+    started: datetime
+    seconds: float
+
+
+class ResultRecord(NamedTuple):
+    job_id: int
+    dataset_id: int
+    key: str
+    space_id: int | None
+    tree_id: int | None
+    state: str | None  # of that tree at the time
+    value: float | None
+    result: str
+
+
+class StepRecord(NamedTuple):
+    dataset_id: int | None
+    key: str
+    step: int
+    value: float
+    result: str
+
+
+class RepresentationRecord(NamedTuple):
+    name: str
+    dataset: str
+    family: str
+    dimension: int
+    definition: str
+
+
+_RECORDS = (
+    DatasetRecord,
+    InputRecord,
+    SpaceRecord,
+    TreeRecord,
+    JobRecord,
+    ResultRecord,
+    StepRecord,
+    RepresentationRecord,
 )
-inputs = _table(
-    "inputs",
-    dataset_id=Integer,
-    path=Text,
-    sheet=Text,
-    digest=Text,  # of its bytes; this and the rest are NULL for a file that added no rows
-    checksum=Text,  # of its rows, unless it was imported alone
-    first_row=BigInteger,
-    rows=BigInteger,
-)
-spaces = _table("spaces", "space_id", dataset_id=Integer, request=Text, scope=Text, definition=Text, retired=Boolean)
-trees = _table(
-    "trees",
-    "tree_id",
-    dataset_id=Integer,
-    other_id=Integer,
-    space_id=Integer,
-    scope=Text,  # JSON: what chose the rows; empty for all the dataset's complete rows
-    family=Text,  # JSON: for a replicate, what its draws depend on; otherwise empty
-    replicate=Integer,
-    state=Text,  # a fingerprint of the rows that it was grown on
-    data_version=Integer,
-    rows=BigInteger,
-    points=BigInteger,
-    layers=Integer,
-    total_length=Double,
-    algorithm=Text,  # the search for its updates, if it has surroundings
-    lists=BigInteger,  # its rows of surroundings, the outdated ones too
-    updated=DateTime,
-)
-# Layer 0 holds the edges from a point's first row to its copies.
-edges = _table("edges", tree_id=Integer, source=BigInteger, target=BigInteger, layer=SmallInteger, square=Double)
-members = _table(
-    "members", tree_id=Integer, row_id=BigInteger, digest=BigInteger, slot=Integer, partner_offset=BigInteger
-)
+TABLES: dict[type, sa.Table] = {
+    kind: _table(kind.__name__.removesuffix("Record").lower() + "s", **kind.__annotations__) for kind in _RECORDS
+}
+
+# A tree's many rows are read as arrays. Layer 0 holds the edges from a point's first row to its copies.
+edges = _table("edges", tree_id=int, source=Big, target=Big, layer=Small, square=float)
+members = _table("members", tree_id=int, row_id=Big, digest=Big, slot=int, partner_offset=Big)
 # The slots of each point's nearest points, less its own slot, so that 0 is a gap. A slot's last row counts.
-surroundings = _table("surroundings", tree_id=Integer, slot=Integer, floor=Double, **dict.fromkeys(NEIGHBOURS, Integer))
-jobs = _table(
-    "jobs",
-    "job_id",
-    dataset_id=Integer,
-    other_id=Integer,
-    analysis=Text,
-    parameters=Text,
-    seed=BigInteger,
-    version=Text,
-    data_version=Integer,
-    status=Text,
-    work=Text,
-    started=DateTime,
-    seconds=Double,
-)
-results = _table(
-    "results",
-    job_id=Integer,
-    dataset_id=Integer,
-    key=Text,
-    space_id=Integer,
-    tree_id=Integer,
-    state=Text,  # of that tree at the time
-    value=Double,
-    result=Text,
-)
-steps = _table("steps", dataset_id=Integer, key=Text, step=Integer, value=Double, result=Text)
-representations = _table("representations", name=Text, dataset=Text, family=Text, dimension=Integer, definition=Text)
-
-TREE_PARTS = (edges, members, surroundings)
+neighbours = _table("neighbours", tree_id=int, slot=int, lower_bound=float, **dict.fromkeys(NEIGHBOURS, int))
+TREE_PARTS = (edges, members, neighbours)

@@ -1,9 +1,6 @@
-"""Opening the file: waiting for its lock, checking its format, and sealing it.
+"""Opening the file: waiting for its lock, and checking its format.
 
 DuckDB allows one writer or many readers, so the file is open only for the length of a transaction.
-
-After a commit the file's time stamp is set back a little, to a value that the datasets known to be unedited hold as
-their seal. Any later write moves the time stamp forward, so a seal that still matches spares a table its checksum.
 """
 
 import contextlib
@@ -21,12 +18,12 @@ from typing import Any
 import duckdb
 import sqlalchemy as sa
 
-from crossedge.errors import StorageError
+from crossedge.errors import StorageError, database_option, option
 from crossedge.runtime import log, thread_count
 from crossedge.storage import rebuilding
 from crossedge.storage.failures import explained, is_busy
 from crossedge.storage.names import literal
-from crossedge.storage.schema import REVISION, VERSION_TABLE, datasets
+from crossedge.storage.schema import REVISION, VERSION_TABLE
 from crossedge.storage.session import Session
 
 _SETTINGS: dict[str, Any] = {
@@ -40,7 +37,6 @@ _SETTINGS: dict[str, Any] = {
     "disabled_optimizers": "common_subexpressions",  # quadratic in the columns
 }
 _NAME = "_ce_file"
-_TICK = 20_000  # microseconds: more than a file system's clock lags
 _turns: dict[Path, threading.RLock] = {}  # within a process DuckDB shares one open file, so threads take turns
 _paused: list[threading.RLock] = []
 
@@ -66,22 +62,22 @@ class Store:
     def __init__(self, path: str | os.PathLike[str], timeout: float = 60) -> None:
         self.path, self.timeout = Path(path).expanduser().resolve(), timeout
         if "?" in str(self.path):
-            raise StorageError(f"DuckDB can't use a path with a question mark, as {self.path} has; name another --db.")
+            raise StorageError(f"DuckDB can't use a path with a question mark, as {self.path} has; name another.")
         self.forget()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Store, (self.path, self.timeout)
 
     def forget(self) -> None:
         """Free what is kept between sessions."""
         self._idle: dict[bool, duckdb.DuckDBPyConnection] = {}  # starting DuckDB takes longer than a query
         self._process = os.getpid()
-        self._memory: dict[str, Any] = {}
-        self._seal = 0  # the file's, when it was last closed
+        #: The last tree of a whole dataset, and of a filter or a pair. Each serves only while its record is unchanged.
+        self.last_trees: dict[bool, object] = {}
         self._copy: tuple[int, tempfile.TemporaryDirectory[str], Store] | None = None  # see `_upgraded`
 
     def read(self, light: bool = False) -> contextlib.AbstractContextManager[Session]:
-        """A `light` session has one thread until `Session.expect` asks for more."""
+        """A `light` session has one thread until `Session.enable_threads` asks for more."""
         return self._session(False, False, light)
 
     def write(self, files: bool = False, light: bool = False) -> contextlib.AbstractContextManager[Session]:
@@ -91,32 +87,35 @@ class Store:
     def exists(self) -> bool:
         return self.path.exists() and self.path.stat().st_size > 0
 
+    def is_writable(self) -> bool:
+        return os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK)
+
     @contextlib.contextmanager
     def _session(self, write: bool, files: bool, light: bool) -> Iterator[Session]:
         with _turns.setdefault(self.path, threading.RLock()), explained(self.path):
             if not self.exists():
                 if not write:
                     raise StorageError(
-                        f"There is no database at {self.path}; import a file first, or name one with --db."
+                        f"There is no database at {self.path}; import a file, or name one with {database_option()}."
                     )
                 self._create()
             with self._cursor(self.path, write, files) as cursor:
                 session = Session(cursor.begin())
-                session.seal = 0 if _log_of(self.path).exists() else self.path.stat().st_mtime_ns
-                if not session.seal or session.seal != self._seal:
-                    self._memory = {}
-                if self._memory or self._revision(session) == REVISION:
+                if self._revision(session) == REVISION:
                     if not light:
-                        session.expect()
-                    with self._sealing(session, write):
-                        yield session
+                        session.enable_threads()
+                    yield session
+                    cursor.commit()
+                    if write and _log_of(self.path).exists():
+                        with contextlib.suppress(duckdb.Error):  # the change is already safe in the log
+                            session.run(f"CHECKPOINT {_NAME}")
                     return
             with self._upgraded(write)._session(write, files, light) as session:
                 yield session
 
     def _upgraded(self, write: bool) -> "Store":
         """Migrate a file of an older format. One that can't be written is read through a private copy."""
-        if write or (os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK)):
+        if write or self.is_writable():
             self._upgrade(self.path, False)
             return self
         stamp = self.path.stat().st_mtime_ns
@@ -127,21 +126,6 @@ class Store:
                 shutil.copyfile(part, Path(folder.name, part.name))
         return self._copy[2]
 
-    @contextlib.contextmanager
-    def _sealing(self, session: Session, write: bool) -> Iterator[None]:
-        session.memory, self._seal = self._memory, 0 if write else session.seal  # a failed write spoils the memory
-        yield
-        if write:
-            seal = (time.time_ns() // 1000 - _TICK) * 1000
-            session.update(datasets, {"seal": session.seal}, seal=seal)
-            session.driver.commit()
-            # The change is safe by now. If the rest fails, the file merely stays unsealed.
-            with contextlib.suppress(duckdb.Error, OSError):
-                if _log_of(self.path).exists():
-                    session.run(f"CHECKPOINT {_NAME}")
-                os.utime(self.path, ns=(seal, seal))
-                self._seal = seal
-
     def _revision(self, session: Session) -> str | None:
         """The file's format, if this version can use it."""
         try:
@@ -149,7 +133,7 @@ class Store:
         except duckdb.CatalogException:
             if session.run("SHOW ALL TABLES").fetchall():
                 raise StorageError(
-                    f"{self.path} holds another program's data; name a different file with --db."
+                    f"{self.path} holds another program's data; name a different file with {database_option()}."
                 ) from None
             return None
         if revision != REVISION:
@@ -162,21 +146,19 @@ class Store:
         return str(revision)
 
     def _create(self) -> None:
-        """Make the file aside and link it into place, so that nobody ever sees half of one."""
+        """Make the file under another name and link it into place, so that nobody ever sees half of one."""
         if not self.path.parent.is_dir():
-            raise StorageError(
-                f"There is no folder {self.path.parent} for the database; create it, or name another --db."
-            )
-        aside = self.path.with_name(f"{self.path.name}.{os.getpid()}.new")
+            raise StorageError(f"There is no folder {self.path.parent} for the database; create it, or name another.")
+        temporary = self.path.with_name(f"{self.path.name}.{os.getpid()}.new")
         try:
-            self._upgrade(aside, True)
+            self._upgrade(temporary, True)
             try:
-                os.link(aside, self.path)
+                os.link(temporary, self.path)
             except OSError:  # another process was first, or an empty file is there, or the disk has no hard links
                 if not self.exists():
-                    aside.replace(self.path)
+                    temporary.replace(self.path)
         finally:
-            _remove(aside)
+            _remove(temporary)
 
     def _upgrade(self, path: Path, files: bool) -> None:
         """Migrate a file in one transaction, which SQLAlchemy runs."""
@@ -266,7 +248,7 @@ class Store:
             if waited > self.timeout:
                 raise StorageError(
                     f"Another connection, in this program or another, has held {path} for {waited:.0f} s; close it,"
-                    " or wait longer with --timeout."
+                    f" or wait longer with {option('timeout')}."
                 )
             if waited > min(2, self.timeout / 2) and not said:
                 log.warning("Waiting for %s, which another connection holds.", path)
@@ -275,25 +257,25 @@ class Store:
 
     def rewrite(self) -> None:
         """Shrink the file, by copying its content to a new one that then takes its place."""
-        aside = self.path.with_name(f"{self.path.name}.compacting")
+        temporary = self.path.with_name(f"{self.path.name}.compacting")
         with (
             _turns.setdefault(self.path, threading.RLock()),
             explained(self.path),
             self._attached(self.path, True, True) as instance,
         ):
-            _remove(aside)
+            _remove(temporary)
             try:
                 instance.execute(f"SET threads = {thread_count()}")
-                instance.execute(f"CHECKPOINT {_NAME}; ATTACH {literal(aside)} AS _ce_copy (TYPE duckdb)")
-                shutil.copymode(self.path, aside)
+                instance.execute(f"CHECKPOINT {_NAME}; ATTACH {literal(temporary)} AS _ce_copy (TYPE duckdb)")
+                shutil.copymode(self.path, temporary)
                 rebuilding.copy_database(Session(instance), _NAME, "_ce_copy")
                 instance.execute("CHECKPOINT _ce_copy; DETACH _ce_copy")
                 # Both files stay locked until the old one is closed, since closing it removes the log of that name.
-                with self._attached(aside, False, True):
-                    aside.replace(self.path)
+                with self._attached(temporary, False, True):
+                    temporary.replace(self.path)
                     instance.close()
             finally:
-                _remove(aside)
+                _remove(temporary)
 
 
 def _break_off(connection: duckdb.DuckDBPyConnection) -> None:

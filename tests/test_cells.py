@@ -126,7 +126,7 @@ def test_nanoseconds_are_kept(read, db):
 
 
 def test_dates_work_in_sql_and_their_order_can_be_given(read, db, caplog):
-    assert read("d,n\n01/02/2024,1\n")[1] == [("01/02/2024", 1)] and "--date-order" in caplog.text
+    assert read("d,n\n01/02/2024,1\n")[1] == [("01/02/2024", 1)] and "`date_order`" in caplog.text
     assert read("d,n\n01.02.2024,1\n", date_order="mdy")[1] == [(date(2024, 1, 2), 1)]
     read("d,n\n01/02/2024,1\n", date_order="mdy")
     assert db.sql("SELECT strftime(d, '%B') AS month FROM t") == [{"month": "January"}]

@@ -13,6 +13,8 @@ from conftest import WDBC
 from sklearn.datasets import load_digits
 
 import crossedge
+from crossedge import runtime
+from crossedge.cli import terminal
 
 
 def test_the_main_job(run):
@@ -181,21 +183,48 @@ def test_text_stays_text(run, db, tmp_path, rng):
 
 
 @pytest.mark.parametrize(
-    "words",
+    ("words", "label"),
     [
-        "tree",
-        "compare --by y",
-        "bayes --label y --quick",
-        "mi --x a --y b --permutations 2",
-        "copula --simulations 5",
-        "dependence --target y",
-        "suspects --label y",
-        "fisher --parameters y",
-        "shift d --label y --source-error 0.1",
+        ("tree", "edge length"),
+        ("compare --by y", "divergence"),
+        ("bayes --label y --quick", "overlap"),
+        ("mi --x a --y b --permutations 2", "HP mutual information"),
+        ("copula --simulations 5", "HP mutual information"),
+        ("dependence --target y", "HP mutual information with y"),
+        ("suspects --label y", "lead of the likelier label"),
+        ("fisher --parameters y", "squared step measured"),
+        ("shift d --label y --source-error 0.1", "divergence between the domains"),
     ],
 )
-def test_every_analysis_prints_and_plots(run, db, words, tmp_path, rng):
+def test_every_analysis_prints_and_plots(run, db, words, label, tmp_path, rng):
     db.add("d", {"a": rng.normal(size=90), "b": rng.normal(size=90), "y": np.arange(90) % 3})
     name, *options = words.split()
-    assert run(name, "d", *options, "--plot", "p.png", text=True).endswith(".\n")
-    assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG") and run(name, "d", *options)["work"] == "reused"
+    assert run(name, "d", *options, "--plot", "p.svg", text=True).endswith(".\n")
+    assert f"<!-- {label}" in (tmp_path / "p.svg").read_text() and run(name, "d", *options)["work"] == "reused"
+
+
+def test_components_are_the_clusters(run, db, rng):
+    sizes = [50, 30, 20]
+    db.add("d", rng.random((100, 2)) + 10 * np.repeat(range(3), sizes)[:, None])
+    found = run("graph", "d", "--components", 3)
+    assert found["components"] == [
+        {"row_id": first, "rows": rows} for first, rows in zip([0, 50, 80], sizes, strict=True)
+    ]
+    assert [run("graph", "d", "--components", count)["component_count"] for count in (1, 7, 500)] == [1, 7, 100]
+    assert "not both" in run("graph", "d", "--components", 2, "--cut", 1, fails=True)
+
+
+def test_tables_line_up_and_keep_their_text(run, db):
+    db.add("d", {"name": ["東京", "007", "\x1b[31m"], "n": ["1e3", "2.50", ""]})
+    lines = run("sql", "SELECT name, n FROM d", text=True).splitlines()
+    assert lines[2:] == ["東京      1e3", "007       2.50", "\\x1b[31m"]
+
+
+def test_progress_shows_on_a_terminal_and_is_cleared(capsys, monkeypatch):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    with terminal.reporting():
+        runtime.report("Too soon", 0.1)
+        runtime.log.handlers[-1].due = 0
+        runtime.report("Counting", 0.25)
+    shown = capsys.readouterr().err
+    assert "Counting" in shown and "25%" in shown and "Too soon" not in shown and not shown.split("\r")[-2].strip()

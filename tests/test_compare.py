@@ -11,7 +11,7 @@ import crossedge
 from crossedge.statistics.counts import mixing, null_moments
 from crossedge.statistics.edgetests import edge_test, holm
 from crossedge.statistics.relabelling import within_counts
-from crossedge.trees.grow import tree_of
+from crossedge.trees.exact import tree_of
 from crossedge.trees.points import distinct
 from crossedge.trees.tree import Tree
 

@@ -1,4 +1,5 @@
 import doctest
+import inspect
 import re
 import runpy
 import shlex
@@ -10,7 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from crossedge import arrays
+import crossedge
+from crossedge import errors, spelling
 
 ROOT = Path(__file__).parents[1]
 
@@ -29,9 +31,29 @@ def test_the_references_are_current():
         assert page() == (ROOT / "docs" / name).read_text(encoding="utf-8"), "run `make docs`"
 
 
-def test_docstring_examples():
-    outcome = doctest.testmod(arrays)
+def public_callables():
+    """Every public function, and every public method of a dataset."""
+    functions = [one for name in [*crossedge.__all__, "open"] if inspect.isfunction(one := getattr(crossedge, name))]
+    return functions + [
+        one for name, one in vars(crossedge.Dataset).items() if inspect.isfunction(one) and name[0] != "_"
+    ]
+
+
+def run_examples(thing, **names):
+    (found,) = doctest.DocTestFinder(recurse=False).find(thing, extraglobs=names)
+    outcome = doctest.DocTestRunner().run(found)
     assert outcome.attempted and not outcome.failed
+
+
+@pytest.mark.parametrize("function", public_callables(), ids=lambda one: one.__qualname__)
+def test_each_public_function_has_an_example_that_works(function, examples):
+    is_method = "." in function.__qualname__
+    run_examples(function, wdbc=crossedge.open()["examples/wdbc.csv"] if is_method else None)
+
+
+def test_the_other_examples_work():
+    for function in errors.option, spelling.plain_text:
+        run_examples(function)
 
 
 @pytest.mark.parametrize("page", ["docs/tutorial.md", "README.md"])
@@ -43,9 +65,7 @@ def test_commands_print_what_the_page_says(page, run, examples, tmp_path):
         printed = run(*words[: words.index(">") if ">" in words else None], text=True)
         if ">" in words:
             (tmp_path / words[-1]).write_text(printed)
-        # Figures may move in the last digit between machines, so the words are compared.
-        for line in shown.splitlines():
-            assert re.sub(r"[\d.e-]+|\s+", "", line.split("…")[0]) in re.sub(r"[\d.e-]+|\s+", "", printed)
+        assert ">" in words or printed.splitlines()[-1] == shown.strip(), printed
     for code in blocks(page, "python"):
         exec(code, {})
 
@@ -70,8 +90,12 @@ def test_the_wheel_holds_one_package_and_runs(tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
         packed = {name for name in wheel.namelist() if ".dist-info" not in name}
-    subprocess.run([sys.executable, ROOT / "tests" / "layout.py", tmp_path / "layout"], check=True)
-    assert packed == {path.relative_to(tmp_path / "layout").as_posix() for path in (tmp_path / "layout").rglob("*.*")}
+    folders = {"engine": "crossedge", **{name: f"crossedge/{name}" for name in ("cli", "migrations", "storage")}}
+    assert packed == {
+        f"{package}/{path.relative_to(source / folder).as_posix()}"
+        for folder, package in folders.items()
+        for path in (source / folder).rglob("*.*")
+    }
     code = "import crossedge; print(crossedge.__file__, crossedge.open().add('d', [[1], [2]]).rows)"
     printed = subprocess.run([sys.executable, "-c", code], cwd=tmp_path / "site", capture_output=True, text=True).stdout
     assert printed == f"{tmp_path / 'site' / 'crossedge' / '__init__.py'} 2\n"

@@ -89,16 +89,17 @@ def test_eight_processes_lose_no_rows_and_see_none_stale(db, tmp_path, rng):
 
 
 def test_a_computation_holds_no_lock(db, tmp_path, rng, monkeypatch):
-    from crossedge.trees import grow
 
-    data, original, others = db.add("d", rng.normal(size=(100, 2))), grow.grow, []
+    from crossedge.trees import exact
+
+    data, original, others = db.add("d", rng.normal(size=(100, 2))), exact.update_or_build, []
 
     def meanwhile(*arguments):
         others.append(python("db['d'].append(np.eye(2))", tmp_path / "test.duckdb").communicate())
         return original(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(grow, "grow", meanwhile)
+        patch.setattr(exact, "update_or_build", meanwhile)
         assert data.tree().rows == 100
     assert others == [("", "")] and data.tree().rows == 102
 
@@ -169,7 +170,7 @@ def test_a_read_only_file_is_read_and_not_written(db, tmp_path):
 
 def test_ctrl_c_stops_a_long_build(db, tmp_path, rng):
     db.add("d", rng.normal(size=(200_000, 30)).astype(np.float32))
-    code = "from crossedge import cli, runtime\nfrom crossedge.trees import blassearch\n"
+    code = "from crossedge import cli, runtime\nfrom crossedge.trees.searching import blassearch\n"
     code += "blassearch.report = lambda *_: print(flush=True)\n"
     code += "sys.argv[1:] = ['tree', 'd', '--db', sys.argv[1]]; cli.main()"
     with python(code, tmp_path / "test.duckdb") as child:

@@ -3,7 +3,6 @@ import pytest
 from scipy import stats
 
 import crossedge
-from crossedge.statistics.information import false_discovery
 
 
 def normal_pair(rho, rows, rng):
@@ -82,11 +81,6 @@ def test_dependence_recovers_a_tree_model(rng):
     }
     assert [sorted(group) for group in found.groups] == [sorted(f"x{at}" for at in range(12))]
     assert crossedge.dependence(np.column_stack(columns[:3]), target=columns[3], permutations=2).pairs[0]["x"] == "x1"
-
-
-def test_false_discovery_equals_scipys(rng):
-    pvalues = rng.random(50) ** 3
-    assert false_discovery(pvalues) == pytest.approx(stats.false_discovery_control(pvalues))
 
 
 def test_replicates_are_stored_extended_and_updated(db, rng):

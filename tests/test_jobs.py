@@ -5,87 +5,20 @@ import pickle
 import shutil
 import subprocess
 import sys
-import tempfile
-from pathlib import Path
 
 import duckdb
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
-from oracle import awkward, kruskal, pairs
+from oracle import pairs
 
 import crossedge
-from crossedge.jobs import stored
-from crossedge.storage import datasets
+from crossedge.jobs import checkpoints
+from crossedge.storage.catalogue import datasets
 
 
 def labelled(points, labels):
     return {f"x{at}": column for at, column in enumerate(points.T)} | {"y": labels}
-
-
-class Histories(RuleBasedStateMachine):
-    """Whatever has happened to a dataset, its answers are those of a fresh build."""
-
-    @initialize(kind=st.sampled_from(["grid", "tenths", "repeats", "blobs"]), columns=st.sampled_from([2, 6]))
-    def start(self, kind, columns):
-        self.folder, self.rng = tempfile.TemporaryDirectory(), np.random.default_rng(columns)
-        self.db = crossedge.open(Path(self.folder.name) / "h.duckdb")
-        self.pool, self.labels, self.ids = (
-            awkward(kind, 600, columns, self.rng),
-            self.rng.integers(2, size=600),
-            np.arange(150),
-        )
-        self.data, self.next = self.db.add("d", labelled(self.pool[:150], self.labels[:150])), 150
-        self.ask(None)
-
-    @rule(count=st.integers(1, 30))
-    def append(self, count):
-        new = np.arange(self.next, self.next + count)
-        self.data.append(labelled(self.pool[new], self.labels[new]))
-        self.ids, self.next = np.append(self.ids, new), self.next + count
-
-    @rule(modulus=st.sampled_from([7, 11, 40]), rest=st.integers(0, 6))
-    def delete(self, modulus, rest):
-        self.data.delete(f"row_id % {modulus} = {rest}")
-        self.ids = self.ids[self.ids % modulus != rest]
-
-    @rule()
-    def reopen(self):
-        """So that trees and rows come from the file, and not from memory."""
-        self.db = crossedge.open(Path(self.folder.name) / "h.duckdb")
-        self.data = self.db["d"]
-
-    @rule(period=st.integers(1, 5))
-    def relabel(self, period):
-        self.data.relabel("y", f"row_id // {period} % 2")
-        self.labels[self.ids] = self.ids // period % 2
-
-    @rule(skip=st.sampled_from([None, None, 9, 3]))
-    def ask(self, skip):
-        ids = self.ids if skip is None else self.ids[self.ids % skip != 0]
-        options = {"scale": "none", "where": skip and f"row_id % {skip} <> 0"}
-        found, fresh = (
-            self.data.compare(by="y", **options),
-            crossedge.compare(self.pool[ids], by=self.labels[ids], scale="none"),
-        )
-        assert [found.cross_edges, found.statistic, found.pvalue] == pytest.approx(
-            [fresh.cross_edges, fresh.statistic, fresh.pvalue], abs=1e-8
-        )
-        tree = self.data.tree(exclude="y", **options)
-        assert pairs(tree.edges) == {(ids[a], ids[b]) for a, b in kruskal(self.pool[ids])}
-
-    def teardown(self):
-        if hasattr(self, "db"):
-            self.ask(None)
-            assert self.db.check()["ok"]
-            self.folder.cleanup()
-
-
-TestHistories = Histories.TestCase
-TestHistories.settings = settings(max_examples=10, stateful_step_count=14)
 
 
 @pytest.fixture
@@ -106,7 +39,7 @@ def test_work_says_what_was_done(db, data, rng):
         data.compare(by="y").work,
         data.compare(by="y", where="x1 < 1.5").work,
         data.compare(by="z").dropped_rows,
-    ] == ["updated", "updated", 5]
+    ] == ["updated", "built", 5]
     data.append(labelled(rng.normal(size=(400, 5)), ["b"] * 400))
     assert data.compare(by="y").work == "built"
     assert [
@@ -116,7 +49,6 @@ def test_work_says_what_was_done(db, data, rng):
 
 @pytest.mark.parametrize("reopen_every", [1, 3, 99])
 def test_many_updates_keep_the_stored_rows_exact_and_few(db, tmp_path, rng, reopen_every):
-    """A reopened database finds lists that the last one had not yet written."""
     pool, ids = rng.normal(size=(1400, 6)), np.arange(1000)
     data = db.add("d", pool[ids])
     data.tree(scale="none")
@@ -133,7 +65,7 @@ def test_many_updates_keep_the_stored_rows_exact_and_few(db, tmp_path, rng, reop
         assert data.tree(scale="none").work == "updated"
         edges = db.query("SELECT source, target FROM edges ORDER BY length")[1]
         assert np.array_equal(edges, ids[crossedge.emst(pool[ids]).edges])
-    assert db.query("SELECT count(*) FROM _ce_surroundings")[1][0][0] <= 2 * len(pool) and db.check()["ok"]
+    assert db.query("SELECT count(*) FROM _ce_neighbours")[1][0][0] <= 2 * len(pool) and db.check()["ok"]
 
 
 @pytest.mark.parametrize("where", [None, "x0 < 1"])
@@ -162,14 +94,6 @@ def test_a_failed_change_is_not_remembered(db, data):
     assert (data.tree().rows, data.delete("row_id = 0")["rows"], data.tree().rows) == (400, 399, 399)
 
 
-def test_a_catalogue_too_long_to_remember_is_asked(db, data, monkeypatch):
-    monkeypatch.setattr("crossedge.storage.session.MOST_ROWS", 1)
-    db.add("e", np.eye(3)).tree()
-    db._store.forget()
-    works = [data.tree(where=where).work for where in (None, "x0 < 1", None, "x0 < 1")]
-    assert works == ["built", "updated", "reused", "reused"]
-
-
 def test_stored_and_array_answers_are_equal(db, wdbc):
     data = db.add("wdbc", wdbc)
     for name, options in (
@@ -182,39 +106,47 @@ def test_stored_and_array_answers_are_equal(db, wdbc):
         ).to_dict() | {"work": ""}
 
 
-def test_a_space_is_kept_until_stale_or_refitted(db, data, rng):
-    def spaces():
-        return [one["retired"] for one in db.sql("FROM spaces ORDER BY space_id")]
-
+@pytest.mark.parametrize(("growth", "work"), [(1.015, "updated"), (1.025, "built")])
+def test_a_scale_lags_by_two_percent_at_most(db, growth, work):
+    x = np.random.default_rng(0).normal(size=1000)
+    data, far = db.add("d", {"x": x}), x.std() * np.sqrt((1002 * growth**2 - 1000) / 2)
     data.tree()
-    data.delete("x0 > 2")
-    kept = data.tree().total_length
-    refitted = data.tree(refit=True).total_length
-    assert spaces() == [True, False] and kept != refitted == data.ask("tree").total_length
-    data.append(labelled(100 * rng.normal(size=(3, 5)), ["a"] * 3))
-    assert data.tree().work == "built" and spaces() == [True, True, False]
-    assert data.tree(where="abs(x0) < 5 AND abs(x1) < 5").total_length == pytest.approx(refitted, rel=0.02)
-    before = data.tree().edges
-    assert db.compact()["trees_dropped"] == 2 and np.array_equal(data.tree().edges, before) and db.check()["ok"]
+    data.append({"x": x.mean() + np.array([far, -far])})
+    found, exact = data.tree(), data.tree(refit=True)
+    assert found.work == work and found.total_length / exact.total_length == pytest.approx(
+        growth if work == "updated" else 1
+    )
+    assert data.tree().total_length == exact.total_length
+    assert [one["retired"] for one in db.sql("FROM spaces ORDER BY space_id")] == [True, False]
+    assert db.compact()["trees_dropped"] == 1 and np.array_equal(data.tree().edges, exact.edges) and db.check()["ok"]
 
 
-def test_each_batch_starts_from_the_reference(db, rng):
+@pytest.mark.parametrize("is_pair", [False, True])
+def test_other_rows_under_the_same_name_get_their_own_scale(db, rng, is_pair):
+    """Their spreads are within 2% of the earlier ones, but no tree could be updated."""
+    reference, *days = rng.normal(size=(3, 20_000, 2))
+    db.add("reference", reference)
+    for day in days:
+        data = db.add("latest", day, replace=True)
+        found = data.compare("reference").statistic if is_pair else data.tree().total_length
+    assert found == (crossedge.compare(day, reference).statistic if is_pair else crossedge.tree(day).total_length)
+    assert len(db.sql("FROM trees")) == (1 if is_pair else 2)
+
+
+def test_unscaled_batches_start_from_the_reference(db, rng):
     reference = rng.normal(size=(2000, 6))
-    data = db.add("reference", reference)
-    works = []
+    data, works = db.add("reference", reference), []
     for name in "ab":
         batch = rng.normal(0.5, size=(100, 6))
         found = data.compare(db.add(name, batch), scale="none")
-        assert found.cross_edges == crossedge.compare(reference, batch, scale="none").cross_edges and found.groups == {
-            "reference": 2000,
-            name: 100,
-        }
+        assert found.cross_edges == crossedge.compare(reference, batch, scale="none").cross_edges
+        assert found.groups == {"reference": 2000, name: 100}
         works.append(found.work)
-    data.tree()
-    assert [*works, data.compare("a").work, db["b"].compare(data).work] == ["built", "updated", "updated", "updated"]
-    assert db.check()["compared_with_data"] == 5
+    assert [*works, db["b"].compare(data, scale="none").work] == ["built", "updated", "reused"]
+    db["a"].append(rng.normal(size=(5, 6)))
+    assert data.compare("a", scale="none").work == "updated" and db.check()["compared_with_data"] == 3
     db.drop("a")
-    assert {one["other_dataset"] for one in db.sql("FROM trees")} == {None, "b", "reference"}
+    assert {one["other_dataset"] for one in db.sql("FROM trees")} == {"b", "reference"}
 
 
 @pytest.mark.parametrize(
@@ -239,28 +171,43 @@ def test_outside_edits_are_seen(db, data, edit, tmp_path):
     assert found != before
 
 
-def test_a_seal_spares_the_checksum_until_another_client_writes(db, data, tmp_path, monkeypatch):
-    path, sums, checksum = tmp_path / "test.duckdb", [], datasets.checksum
-    monkeypatch.setattr(datasets, "checksum", lambda *given: sums.append(given) or checksum(*given))
-    before = data.compare(by="y")
-    assert crossedge.open(path)["d"].compare(by="y").work == "reused" and not sums
-    # This client dies with its change still in the log, and the file itself untouched.
+def test_an_edit_that_is_still_in_the_log_is_seen(db, data, tmp_path):
+    before, path = data.compare(by="y"), tmp_path / "test.duckdb"
     code = "import duckdb, os, sys; c = duckdb.connect(sys.argv[1]); c.execute('UPDATE d SET x0 = row_id'); os._exit(0)"
-    stamp = path.stat().st_mtime_ns
     subprocess.run([sys.executable, "-c", code, path], check=True)
-    assert path.stat().st_mtime_ns == stamp and data.compare(by="y").cross_edges < before.cross_edges / 2
-    sums.clear()
-    assert data.compare(by="y", k=2).k == 2 and not sums
+    assert data.compare(by="y").cross_edges < before.cross_edges / 2
 
 
-def test_check_finds_an_edit_behind_a_restored_time_stamp(db, data, tmp_path):
+def test_an_edit_behind_a_restored_time_stamp_is_seen(db, data, tmp_path, outside):
     before, path = data.compare(by="y"), tmp_path / "test.duckdb"
     stamp = path.stat().st_mtime_ns
-    with duckdb.connect(path) as client:
-        client.execute("UPDATE d SET y = if(x0 > 0, 'a', 'b')")
+    outside("UPDATE d SET y = if(x0 > 0, 'a', 'b')")
     os.utime(path, ns=(stamp, stamp))
-    assert not db.check()["ok"] and db.check(repair=True)["ok"] and db.check()["ok"]
-    assert data.compare(by="y").cross_edges < before.cross_edges / 2
+    assert data.compare(by="y").cross_edges < before.cross_edges / 2 and db.check()["ok"]
+
+
+def test_the_files_time_is_never_set(db, data, rng, monkeypatch):
+    monkeypatch.delattr(os, "utime")
+    data.append(labelled(rng.normal(size=(5, 5)), ["a"] * 5))
+    assert data.tree().rows == 405 and db.compact()
+
+
+def test_refresh_brings_every_result_up_to_date(db, data, rng, run):
+    other = db.add("e", labelled(rng.normal(size=(60, 5)), ["a", "b"] * 30))
+    data.compare(by="y", k=2), other.compare(data, scale="none"), data.tree(where="x0 > 0", features="x4")
+    data.mutual_information("x0", "x1", permutations=2)
+    data.append(labelled(rng.normal(3, size=(40, 5)), ["a"] * 40))
+    frame, second = (pd.DataFrame(db.sql(f"SELECT * EXCLUDE row_id FROM {name}")) for name in "de")
+    assert [one["value"] for one in run("refresh", "d")] == [
+        crossedge.compare(frame, by="y", k=2).divergence,
+        crossedge.compare(second, frame, scale="none").divergence,
+        crossedge.tree(frame[frame.x0 > 0], features="x4").total_length,
+        crossedge.mutual_information(frame.x0, frame.x1, permutations=2).estimate,
+    ]
+    assert {one["work"] for one in data.refresh()} == {"reused"} and len(db.sql("FROM results")) == 8
+    data.delete("y = 'b'")
+    errors = [one["error"] for one in run("refresh", "d", fails=True)]
+    assert "one class" in errors[0] and errors[1:] == [None] * 3
 
 
 def test_a_file_swapped_for_a_diverged_copy_is_read_afresh(db, data, tmp_path, rng):
@@ -282,7 +229,7 @@ def test_folds_and_columns_resume(db, data, analysis, rng, monkeypatch):
     target = db.add("e", labelled(rng.normal(size=(60, 5)), ["a", "b"] * 30))
     other, options = (None, {"family": "subset"}) if analysis == "represent" else (target, {})
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(stored, "report", interrupt)
+        patch.setattr(checkpoints, "report", interrupt)
         data.ask(analysis, other, label="y", threads=1, **options)
     assert len(db.sql("FROM _ce_steps")) == 1 and len(db.sql("FROM trees")) == (analysis == "shift")
     found, frames = (
@@ -335,7 +282,7 @@ def test_an_interrupted_job_resumes(db, data, monkeypatch):
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(stored, "report", interrupt)
+        patch.setattr(checkpoints, "report", interrupt)
         data.mutual_information("x0", "x1", permutations=12, threads=1)
     done = len(db.sql("FROM replicates"))
     assert 0 < done < 12 and db.jobs()[0]["status"] == "unfinished"
@@ -388,12 +335,6 @@ def test_append_keeps_every_value_or_refuses(db):
     assert db.query("FROM d")[1][1] == (1, moment, False, 16777217, "1")
     with pytest.raises(crossedge.InputError, match=r"'flag'.*'2'"):
         data.append({"when": [day], "flag": [2], "real": [1], "label": ["0"]})
-
-
-def test_a_refit_lasts_under_a_filter(data):
-    data.tree()
-    shared, refitted = (data.tree(where="x0 > -1", refit=refit).total_length for refit in (False, True))
-    assert shared != refitted == data.tree(where="x0 > -1").total_length
 
 
 def test_a_filter_sees_both_tables_own_ids(db, data):

@@ -2,6 +2,7 @@ import bz2
 import gzip
 import json
 import lzma
+import re
 from datetime import date
 
 import numpy as np
@@ -80,7 +81,7 @@ def test_other_formats_and_places(read, db, tmp_path, run):
         read(CLEAN, "k=5/t.csv"),
     ):
         assert found == (list(frame), ROWS)
-    with pytest.raises(crossedge.InputError, match="--sheet"):
+    with pytest.raises(crossedge.InputError, match="`sheet"):
         read(None, "t.xlsx")
     np.save(tmp_path / "t.npy", np.eye(2))
     assert read(None, "t.npy") == (["x0", "x1"], [(1, 0), (0, 1)])
@@ -141,18 +142,18 @@ def test_a_surprise_far_down_is_read_right(read, last, expected):
     [
         ("a,b\n" + "1,2\n" * 90_000 + "3\n", "Line 90002 .* 1 cells"),
         ("a,b\n1,2\n3,4\n5,6\n7,8,9\n", "Line 5"),
-        ("a;b\n1,234;x\n5,678;y\n", "--decimal"),
+        ("a;b\n1,234;x\n5,678;y\n", "`decimal"),
         ("a;b\n1,5;2,5\n1.234;3,5\n", "thousands"),
-        ("x\n1,5\n2,5\n3,25\n", "--separator"),
-        ("a,b\nfirst,second\n1,2\n3,4\n", "--skip"),
-        ("a,b\n1,é\n".encode() + b"1,x\n" * 300_000 + b"2,caf\xe9\n", "line 300003.*--encoding"),
+        ("x\n1,5\n2,5\n3,25\n", "`separator"),
+        ("a,b\nfirst,second\n1,2\n3,4\n", "`skip"),
+        ("a,b\n1,é\n".encode() + b"1,x\n" * 300_000 + b"2,caf\xe9\n", "line 300003.*`encoding"),
         ('a,b\n1,x\n2,"open\n3,y\n', "quote"),
-        ("1.2,1.5,rare\n" + "2.5,1.5,x\n" * 20, "--header"),
-        ("0,1,2\n5,1,7\n3,3,2\n", "--header"),
+        ("1.2,1.5,rare\n" + "2.5,1.5,x\n" * 20, "`header"),
+        ("0,1,2\n5,1,7\n3,3,2\n", "`header"),
         ("a,b\n", "no rows"),
         ("id,t,h\n0,25,12,32,74\n1,24,5,31,9\n2,23,1,30,2\n", "3 names for 5 columns"),
-        ("sample,4000,3998,3996,3994\na,1,7,3,4\nb,5,1,2,9\n", "--header"),
-        ("p,n\n1.100 €,1\n2.350 €,2\n", "--thousands"),
+        ("sample,4000,3998,3996,3994\na,1,7,3,4\nb,5,1,2,9\n", "`header"),
+        ("p,n\n1.100 €,1\n2.350 €,2\n", "`thousands"),
         ('q,n\n"1,2",1\n2,2\n"2,4",7\n', "numbers or lists"),
         ("", "empty"),
         (bytes(range(256)), "not text"),
@@ -204,9 +205,11 @@ def test_totals_are_left_out_of_a_large_gzipped_file(read):
         ("a,x\nb,y\na,x\nb,y\n", "--no-header", {"header": False}, ["column1", "column2"], ("a", "x")),
     ],
 )
-def test_the_option_that_a_message_names_settles_it(read, content, cause, options, names, first):
-    with pytest.raises(crossedge.InputError, match=cause):
+def test_the_option_that_a_message_names_settles_it(read, content, cause, options, names, first, run):
+    ((name, value),) = options.items()
+    with pytest.raises(crossedge.InputError, match=re.escape(f"`{name}={value!r}`")):
         read(content)
+    assert cause in run("import", "t.csv", fails=True)
     found = read(content, **options)
     assert (found[0], found[1][0]) == (names, first)
 

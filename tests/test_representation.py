@@ -8,7 +8,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.utils.estimator_checks import check_estimator
 
 import crossedge
-from crossedge.representation import gaussian
+from crossedge.heldout import gaussian
 
 
 def two_classes(rows, columns, rng):

@@ -10,7 +10,7 @@ import pyarrow.csv
 import pytest
 
 import crossedge
-from crossedge.storage import datasets
+from crossedge.storage.catalogue import datasets
 
 
 @pytest.fixture
@@ -178,7 +178,7 @@ def test_other_units_and_unclear_dates_are_not_appended(db, write):
 
 @pytest.mark.parametrize(
     ("first", "second", "cause"),
-    [("744", "1.145", "--thousands"), ("1.145", "1.234.567", "together"), ("12", "12%", "plain numbers")],
+    [("744", "1.145", "`thousands"), ("1.145", "1.234.567", "together"), ("12", "12%", "plain numbers")],
 )
 def test_an_append_never_gives_a_column_two_readings(db, write, first, second, cause):
     data = db.add("d", write("a.csv", f"c,v\na,{first}\n"))

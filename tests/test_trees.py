@@ -12,11 +12,12 @@ from scipy.spatial.distance import pdist, squareform
 import crossedge
 from crossedge.analyses.rowtree import RowTree
 from crossedge.runtime import Threads, using_threads
-from crossedge.trees.grow import grow
-from crossedge.trees.lattice import short_edges
-from crossedge.trees.merge import build_in_groups
+from crossedge.trees.building.choice import cheaper
+from crossedge.trees.building.lattice import short_edges
+from crossedge.trees.building.merge import build_in_groups
+from crossedge.trees.building.prim import prim
+from crossedge.trees.exact import update_or_build
 from crossedge.trees.points import distinct
-from crossedge.trees.prim import prim
 from crossedge.trees.tree import Tree, positions
 
 
@@ -70,10 +71,10 @@ def test_distinct_points_equal_numpys_across_chunks(rng):
 def test_updates_equal_fresh_builds(kind, columns, rng):
     pool = awkward(kind, 1500, columns, rng)
     held = rng.random(len(pool)) < 0.7
-    grown, works = grow(pool[held], None, layers=1 + (columns == 7)), set()
+    grown, works = update_or_build(pool[held], None, layers=1 + (columns == 7)), set()
     for remove, add in (0.02, 0), (0, 0.1), (0.05, 0.1), (0.15, 0), (0, 0.01), (0.01, 0):
         held = np.where(held, rng.random(len(pool)) > remove, rng.random(len(pool)) < add)
-        grown = grow(pool[held], grown)
+        grown = update_or_build(pool[held], grown)
         works.add(grown.work)
         assert np.array_equal(RowTree(grown.tree.layers(1)).edges, crossedge.emst(pool[held]).edges)
     assert "updated" in works
@@ -87,33 +88,33 @@ def test_batches_from_anywhere_join_on_any_number_of_threads(kind, columns, thre
     pool = awkward(kind, 7000, columns, rng)
     pool[6000:6300] /= 1024
     pool[6300:6600] += 500
-    grown = grow(pool[:5700], None, keep=keep)
+    grown = update_or_build(pool[:5700], None, keep=keep)
     for points in pool[:6000], pool[:6300], pool[:6600], pool[pool[:, 0].argsort()[400:]]:
         with using_threads(threads):
-            grown = grow(points, grown)
+            grown = update_or_build(points, grown)
         assert np.array_equal(RowTree(grown.tree).edges, crossedge.emst(points).edges)
         assert grown.work == "updated" or kind == "grid"
 
 
 def test_an_update_leaves_its_base_as_it_was(rng):
     pool = rng.normal(size=(3000, 5))
-    base = grow(pool[:2500], None)
+    base = update_or_build(pool[:2500], None)
     for points in pool[:2800], pool[200:2500], pool[100:3000]:
-        assert np.array_equal(RowTree(grow(points, base).tree).edges, crossedge.emst(points).edges)
+        assert np.array_equal(RowTree(update_or_build(points, base).tree).edges, crossedge.emst(points).edges)
 
 
 def test_a_large_batch_in_few_columns_is_built(rng):
     pool = rng.normal(size=(60_000, 2))
-    base = grow(pool[:50_000], None)
-    assert [grow(pool[:rows], base).work for rows in (53_000, 60_000)] == ["updated", "built"]
+    base = update_or_build(pool[:50_000], None)
+    assert [update_or_build(pool[:rows], base).work for rows in (53_000, 60_000)] == ["updated", "built"]
 
 
 def test_a_sliding_window_keeps_its_slots_few(rng):
     pool, grown, works = rng.normal(size=(2000, 6)), None, []
     for start in range(0, 1500, 50):
-        grown = grow(pool[start : start + 500], grown)
+        grown = update_or_build(pool[start : start + 500], grown)
         works.append(grown.work)
-        assert len(grown.around.lists.floors) <= 1000
+        assert len(grown.cache.lists.lower_bounds) <= 1000
         assert np.array_equal(RowTree(grown.tree).edges, crossedge.emst(pool[start : start + 500]).edges)
     assert works.count("built") == 3
 
@@ -162,7 +163,7 @@ def test_oversized_jobs_are_refused_with_an_estimate(monkeypatch, rng):
 
     monkeypatch.setattr(limits, "free_memory", lambda: 1e6)
     points = rng.normal(size=(600_000, 1))
-    with pytest.raises(crossedge.LimitError, match=r"0\.1 GB.*--sample"):
+    with pytest.raises(crossedge.LimitError, match=r"0\.1 GB.*`sample`"):
         crossedge.emst(points)
     assert len(crossedge.emst(points, force=True).edges) == 599_999
     with pytest.raises(crossedge.LimitError, match=r"hours.*--force"):
@@ -181,3 +182,17 @@ def test_crowded_lattices_equal_the_general_search(side, columns, rng):
     assert np.array_equal(np.lexsort((*found.edges.T[::-1], found.lengths)), np.arange(8999))
     points[1, 0] += 0.5
     assert not short_edges(distinct(points)[0])
+
+
+@pytest.mark.parametrize(
+    ("dimension", "columns", "search"), [(3, 3, "kd"), (64, 64, "blas"), (2, 16, "kd"), (24, 24, "blas")]
+)
+def test_the_search_suits_the_intrinsic_dimension(dimension, columns, search, rng):
+    points = rng.normal(size=(30_000, dimension)) @ np.linalg.qr(rng.normal(size=(columns, dimension)))[0].T
+    assert cheaper(distinct(points)[0]) == search
+
+
+def test_products_are_not_chosen_where_float32_cannot_tell_neighbours_apart(rng):
+    points = rng.normal(size=(10_000, 32))
+    assert cheaper(distinct(points)[0]) == "blas"
+    assert cheaper(distinct(points + 1e5 * rng.integers(3, size=(10_000, 1)))[0]) == "kd"

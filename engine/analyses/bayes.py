@@ -1,116 +1,199 @@
 """How low can any classifier's error go?"""
 
-from typing import TYPE_CHECKING, Any
+import itertools
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 
-from crossedge.analyses.columns import Levels
-from crossedge.analyses.sample import Sample
-from crossedge.analyses.table import Table
-from crossedge.errors import require
-from crossedge.results import BayesError
+from crossedge.analyses.base import Question, label_option
+from crossedge.analyses.sources import Checkpoints, TreeSource
+from crossedge.display import plots
+from crossedge.errors import option, require
+from crossedge.options import REQUIRED, CommonOptions, Record, declare
+from crossedge.prepare.columns import Levels, take
+from crossedge.prepare.data import PreparedData
+from crossedge.prepare.features import FeatureChooser
+from crossedge.prepare.plan import Plan, make_plan
+from crossedge.prepare.table import MemoryTable
+from crossedge.results import Result
+from crossedge.runtime import serial_blas
 from crossedge.statistics import bounds
 from crossedge.statistics.counts import crossing, mixing
+from crossedge.storage.reading.frames import Data
+from crossedge.trees.tree import Tree
 
 if TYPE_CHECKING:
-    from crossedge.representation.evidence import Rows
+    from matplotlib.axes import Axes
 
-MOST_GAUSSIAN = 30  # classes, beyond which sums over pairs say nothing
+    from crossedge.heldout.evidence import LabelledRows
+
+MAX_GAUSSIAN = 30  # classes, beyond which bounds that sum over pairs are useless
 
 
-def bayes(table: Table, *, label: str, quick: bool = False, target: float | None = None, **options: Any) -> BayesError:
-    """Bound the Bayes error: the least error that any classifier can reach on these features.
+@dataclass(frozen=True, kw_only=True)
+class BayesError(Result):
+    """The result of `bayes`."""
 
-    label: the column of classes.
-    quick: give only the large-sample plug-in bounds from one tree, without the search for held-out evidence.
-    target: an error rate, to be judged `reachable`, `unlikely` or `undecided`.
-    """
-    require(
-        target is None or 0 <= target <= 1, f"The target is {target}; give an error rate from 0 to 1, such as 0.05."
+    headline = "upper"
+
+    lower: float
+    upper: float
+    lower_evidence: str
+    upper_evidence: str
+    quick: bool = field(repr=False)
+    hp_lower: float  #: the large-sample plug-in bounds from one tree
+    hp_upper: float
+    cross_edges: float
+    target: float | None
+    verdict: str | None  #: whether the target error is `reachable`, `unlikely` or `undecided`
+    classes: dict[str, int]  #: rows in each class
+    overlap: list[list[float]] = field(repr=False)  #: of each two classes, from 0 (apart) to 1 (mixed)
+    gaussian_bounds: dict[str, float]  #: upper bounds that hold if the classes are normal
+    curve: list[Record]  #: the leading classifier's risk and error, and the tree's cross rate, on nested subsamples
+
+    def summary(self) -> str:
+        span = " and ".join(f"{end:.{1 if self.upper > 0.01 else 3}%}" for end in (self.lower, self.upper))
+        if self.quick:
+            text = f"The large-sample bounds put the least possible error between {span}; at real sizes both run high."
+        else:
+            text = f"The least error that any classifier can reach on these columns lies between {span}."
+        return text + (f" An error of {self.target:.1%} is {self.verdict}." if self.verdict else "")
+
+    def shown(self) -> Record:
+        pairs = itertools.combinations(enumerate(self.classes if len(self.classes) > 2 else ()), 2)
+        records: list[Record] = [{"a": a, "b": b, "overlap": self.overlap[i][j]} for (i, a), (j, b) in pairs]
+        return super().shown() | {"classes_that_overlap_most": sorted(records, key=lambda one: -one["overlap"])[:5]}
+
+    def draw(self, axes: "Axes") -> None:
+        from matplotlib.ticker import PercentFormatter
+
+        if not self.curve:
+            self.draw_overlap(axes)
+            return
+        rows, errors, rates = ([point[name] for point in self.curve] for name in ("rows", "error", "cross_rate"))
+        axes.axhspan(self.lower, self.upper, color=plots.BLUE, alpha=0.15, lw=0, label="the least possible error")
+        axes.plot(rows, errors, "o-", color=plots.BLUE, label=f"held-out error of {self.curve[0]['rule']}")
+        axes.plot(rows, rates, "s--", color=plots.GREY, label="plug-in upper bound from the tree")
+        axes.set(xscale="log", xlabel="rows used", ylabel="error", ylim=(0, axes.get_ylim()[1] * 1.25))
+        axes.set_xticks(rows, [f"{count:,}" for count in rows])
+        axes.minorticks_off()
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.legend(loc="upper right")
+
+    def draw_overlap(self, axes: "Axes") -> None:
+        """Draw the classes' overlap as a heat map."""
+        from matplotlib import colormaps
+
+        names, values = plots.shortened(list(self.classes)), np.array(self.overlap)
+        np.fill_diagonal(values, np.nan)
+        plots.set_height(axes, 2.6 + min(len(names), 26) * 0.13)
+        highest = max(float(np.nanmax(values)), 0.01) if len(names) > 2 else 1
+        image = axes.imshow(values, cmap=colormaps["Reds"].with_extremes(bad="#eeeeee"), vmin=0, vmax=highest)
+        axes.figure.colorbar(image, label="overlap (0: apart, 1: mixed)", shrink=0.8, panchor=(0.75, 0.5))
+        if len(names) <= plots.MAX_NAMES:
+            axes.set_xticks(range(len(names)), names, rotation=90 if min(max(map(len, names)), len(names)) > 3 else 0)
+            axes.set_yticks(range(len(names)), names)
+        for row, column in itertools.permutations(range(len(names) if len(names) <= 8 else 0), 2):
+            colour = "white" if values[row, column] > 0.6 * highest else "black"
+            axes.text(column, row, f"{values[row, column]:.2g}", ha="center", va="center", color=colour)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BayesQuestion(Question[BayesError]):
+    result = BayesError
+
+    label: str = label_option(REQUIRED)
+    quick: bool = declare(False, "Give only the large-sample bounds from one tree, with no held-out evidence.")
+    target: float | None = declare(
+        None, "An error rate to judge: reachable, unlikely or undecided.", "ERROR", within=(0, 1)
     )
-    require(
-        target is None or not quick, "The quick bounds can't judge a target, since they run high; leave out --quick."
-    )
-    sample = Sample(table, options, [label], layers=1, least=4 if quick else 10)
-    classes = sample.classes()
-    sizes = np.bincount(classes.codes)
-    matrix = mixing(sample.tree(ordered=not quick), classes.codes, len(sizes))
-    rate = crossing(matrix) / len(classes.codes)
-    hp_lower, hp_upper = bounds.lower_bound(rate, len(sizes)), bounds.upper_bound(rate, len(sizes))
-    if quick:
-        upper = min(hp_upper, 1 - float(sizes.max() / sizes.sum()))
-        fields: dict[str, Any] = {"lower": min(hp_lower, upper), "upper": upper, "gaussian_bounds": {}, "curve": []}
-        fields["lower_evidence"] = "large-sample bound from one tree"
-        fields["upper_evidence"] = fields["lower_evidence"] if upper == hp_upper else "always naming the largest class"
-    else:
-        fields = _search(sample, classes, rate)
-    verdict = None
-    if target is not None:
-        verdict = "reachable" if fields["upper"] <= target else "unlikely" if target < fields["lower"] else "undecided"
-        if target > 0.5:
-            sample.notes.append(f"The target is an error rate. For an accuracy of {target:.0%}, give {1 - target:.3g}.")
-        elif verdict == "undecided" and target < hp_lower:
-            sample.notes.append("hp_lower is above the target, but it runs high at real sizes; more rows could decide.")
-    return BayesError(
-        **sample.common(),
-        **fields,
-        quick=quick,
-        hp_lower=hp_lower,
-        hp_upper=hp_upper,
-        cross_edges=crossing(matrix),
-        target=target,
-        verdict=verdict,
-        classes=classes.sizes(),
-        overlap=bounds.overlap(matrix, sizes).tolist(),
-    )
+
+    def plan(self, chooser: FeatureChooser) -> Plan:
+        biased = f"The quick bounds can't judge a target, since they run high; leave out {option('quick')}."
+        require(self.target is None or not self.quick, biased)
+        return make_plan(chooser, self, [self.label], layers=1, min_rows=4 if self.quick else 10)
+
+    def needs_points(self, data: PreparedData, distinct: int) -> bool:
+        return not self.quick
+
+    def run(self, data: PreparedData, trees: TreeSource, checkpoints: Checkpoints) -> BayesError:
+        classes, tree, target = data.classes(), trees.tree(data), self.target
+        sizes, verdict, notes = np.bincount(classes.codes), None, []
+        matrix = mixing(tree, classes.codes, len(sizes))
+        rate = crossing(matrix) / len(classes.codes)
+        hp_lower, hp_upper = bounds.lower_bound(rate, len(sizes)), bounds.upper_bound(rate, len(sizes))
+        if self.quick:
+            upper, evidence = min(hp_upper, 1 - float(sizes.max() / sizes.sum())), "large-sample bound from one tree"
+            ends: Record = {"lower": min(hp_lower, upper), "upper": upper, "gaussian_bounds": {}, "curve": []}
+            ends["lower_evidence"] = evidence
+            ends["upper_evidence"] = evidence if upper == hp_upper else "always naming the largest class"
+        else:
+            ends = _held_out_ends(data, tree, rate)
+        if target is not None:
+            verdict = "reachable" if ends["upper"] <= target else "unlikely" if target < ends["lower"] else "undecided"
+            if target > 0.5:
+                notes.append(f"The target is an error rate. For an accuracy of {target:.0%}, give {1 - target:.3g}.")
+            elif verdict == "undecided" and target < hp_lower:
+                notes.append("hp_lower is above the target, but it runs high at real sizes; more rows could decide.")
+        return BayesError(
+            **data.result_fields(trees.work, notes),
+            **ends,
+            quick=self.quick,
+            hp_lower=hp_lower,
+            hp_upper=hp_upper,
+            cross_edges=crossing(matrix),
+            target=target,
+            verdict=verdict,
+            classes=classes.sizes(),
+            overlap=bounds.overlap(matrix, sizes).tolist(),
+        )
 
 
-def shuffled_rows(sample: Sample, labels: np.ndarray, classes: int, among: np.ndarray | None = None) -> "Rows":
-    """The rows that the search for evidence will see, out of all or of those `among`."""
-    from crossedge.analyses.columns import take
-    from crossedge.representation.evidence import Rows
-    from crossedge.representation.interval import most_rows
-    from crossedge.statistics.draws import shuffled
+def labelled_rows(data: PreparedData, classes: Levels, among: np.ndarray | None = None) -> "LabelledRows":
+    """The rows that the held-out classifiers will see, out of all or of those `among`."""
+    from crossedge.heldout.evidence import LabelledRows
+    from crossedge.heldout.interval import max_rows
 
-    pool = slice(None) if among is None else among
-    order = np.arange(len(labels))[pool][
-        shuffled(sample.points[pool], sample.options.seed, labels[pool])[: most_rows(classes)]
-    ]
-    scaled = sample.points[order].astype(np.float64)
-    raw = sample.space.unscaled({name: take(one, order) for name, one in sample.columns.items()}).astype(np.float64)
-    if sample.space.map or sample.space.metric == "cosine":  # the question is about the space, which forgets something
-        raw = scaled
-    if sample.space.scale == "none":
+    order = data.shuffled(classes.codes, among)[: max_rows(len(classes.names))]
+    raw = scaled = data.points[order].astype(np.float64)
+    # A representation and the cosine metric discard information, which the raw columns must not bring back.
+    if not data.space.map and data.space.metric != "cosine":
+        raw = data.space.unscaled({name: take(one, order) for name, one in data.columns.items()}).astype(np.float64)
+    if data.space.scale == "none":
         scaled = (scaled - scaled.mean(axis=0)) / np.where(np.ptp(scaled, axis=0) > 0, scaled.std(axis=0), 1)
-    return Rows(scaled, raw, labels[order], classes, sample.options.seed)
+    return LabelledRows(scaled, raw, classes.codes[order], len(classes.names), data.plan.seed)
 
 
-def _search(sample: Sample, classes: Levels, rate: float) -> dict[str, Any]:
-    from crossedge.representation import gaussian, interval
-    from crossedge.representation.evidence import leading_components
-    from crossedge.representation.subset import cross_rate
-    from crossedge.runtime import serial_blas
+def _held_out_ends(data: PreparedData, tree: Tree, rate: float) -> Record:
+    from crossedge.heldout import evidence, gaussian, interval, subset
 
-    count = len(classes.names)
-    rows = shuffled_rows(sample, classes.codes, count)
+    classes = data.classes()
+    rows, classical = labelled_rows(data, classes), {}
     findings = interval.search(rows)
-    upper, least_error = interval.upper_end(findings, sample.tree(), classes.codes)
+    upper, least_error = interval.upper_end(findings, tree, classes.codes)
     lower, curve = interval.lower_end(findings, rate, least_error)
     for point in curve:
         size = point["rows"]
-        whole = size == len(classes.codes)
-        point["cross_rate"] = rate if whole else cross_rate(rows.scaled[:size], rows.labels[:size])
-    with serial_blas:
-        classical = (
-            gaussian.classical_bounds(gaussian.Model(leading_components(rows.scaled, 100), rows.labels))
-            if count <= MOST_GAUSSIAN
-            else {}
+        point["cross_rate"] = (
+            rate if size == len(data.ids) else subset.cross_rate(rows.scaled[:size], rows.labels[:size])
         )
-    return {
-        "lower": min(lower.value, upper.value),
-        "upper": upper.value,
-        "lower_evidence": lower.evidence,
-        "upper_evidence": upper.evidence,
-        "gaussian_bounds": classical,
-        "curve": curve,
-    }
+    if rows.classes <= MAX_GAUSSIAN:
+        with serial_blas:
+            model = gaussian.Model(evidence.leading_components(rows.scaled, 100), rows.labels)
+            classical = gaussian.classical_bounds(model)
+    ends = {"lower": min(lower.value, upper.value), "upper": upper.value, "gaussian_bounds": classical, "curve": curve}
+    return ends | {"lower_evidence": lower.evidence, "upper_evidence": upper.evidence}
+
+
+def bayes_error(
+    X: Data, y: Data, *, quick: bool = False, target: float | None = None, **common: Unpack[CommonOptions]
+) -> BayesError:
+    """Bound the Bayes error: the least error that any classifier can reach on these features.
+
+    >>> y = np.arange(600) % 2
+    >>> bayes_error(np.random.default_rng(0).normal(4 * y), y, target=0.1).verdict  # the truth is 2.3%
+    'reachable'
+    """
+    table, label = MemoryTable(X).labelled(y)
+    return BayesQuestion.of(common, label=label, quick=quick, target=target).ask(table)

@@ -1,111 +1,169 @@
 """Do the groups differ, and by how much?"""
 
 import itertools
-from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 
-from crossedge.analyses.columns import Levels
-from crossedge.analyses.sample import Sample
-from crossedge.analyses.table import Table
-from crossedge.errors import find_name, require, require_whole
-from crossedge.results import Comparison, Records
+from crossedge.analyses.base import Question, layers_option
+from crossedge.analyses.sources import Checkpoints, TreeSource, build_tree
+from crossedge.display import plots
+from crossedge.errors import option, require
+from crossedge.options import CommonOptions, Record, declare
+from crossedge.prepare import pooling
+from crossedge.prepare.data import PreparedData
+from crossedge.prepare.features import FeatureChooser
+from crossedge.prepare.plan import Plan, make_plan
+from crossedge.prepare.table import MemoryTable
+from crossedge.results import Result, pvalue_text
 from crossedge.statistics import divergence
-from crossedge.statistics.edgetests import TESTS, default_permutations, edge_test, holm
+from crossedge.statistics.edgetests import Test, default_permutations, edge_test, holm
 from crossedge.storage.names import SIDE
+from crossedge.storage.reading.frames import Data
 from crossedge.trees.tree import Tree
 
-MOST_LAYERS = 100
-MOST_PAIRED = 50  # groups, beyond which there is no pairwise table
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MAX_PAIRED = 50  # groups, beyond which there is no pairwise table
 
 
-def check_layers(k: int) -> int:
-    require_whole(k, "k", 1, MOST_LAYERS)
-    return k
+@dataclass(frozen=True, kw_only=True)
+class Comparison(Result):
+    """The result of `compare`."""
+
+    headline = "divergence"
+
+    groups: dict[str, int]  #: rows in each group
+    test: str
+    k: int
+    cross_edges: float  #: edges between groups, in the k-MST; fractional where rows repeat
+    expected_cross_edges: float  #: their mean if the groups share one distribution
+    statistic: float
+    pvalue: float  #: the permutation p-value if there is one, or else the normal one
+    normal_pvalue: float
+    permutation_pvalue: float | None
+    permutations: int
+    divergence: float  #: Henze-Penrose, from the first tree: 0 for equal distributions, 1 for disjoint ones
+    unclipped: float  #: the same before clipping to [0, 1]
+    interval: list[float]  #: 95% interval for the divergence
+    pairs: list[Record]  #: with more than two groups, each pair's test, with Holm's adjustment
+
+    def summary(self) -> str:
+        verdict = "The groups differ" if self.pvalue <= 0.05 else "There is no evidence that the groups differ"
+        return (
+            f"{verdict} ({pvalue_text(self.pvalue)}); their divergence is {self.divergence:.3f} "
+            f"({self.interval[0]:.3f} to {self.interval[1]:.3f}), where 0 is the same distribution and 1 is no overlap."
+        )
+
+    def draw(self, axes: "Axes") -> None:
+        if self.pairs:
+            pairs = sorted(self.pairs, key=lambda pair: pair["divergence"])
+            values = {f"{pair['a']} – {pair['b']}": pair["divergence"] for pair in pairs}
+            plots.bars(axes, values, "divergence of the most alike pairs")
+            return
+        plots.set_height(axes, 1.8)
+        axes.plot(self.interval, [0, 0], color=plots.BLUE, linewidth=10, alpha=0.3, solid_capstyle="butt")
+        axes.plot(self.divergence, 0, "o", color=plots.BLUE)
+        axes.set(xlim=(-0.02, 1.02), yticks=[], xlabel="divergence, with its 95% interval (0: alike, 1: no overlap)")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompareQuestion(Question[Comparison]):
+    result = Comparison
+
+    by: str | None = declare(None, "The column that names each row's group; not needed for two tables.", "COL")
+    test: Test = declare("original", "The edge-count test; the original one is Friedman and Rafsky's.")
+    k: int = layers_option(1)
+    permutations: int | None = declare(
+        None, "Relabellings for the p-value.", "N", within=(0, 10**7), shown="999 for small groups, else 0"
+    )
+
+    def plan(self, chooser: FeatureChooser) -> Plan:
+        is_pair = bool(chooser.table.sides)
+        require(
+            bool(self.by) != is_pair, f"Say what to compare: either a column with {option('by')}, or a second table."
+        )
+        return make_plan(chooser, self, [self.by or SIDE], layers=self.k)
+
+    def needs_points(self, data: PreparedData, distinct: int) -> bool:
+        sizes = np.bincount(data.classes().codes)
+        relabellings = default_permutations(sizes, distinct) if self.permutations is None else self.permutations
+        return relabellings > 0 or 2 < len(sizes) <= MAX_PAIRED
+
+    def run(self, data: PreparedData, trees: TreeSource, checkpoints: Checkpoints) -> Comparison:
+        groups = data.classes()
+        count, rows = len(groups.names), len(groups.codes)
+        two = f"The max test takes two groups, not {count}; use {option('test', 'generalized')}."
+        require(self.test != "max" or count == 2, two)
+        require(2 * self.k < rows, f"{rows} rows are too few for {self.k} trees; lower {option('k')}.")
+        fields = self._measure(trees.tree(data), groups.codes, self.permutations)
+        pairs = self._pairs(data, trees, checkpoints) if 2 < count <= MAX_PAIRED else []
+        notes = [f"There is no pairwise table for more than {MAX_PAIRED} groups."] if count > MAX_PAIRED else []
+        fields |= data.result_fields(trees.work, notes)
+        return Comparison(**fields, groups=groups.sizes(), test=self.test, k=self.k, pairs=pairs)
+
+    def _measure(self, tree: Tree, labels: np.ndarray, permutations: int | None) -> Record:
+        outcome = edge_test(tree, labels, self.test, permutations, self.seed)
+        first = outcome if len(tree.sizes) == 1 else edge_test(tree.layers(1), labels)
+        unclipped = divergence.estimate(first.cross_edges, first.expected)
+        return {
+            "cross_edges": outcome.cross_edges,
+            "expected_cross_edges": outcome.expected,
+            "statistic": outcome.statistic,
+            "pvalue": outcome.pvalue,
+            "normal_pvalue": outcome.normal_pvalue,
+            "permutation_pvalue": outcome.permutation_pvalue,
+            "permutations": outcome.permutations,
+            "divergence": divergence.clip(unclipped),
+            "unclipped": unclipped,
+            "interval": divergence.interval(unclipped, first.expected, first.variance),
+        }
+
+    def _pairs(self, data: PreparedData, trees: TreeSource, checkpoints: Checkpoints) -> list[Record]:
+        """Each pair of groups on the tree of its own rows."""
+        (codes, groups), points, build_subset = data.classes(), data.points, trees.subset_builder()
+        pairs = list(itertools.combinations(range(len(groups)), 2))
+        names = ["cross_edges", "statistic", "divergence", "pvalue"]
+
+        def step(number: int) -> list[float]:
+            rows = np.flatnonzero((codes == pairs[number][0]) | (codes == pairs[number][1]))
+            tree = build_subset(points[rows]) if self.k == 1 else build_tree(points[rows], self.k)
+            labels = (codes[rows] == pairs[number][1]).astype(np.int8)
+            # The adjustment multiplies p-values, so the least that relabelling can give must leave room for it.
+            count = default_permutations(np.bincount(labels), tree.points) and max(999, 100 * len(pairs) - 1)
+            fields = self._measure(tree, labels, count if self.permutations is None else self.permutations)
+            return [fields[name] for name in names]
+
+        key = [data.digest(codes), self.test, self.k, self.permutations, self.seed]
+        values = checkpoints.run(key, len(pairs), step, "Comparing pairs")
+        return [
+            {"a": groups[a], "b": groups[b], **dict(zip(names, row, strict=True)), "adjusted_pvalue": adjusted}
+            for (a, b), row, adjusted in zip(pairs, values.tolist(), holm(values[:, -1]).tolist(), strict=True)
+        ]
 
 
 def compare(
-    table: Table,
+    a: Data,
+    b: Data | None = None,
     *,
-    by: str = SIDE,
-    test: str = "original",
-    k: int = 1,
+    by: Data | None = None,
+    test: Test = CompareQuestion.test,
+    k: int = CompareQuestion.k,
     permutations: int | None = None,
-    sides: Sequence[str] = (),
-    **options: Any,
+    **common: Unpack[CommonOptions],
 ) -> Comparison:
-    """Test whether groups of rows share one distribution, and estimate their Henze-Penrose divergence.
+    """Test whether two samples, or the groups `by` of one, share a distribution, and estimate their divergence.
 
-    by: the column that names each row's group; not needed for two tables.
-    test: `original` (Friedman-Rafsky), `generalized`, `weighted` or `max`.
-    k: test on the union of this many edge-disjoint trees.
-    permutations: relabellings for the p-value; 0 for none. By default 999 where the normal law is poor.
+    With R edges of the tree between samples of m and n rows, the divergence is 1 − R(m + n)/(2mn).
+
+    >>> rng = np.random.default_rng(0)
+    >>> compare(rng.normal(size=(200, 3)), rng.normal(1, size=(200, 3))).pvalue < 0.001
+    True
     """
-    test = find_name(test, TESTS, "test")
-    require((by == SIDE) == (SIDE in table.kinds), "Say what to compare: either a column with --by, or a second table.")
-    require_whole(permutations, "permutations", 0)
-    sample = Sample(table, options, [by], layers=check_layers(k))
-    groups = sample.classes()
-    groups = groups._replace(names=list(sides)) if sides else groups
-    sizes = np.bincount(groups.codes)
-    require(
-        test != "max" or len(sizes) == 2, f"The max test takes two groups, not {len(sizes)}; use --test generalized."
+    require(b is None or by is None, "Give either a second sample or the groups, as `by`.")
+    table, by = (
+        MemoryTable(a).labelled(by) if by is not None else (MemoryTable(a) if b is None else pooling.pair(a, b), None)
     )
-    require(2 * k < len(groups.codes), f"{len(groups.codes)} rows are too few for {k} trees; lower --k.")
-    count = default_permutations(sizes, sample.tree().points) if permutations is None else permutations
-    tree = sample.tree(ordered=count > 0 or 2 < len(sizes) <= MOST_PAIRED)
-    fields = _measure(tree, groups.codes, test, count, sample.options.seed)
-    pairs = _pairs(sample, groups, test, permutations) if 2 < len(sizes) <= MOST_PAIRED else []
-    if len(sizes) > MOST_PAIRED:
-        sample.notes.append(f"There is no pairwise table for more than {MOST_PAIRED} groups; choose some with --where.")
-    return Comparison(**sample.common(), **fields, groups=groups.sizes(), test=test, k=k, pairs=pairs)
-
-
-def _measure(tree: Tree, labels: np.ndarray, test: str, permutations: int | None, seed: int) -> dict[str, Any]:
-    outcome = edge_test(tree, labels, test, permutations, seed)
-    first = outcome if len(tree.sizes) == 1 else edge_test(tree.layers(1), labels)
-    unclipped = divergence.estimate(first.cross_edges, first.expected)
-    return {
-        "cross_edges": outcome.cross_edges,
-        "expected_cross_edges": outcome.expected,
-        "statistic": outcome.statistic,
-        "pvalue": outcome.pvalue,
-        "normal_pvalue": outcome.normal_pvalue,
-        "permutation_pvalue": outcome.permutation_pvalue,
-        "permutations": outcome.permutations,
-        "divergence": divergence.clip(unclipped),
-        "unclipped": unclipped,
-        "interval": divergence.interval(unclipped, first.expected, first.variance),
-    }
-
-
-def _pairs(sample: Sample, groups: Levels, test: str, permutations: int | None) -> Records:
-    """Each pair of groups on the tree of its own rows."""
-    from crossedge.trees.grow import tree_of
-
-    pairs = list(itertools.combinations(range(len(groups.names)), 2))
-    points, codes, layers, seed, subtree = (
-        sample.points,
-        groups.codes,
-        sample.layers,
-        sample.options.seed,
-        sample.table.subtree(),
-    )
-    names = ["cross_edges", "statistic", "divergence", "pvalue"]
-
-    def step(number: int) -> list[float]:
-        rows = np.flatnonzero((codes == pairs[number][0]) | (codes == pairs[number][1]))
-        tree = subtree(points[rows]) if layers == 1 else tree_of(points[rows], layers)
-        labels = (codes[rows] == pairs[number][1]).astype(np.int8)
-        # The adjustment multiplies p-values, so the least that relabelling can give must leave room for it.
-        count = default_permutations(np.bincount(labels), tree.points) and max(999, 100 * len(pairs) - 1)
-        fields = _measure(tree, labels, test, count if permutations is None else permutations, seed)
-        return [fields[name] for name in names]
-
-    key = ["pairs", sample.digest(codes), test, layers, permutations, seed]
-    values = sample.table.steps(key, len(pairs), step, "Comparing pairs")
-    return [
-        {"a": groups.names[a], "b": groups.names[b], **dict(zip(names, row, strict=True)), "adjusted_pvalue": adjusted}
-        for (a, b), row, adjusted in zip(pairs, values.tolist(), holm(values[:, -1]).tolist(), strict=True)
-    ]
+    return CompareQuestion.of(common, by=by, test=test, k=k, permutations=permutations).ask(table)

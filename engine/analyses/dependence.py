@@ -2,94 +2,161 @@
 
 import itertools
 import math
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 
-from crossedge.analyses import features
-from crossedge.analyses.information import LEAST_ROWS, check, check_count, check_trees
-from crossedge.analyses.sample import Sample
-from crossedge.analyses.table import Table
-from crossedge.errors import find_name, require
-from crossedge.results import Dependence, Records
+from crossedge.analyses.mi import MIN_ROWS, InformationQuestion, check_count, check_trees
+from crossedge.analyses.sources import Checkpoints, TreeSource, build_tree
+from crossedge.display import plots
+from crossedge.errors import find_name, option, require
+from crossedge.options import CommonOptions, Record, declare
+from crossedge.prepare.data import PreparedData
+from crossedge.prepare.features import FeatureChooser
+from crossedge.prepare.plan import Plan, make_plan
+from crossedge.prepare.table import MemoryTable
+from crossedge.results import Result
 from crossedge.statistics import information
+from crossedge.storage.reading.frames import Data
+
+if TYPE_CHECKING:
+    import igraph
+    from matplotlib.axes import Axes
 
 
-def dependence(
-    table: Table,
-    *,
-    target: str | None = None,
-    proportion: float = 0.5,
-    permutations: int = 10,
-    alpha: float = 0.05,
-    **options: Any,
-) -> Dependence:
-    """Estimate the HP mutual information of every pair of features, with their Chow-Liu tree and groups.
+@dataclass(frozen=True, kw_only=True)
+class Dependence(Result):
+    """The result of `dependence`."""
 
-    target: pair each feature with this column only.
-    proportion, permutations: as in `mi`, for each pair.
-    alpha: the false discovery rate at which pairs link columns into groups.
-    """
-    from crossedge.statistics.draws import row_keys
-    from crossedge.trees.grow import tree_of
+    pairs: list[Record]  #: strongest first; `adjusted_pvalue` is Benjamini and Hochberg's
+    tree: list[Record]  #: the pairs of the maximum spanning (Chow-Liu) tree
+    groups: list[list[str]]  #: columns linked by significant pairs
+    target: str | None
+    proportion: float
+    permutations: int
+    alpha: float
 
-    check(proportion, permutations, options)
-    require(0 < alpha < 1, f"alpha is {alpha}; give a rate between 0 and 1.")
-    targets = [find_name(target, table.kinds, "column")] if target else []
-    names, left_out = features.choose(
-        table, options.get("features"), options.get("exclude"), targets, features.numeric_texts(table)
-    )
-    count = len(names) if targets else math.comb(len(names), 2)
-    trees = count * (permutations + 1)  # a pair's own work is about a tree's
-    check_count(trees, f"{count:,} pairs of columns", "name a --target or fewer --features")
-    sample = Sample(table, options | {"features": names + targets, "exclude": None}, least=LEAST_ROWS)
-    sample.left_out = left_out
-    pairs = list(itertools.product(names, targets) if targets else itertools.combinations(names, 2))
-    require(pairs, "Dependence takes two columns or more; name them with --features.")
-    owners, seed = np.array(sample.space.owners()), sample.options.seed
-    blocks = {name: np.ascontiguousarray(sample.points[:, owners == name]) for name in sample.features}
-    kept = information.kept_rows(len(sample.ids), proportion)
-    check_trees(sample.points[:, :2], len(pairs) * permutations)
+    def to_igraph(self) -> "igraph.Graph":
+        """The graph of columns, with an edge for each pair."""
+        return _pair_graph(self.features, self.pairs)
 
-    def step(number: int) -> list[float]:
-        x, y = (blocks[name] for name in pairs[number])
-        found = information.NOTHING
-        if (x != x[0]).any() and (y != y[0]).any():
-            matrix = np.hstack([x, y])
-            keys = row_keys(matrix, seed)
-            draws = (information.split_and_permute(matrix, x.shape[1], keys, kept, at) for at in range(permutations))
-            found = information.combine(
-                np.array([information.measure(tree_of(points), partner) for points, partner in draws]), proportion
-            )
-        return [found.estimate, found.unclipped, found.pvalue]
+    def summary(self) -> str:
+        found, top = sum(pair["adjusted_pvalue"] <= self.alpha for pair in self.pairs), self.pairs[0]
+        text = f"{found} of {len(self.pairs)} pairs are dependent at a false discovery rate of {self.alpha:.0%}"
+        return text + (f"; the strongest is {top['x']} with {top['y']} ({top['estimate']:.3f})." if found else ".")
 
-    key = ["dependence", sample.digest(), owners.tolist(), bool(targets), proportion, permutations, seed]
-    values = table.steps(key, len(pairs), step, "Pairs of columns")
-    records = [
-        {"x": x, "y": y, "estimate": row[0], "unclipped": row[1], "pvalue": row[2], "adjusted_pvalue": adjusted}
-        for (x, y), row, adjusted in zip(
-            pairs, values.tolist(), information.false_discovery(values[:, 2]).tolist(), strict=True
+    def draw(self, axes: "Axes") -> None:
+        if self.target:
+            values = {pair["x"]: pair["estimate"] for pair in self.pairs}
+            plots.bars(axes, values, f"HP mutual information with {self.target}")
+            return
+        pairs = self.tree[: plots.MAX_NAMES - 1]
+        graph = _pair_graph(
+            [name for name in self.features if any(name in (one["x"], one["y"]) for one in pairs)], pairs
         )
-    ]
-    records.sort(key=lambda record: -record["unclipped"])
-    graph = pair_graph(sample.features, records)
-    spanning = graph.spanning_tree(weights=[2 - record["unclipped"] for record in records], return_tree=False)
-    linked = graph.subgraph_edges(
-        graph.es.select(adjusted_pvalue_le=alpha), delete_vertices=False
-    ).connected_components()
-    return Dependence(
-        **sample.common(),
-        pairs=records,
-        tree=[records[at] for at in sorted(spanning)],
-        groups=sorted((graph.vs[group]["name"] for group in linked if len(group) > 1), key=len, reverse=True),
-        target=targets[0] if targets else None,
-        proportion=proportion,
-        permutations=permutations,
-        alpha=alpha,
-    )
+        roots = [max(part, key=graph.degree) for part in graph.connected_components()]
+        depth, texts = np.min(graph.distances(roots), axis=0), plots.shortened(graph.vs["name"])
+        # Each column has its own line, indented by its depth, so that no names collide.
+        line = np.argsort([one for root in roots for one in graph.dfs(root)[0]])
+        for edge in graph.es:
+            parent, child = sorted(edge.tuple, key=depth.__getitem__)
+            colour, style = (plots.BLUE, "-") if edge["adjusted_pvalue"] <= self.alpha else (plots.GREY, ":")
+            ends, width = [depth[parent], depth[child]], 0.7 + 5 * edge["estimate"]
+            axes.plot([depth[parent]] * 2, [line[parent], line[child]], color=plots.GREY, lw=0.6)
+            axes.plot(ends, [line[child]] * 2, style, color=colour, lw=width, solid_capstyle="butt")
+            texts[child] += f"  {edge['estimate']:.2f}"
+        axes.plot(depth, line, "o", color="black", markersize=3)
+        for at, text in enumerate(texts):
+            axes.annotate(text, (depth[at], line[at]), (5, 0), textcoords="offset points", va="center")
+        axes.set(xlim=(-0.3, 1.35 * max(depth.max(), 6)), ylim=(len(line) - 0.5, -0.5))
+        axes.set_axis_off()
+        plots.set_height(axes, 0.6 + 0.2 * len(line))
 
 
-def pair_graph(names: list[str], pairs: Records) -> Any:
+@dataclass(frozen=True, kw_only=True)
+class DependenceQuestion(InformationQuestion[Dependence]):
+    result = Dependence
+
+    target: str | None = declare(None, "Pair each feature with this column only.", "COL")
+    permutations: int = declare(10, "Replicates for each pair.", "N")
+    alpha: float = declare(0.05, "The false discovery rate at which pairs form groups.", "RATE", within=(0, 1))
+
+    def plan(self, chooser: FeatureChooser) -> Plan:
+        targets = [find_name(self.target, chooser.table.kinds, "column")] if self.target else []
+        names, left_out = chooser.choose(self.features, self.exclude, targets)
+        count = len(names) if targets else math.comb(len(names), 2)
+        require(count, f"Dependence takes two columns or more; name them with {option('features')}.")
+        trees = count * (self.permutations + 1)  # a pair's own work is about a tree's
+        check_count(trees, f"{count:,} pairs of columns", f"name a {option('target')} or fewer {option('features')}")
+        return make_plan(chooser, self, min_rows=MIN_ROWS, feature_groups=[names, targets], left_out=left_out)
+
+    def run(self, data: PreparedData, trees: TreeSource, checkpoints: Checkpoints) -> Dependence:
+        from scipy.stats import false_discovery_control
+
+        from crossedge.statistics.draws import row_keys
+
+        (names, targets), owners = data.plan.feature_groups, np.array(data.space.owners())
+        pairs = list(itertools.product(names, targets) if targets else itertools.combinations(names, 2))
+        blocks = {name: np.ascontiguousarray(data.points[:, owners == name]) for name in data.columns}
+        kept, replicates = information.kept_rows(len(data.ids), self.proportion), range(self.permutations)
+        check_trees(data.points[:, :2], len(pairs) * self.permutations)
+
+        def step(number: int) -> list[float]:
+            x, y = (blocks[name] for name in pairs[number])
+            found = information.NOTHING
+            if (x != x[0]).any() and (y != y[0]).any():
+                matrix = np.hstack([x, y])
+                keys = row_keys(matrix, self.seed)
+                draws = (information.split_and_permute(matrix, x.shape[1], keys, kept, at) for at in replicates)
+                values = [information.measure(build_tree(points), partner) for points, partner in draws]
+                found = information.combine(np.array(values), self.proportion)
+            return [found.estimate, found.unclipped, found.pvalue]
+
+        key = [data.digest(), owners.tolist(), bool(targets), self.proportion, self.permutations, self.seed]
+        values = checkpoints.run(key, len(pairs), step, "Pairs of columns")
+        records = [
+            {"x": x, "y": y, "estimate": row[0], "unclipped": row[1], "pvalue": row[2], "adjusted_pvalue": row[3]}
+            for (x, y), row in zip(pairs, np.c_[values, false_discovery_control(values[:, 2])].tolist(), strict=True)
+        ]
+        records.sort(key=lambda record: -record["unclipped"])
+        graph = _pair_graph(names + targets, records)
+        spanning = graph.spanning_tree(weights=[2 - record["unclipped"] for record in records], return_tree=False)
+        linked = graph.subgraph_edges(graph.es.select(adjusted_pvalue_le=self.alpha), delete_vertices=False)
+        groups = [graph.vs[group]["name"] for group in linked.connected_components() if len(group) > 1]
+        return Dependence(
+            **data.result_fields(checkpoints.work),
+            pairs=records,
+            tree=[records[at] for at in sorted(spanning)],
+            groups=sorted(groups, key=len, reverse=True),
+            target=targets[0] if targets else None,
+            proportion=self.proportion,
+            permutations=self.permutations,
+            alpha=self.alpha,
+        )
+
+
+def _pair_graph(names: list[str], pairs: list[Record]) -> "igraph.Graph":
     import igraph
 
     return igraph.Graph.DictList([{"name": name} for name in names], pairs, edge_foreign_keys=("x", "y"))
+
+
+def dependence(
+    X: Data,
+    *,
+    target: Data | None = None,
+    proportion: float = DependenceQuestion.proportion,
+    permutations: int = DependenceQuestion.permutations,
+    alpha: float = DependenceQuestion.alpha,
+    **common: Unpack[CommonOptions],
+) -> Dependence:
+    """The HP mutual information of every pair of columns, or of each with a target, with their tree and groups.
+
+    >>> a, b = np.random.default_rng(0).normal(size=(2, 300))
+    >>> dependence({"a": a, "b": b, "c": abs(a)}).groups
+    [['a', 'c']]
+    """
+    table, name = (MemoryTable(X), None) if target is None else MemoryTable(X).labelled(target)
+    question = DependenceQuestion.of(common, target=name, proportion=proportion, permutations=permutations, alpha=alpha)
+    return question.ask(table)

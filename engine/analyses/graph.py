@@ -1,177 +1,130 @@
-"""The tree itself, and what can be read off it as a graph."""
+"""What can be read off the tree as a graph."""
 
-import dataclasses
-import random
-import threading
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 
-from crossedge.analyses.compare import check_layers
+from crossedge.analyses.base import Question, label_option, layers_option
 from crossedge.analyses.rowtree import RowTree
-from crossedge.analyses.sample import Sample
-from crossedge.analyses.table import Table
-from crossedge.errors import require, require_whole
-from crossedge.results import Graph, Records, Sketch, SpanningTree
-from crossedge.statistics.counts import mixing, total_edges
+from crossedge.analyses.sources import Checkpoints, TreeSource
+from crossedge.analyses.tree import SpanningTree, tree_fields
+from crossedge.errors import option, require
+from crossedge.options import CommonOptions, Record, declare
+from crossedge.prepare.columns import Levels
+from crossedge.prepare.data import PreparedData
+from crossedge.prepare.features import FeatureChooser
+from crossedge.prepare.plan import Plan, make_plan
+from crossedge.prepare.table import MemoryTable
+from crossedge.statistics.counts import mixing
+from crossedge.storage.reading.frames import Data
+from crossedge.trees.tree import Tree
+
+if TYPE_CHECKING:
+    pass
 
 LISTED = 10
-SKETCH_ROWS = 2000
-_IGRAPH_RANDOM = threading.Lock()  # igraph has one generator for the whole process, by default Python's `random`
 
 
-def tree(table: Table, *, k: int = 1, **options: Any) -> SpanningTree:
-    """Build the exact Euclidean minimum spanning tree of the rows.
+@dataclass(frozen=True, kw_only=True)
+class Graph(SpanningTree):
+    """The result of `graph`. It has the fields and methods of `SpanningTree` too."""
 
-    k: build this many edge-disjoint trees (the k-MST).
-    """
-    return _spanning(Sample(table, options, layers=check_layers(k), least=2))
+    degrees: list[Record]  #: how many rows have each degree
+    hubs: list[Record]
+    path: list[Record]  #: the rows on the way between two, with the distance travelled
+    neighbourhood: list[Record]
+    component_count: int | None  #: after cutting long edges
+    components: list[Record]  #: the largest of them
+    class_edges: list[Record]  #: the class-adjacency graph
+
+    def summary(self) -> str:
+        text = super().summary() + " The best-connected is row {row_id}, with {degree} edges.".format(**self.hubs[0])
+        return text + (f" Cutting leaves {self.component_count:,} components." if self.component_count else "")
 
 
-def _spanning(sample: Sample) -> SpanningTree:
-    found = sample.tree()
-    rows = RowTree(found, sample.ids, sample.table.attributes(), sample.table.output_check())
-    return SpanningTree(
-        **sample.common(),
-        total_length=rows.total_length,
-        points=found.points,
-        edge_count=total_edges(found),
-        k=sample.layers,
-        graph=rows,
-    )
+@dataclass(frozen=True, kw_only=True)
+class GraphQuestion(Question[Graph]):
+    result = Graph
+
+    label: str | None = label_option(None, ", for the class-adjacency graph")
+    path: tuple[int, int] | None = declare(None, "Show the way between two row_ids.", "ROW ROW")
+    around: int | None = declare(None, "Show this row_id's neighbourhood.", "ROW", within=(0, 2**63 - 1))
+    steps: int = declare(1, "The neighbourhood's reach, in edges.", "N", within=(0, 10**7))
+    cut: float | None = declare(None, "Cut longer edges, and show the components.", "LENGTH")
+    components: int | None = declare(None, "Cut the longest edges so as to leave this many components.", "N")
+    k: int = layers_option(1)
+
+    def plan(self, chooser: FeatureChooser) -> Plan:
+        require(self.cut is None or not self.components, f"Give {option('cut')} or {option('components')}, not both.")
+        require(self.k == 1 or not self.components, f"{option('components')} cuts one tree; leave out {option('k')}.")
+        return make_plan(chooser, self, [self.label] if self.label else [], layers=self.k, min_rows=2)
+
+    def run(self, data: PreparedData, trees: TreeSource, checkpoints: Checkpoints) -> Graph:
+        classes, tree = data.classes() if self.label else None, trees.tree(data)
+        rows, pieces = RowTree(tree, data.ids), []
+        if self.path or self.around is not None or self.cut is not None or self.components:
+            network = rows.to_igraph(columns=False)
+
+        def vertex(row: int) -> int:
+            found = np.flatnonzero(data.ids == row)
+            require(len(found), f"No row in the tree has row_id {row}; choose one from the dataset's row_id column.")
+            return int(found[0])
+
+        def describe(vertices: Sequence[int], name: str, values: Sequence[float]) -> list[Record]:
+            return [
+                {"row_id": int(data.ids[one])}
+                | ({"label": classes.names[classes.codes[one]]} if classes else {})
+                | {name: value}
+                for one, value in zip(vertices, values, strict=True)
+            ]
+
+        def reach(vertices: Sequence[int]) -> list[Record]:
+            return describe(vertices, "distance", network.distances(vertices[0], vertices, weights="length")[0])
+
+        if self.cut is not None or self.components:
+            kept = len(data.ids) - self.components if self.components else np.count_nonzero(rows.lengths <= self.cut)
+            pieces = network.subgraph_edges(range(kept), delete_vertices=False).connected_components()
+        largest = sorted(pieces, key=len, reverse=True)[: max(LISTED, self.components or 0)]
+        degrees = np.bincount(np.concatenate(tree.row_edges()[:2]))
+        hubs = np.argsort(-degrees, kind="stable")[:LISTED].tolist()
+        return Graph(
+            **tree_fields(tree, data, trees),
+            degrees=[{"degree": at, "rows": count} for at, count in enumerate(np.bincount(degrees).tolist()) if count],
+            hubs=describe(hubs, "degree", degrees[hubs].tolist()),
+            path=reach(network.get_shortest_path(*map(vertex, self.path), weights="length")) if self.path else [],
+            neighbourhood=[] if self.around is None else reach(network.neighborhood(vertex(self.around), self.steps)),
+            component_count=len(pieces) or None,
+            components=describe(list(map(min, largest)), "rows", list(map(len, largest))),
+            class_edges=_class_edges(tree, classes) if classes else [],
+        )
+
+
+def _class_edges(tree: Tree, classes: Levels) -> list[Record]:
+    matrix = np.triu(mixing(tree, classes.codes, len(classes.names)), 1)
+    touching = sorted(zip(*np.nonzero(matrix), strict=True), key=lambda pair: -matrix[pair])
+    return [{"a": classes.names[a], "b": classes.names[b], "edges": float(matrix[a, b])} for a, b in touching]
 
 
 def graph(
-    table: Table,
+    data: Data,
+    y: Data | None = None,
     *,
     label: str | None = None,
-    path: Sequence[int] | None = None,
+    path: tuple[int, int] | None = None,
     around: int | None = None,
-    steps: int = 1,
+    steps: int = GraphQuestion.steps,
     cut: float | None = None,
     components: int | None = None,
-    k: int = 1,
-    **options: Any,
+    k: int = GraphQuestion.k,
+    **common: Unpack[CommonOptions],
 ) -> Graph:
-    """Inspect the tree: degrees and hubs, a path, a neighbourhood, components, and which classes touch.
+    """Degrees, hubs, paths, neighbourhoods and components of the tree, and with labels its class-adjacency graph.
 
-    label: the column of classes, for the class-adjacency graph.
-    path: two `row_id`s, for the way between them.
-    around, steps: a `row_id`, for the rows within so many edges of it.
-    cut: remove the edges longer than this, and report the components.
-    components: remove the longest edges so as to leave this many.
-    k: inspect the k-MST.
+    >>> graph([0, 1, 2, 10, 11], components=2).components
+    [{'row_id': 0, 'rows': 3}, {'row_id': 3, 'rows': 2}]
     """
-    require(cut is None or components is None, "Give --cut or --components, not both.")
-    require(
-        components is None or (components >= 1 and k == 1),
-        "--components takes a number from 1, and one tree; check it and --k.",
-    )
-    require_whole(steps, "steps", 0)
-    require(cut is None or cut >= 0, f"cut is {cut}; give a length of 0 or more.")
-    sample = Sample(table, options, [label] if label else [], layers=check_layers(k), least=2)
-    classes = sample.classes() if label else None
-    sample.tree(ordered=True)
-    whole = _spanning(sample)
-    if path or around is not None or cut is not None or components:
-        network = whole.graph.to_igraph(columns=False)
-
-    def vertex(row: int) -> int:
-        found = np.flatnonzero(sample.ids == row)
-        require(len(found), f"No row in the tree has row_id {row}; choose one from the dataset's row_id column.")
-        return int(found[0])
-
-    def describe(vertices: Sequence[int], **values: Sequence[Any]) -> Records:
-        return [
-            {"row_id": int(sample.ids[one])}
-            | ({"label": classes.names[classes.codes[one]]} if classes else {})
-            | {name: column[at] for name, column in values.items()}
-            for at, one in enumerate(vertices)
-        ]
-
-    def reach(origin: int, vertices: Sequence[int]) -> Records:
-        return describe(vertices, distance=network.distances(origin, vertices, weights="length")[0])
-
-    degrees = np.bincount(np.concatenate(sample.tree().row_edges()[:2]))
-    hubs = np.argsort(-degrees, kind="stable")[:LISTED].tolist()
-    fields: dict[str, Any] = {
-        "path": [],
-        "neighbourhood": [],
-        "component_count": None,
-        "components": [],
-        "class_edges": [],
-    }
-    if path:
-        fields["path"] = reach(
-            vertex(path[0]), network.get_shortest_paths(vertex(path[0]), vertex(path[1]), weights="length")[0]
-        )
-    if around is not None:
-        fields["neighbourhood"] = reach(vertex(around), network.neighborhood(vertex(around), steps))
-    if cut is not None or components:
-        kept = (
-            max(0, len(whole.lengths) + 1 - components) if components else int(np.count_nonzero(whole.lengths <= cut))
-        )
-        pieces = network.subgraph_edges(range(kept), delete_vertices=False).connected_components()
-        largest = sorted(pieces, key=len, reverse=True)[: max(LISTED, components or 0)]
-        fields |= {
-            "component_count": len(pieces),
-            "components": describe([min(one) for one in largest], rows=[len(one) for one in largest]),
-        }
-    if classes:
-        matrix = np.triu(mixing(sample.tree(), classes.codes, len(classes.names)), 1)
-        touching = sorted(zip(*np.nonzero(matrix), strict=True), key=lambda pair: -matrix[pair])
-        fields["class_edges"] = [
-            {"a": classes.names[a], "b": classes.names[b], "edges": float(matrix[a, b])} for a, b in touching
-        ]
-    return Graph(
-        **{one.name: getattr(whole, one.name) for one in dataclasses.fields(whole)},
-        **fields,
-        degrees=[
-            {"degree": degree, "rows": count} for degree, count in enumerate(np.bincount(degrees).tolist()) if count
-        ],
-        hubs=describe(hubs, degree=degrees[hubs].tolist()),
-    )
-
-
-def sketch(table: Table, *, label: str, **options: Any) -> Sketch:
-    """Lay out the tree of a sample of the rows."""
-    from crossedge.statistics.draws import shuffled
-    from crossedge.trees.grow import tree_of
-
-    sample = Sample(table, options, [label])
-    classes = sample.classes()
-    rows = shuffled(sample.points, sample.options.seed, classes.codes)[:SKETCH_ROWS]
-    drawn = RowTree(tree_of(sample.points[rows]))
-    table.did("built")
-    return Sketch(
-        **sample.common(),
-        classes=classes.names,
-        positions=layout(drawn, sample.options.seed).round(3).tolist(),
-        labels=classes.codes[rows].tolist(),
-        edges=drawn.edges.tolist(),
-    )
-
-
-def layout(drawn: RowTree, seed: int) -> np.ndarray:
-    """Positions in the plane: each branch gets a wedge in proportion to its size, and springs then spread the rows."""
-    import igraph
-
-    network = drawn.to_igraph(columns=False)
-    order, _, parents = network.bfs(int(np.argmin(network.eccentricity())))
-    sizes = np.ones(len(order))
-    for one in order[:0:-1]:
-        sizes[parents[one]] += sizes[one]
-    free, places = np.zeros(len(order)), np.zeros(len(order), complex)
-    for one in order[1:]:
-        parent = parents[one]
-        free[one] = free[parent]
-        free[parent] += sizes[one]
-        places[one] = places[parent] + 2 * np.exp(2j * np.pi * (free[one] + sizes[one] / 2) / len(order))
-    start = np.column_stack([places.real, places.imag]).tolist()
-    with _IGRAPH_RANDOM:
-        igraph.set_random_number_generator(random.Random(seed))
-        try:
-            return np.array(network.layout_fruchterman_reingold(seed=start, niter=150, start_temp=2, grid=False).coords)
-        finally:
-            igraph.set_random_number_generator(random)
+    table, label = (MemoryTable(data), label) if y is None else MemoryTable(data).labelled(y)
+    own = {"path": path, "around": around, "steps": steps, "cut": cut, "components": components}
+    return GraphQuestion.of(common, label=label, k=k, **own).ask(table)

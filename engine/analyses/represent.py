@@ -1,109 +1,164 @@
 """Which few dimensions should be kept?"""
 
 import dataclasses
-from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal, Unpack
 
 import numpy as np
 
-from crossedge.analyses.columns import MISSING
-from crossedge.analyses.sample import Sample
-from crossedge.analyses.table import MemoryTable, Table, Values
-from crossedge.errors import find_name, require, require_whole
-from crossedge.results import Representation
+from crossedge.analyses.base import Question, label_option
+from crossedge.analyses.sources import Checkpoints, Step, TreeSource
+from crossedge.display import plots
+from crossedge.errors import option, require
+from crossedge.options import REQUIRED, Common, CommonOptions, Record, declare
+from crossedge.prepare import pooling
+from crossedge.prepare.columns import MISSING
+from crossedge.prepare.data import PreparedData, prepare
+from crossedge.prepare.features import FeatureChooser
+from crossedge.prepare.plan import Plan, make_plan
+from crossedge.prepare.rows import RowReader
+from crossedge.prepare.table import MemoryTable, Table
+from crossedge.results import Result
 from crossedge.storage.names import SIDE
+from crossedge.storage.reading.frames import Data
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Family = Literal["linear", "lda", "subset", "quantizer", "all"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Representation(Result):
+    """The result of `represent`. Pass it, or its stored name, to any analysis as `representation`."""
+
+    headline = "cv_error"
+
+    family: str
+    dimension: int  #: the cost: dimensions, or a quantizer's cells
+    cv_error: float
+    information: float  #: in nats
+    columns: list[str]  #: for the subset family, those kept, in the order chosen
+    curve: list[Record]  #: information, cross-validated error and estimation-error term at each cost
+    name: str | None  #: under which it is stored
+    space: Record = field(repr=False)  #: the fitted numbers
+
+    def transform(self, data: Data) -> np.ndarray:
+        """Represent new rows, given as an array or a frame. A row with a missing value gives NaNs."""
+        table, features = MemoryTable(data), self.space["features"]
+        if not table.is_named and not table.kinds.keys() >= set(features):
+            width = len(table.kinds)
+            require(
+                width == len(features), f"The array has {width} columns; give the {len(features)} that were fitted."
+            )
+            table = table.renamed(features)
+        return transform(self.space, table)
+
+    def summary(self) -> str:
+        unit = {"quantizer": "cell", "subset": "column"}.get(self.family, "dimension")
+        kept = f"{self.dimension} {unit}s" if self.dimension > 1 else f"1 {unit}"
+        names = f" ({', '.join(self.columns)})" if self.columns else ""
+        return f"Keep {kept}{names} of the {self.family} family: the cross-validated error is {self.cv_error:.1%}."
+
+    def draw(self, axes: "Axes") -> None:
+        from matplotlib.ticker import PercentFormatter
+
+        def series(family: str, name: str) -> np.ndarray:
+            return np.array([(one["dimension"], one[name]) for one in self.curve if one["family"] == family]).T
+
+        for family in dict.fromkeys(point["family"] for point in self.curve):
+            axes.plot(*series(family, "cv_error"), "o-", markersize=4, label=f"{family}: cross-validated error")
+        axes.plot(self.dimension, self.cv_error, "o", color=plots.RED, markersize=11, fillstyle="none", label="chosen")
+        axes.set(xlabel="cells" if self.family == "quantizer" else "dimensions kept", ylabel="error", ylim=(0, None))
+        axes.locator_params("x", integer=True)
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        twin = axes.twinx()
+        twin.plot(*series(self.family, "information"), "--", color=plots.GREY, label="information")
+        twin.set(ylabel="information (nats)", ylim=(0, None))
+        twin.spines["right"].set_visible(True)
+        axes.figure.legend(loc="outside upper center", ncols=3)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RepresentQuestion(Question[Representation]):
+    result = Representation
+
+    label: str = label_option(REQUIRED)
+    family: Family = declare("linear", "The kind of representation; `all` chooses among them.")
+    dimension: int | None = declare(None, "Keep this many.", "N", shown="chosen by cross-validation")
+    max_dimension: int | None = declare(None, "The largest to try.", "N", shown="30 linear, 15 subset, 256 quantizer")
+    penalty: float | None = declare(None, "Choose by -information + this times the dimension.", "LAMBDA")
+    name: str | None = declare(None, "The name to store it under.", "NAME", shown="DATASET_FAMILY")
+
+    def plan(self, chooser: FeatureChooser) -> Plan:
+        require(not self.representation, "A representation can't be built on another; leave that option out.")
+        require(self.scale != "rank", f"Ranks can't be applied to new rows; use {option('scale', 'robust')}.")
+        if not chooser.table.sides:
+            return make_plan(chooser, self, [self.label])
+        require(self.family == "subset", f"Only columns can transfer to a domain; add {option('family', 'subset')}.")
+        return make_plan(chooser, self, [SIDE], optional_labels=[self.label])
+
+    def run(self, data: PreparedData, trees: TreeSource, checkpoints: Checkpoints) -> Representation:
+        from crossedge.representation.families import Problem
+        from crossedge.representation.selection import select
+
+        label = list(data.labels)[-1]
+        classes, points = data.classes(label), data.points.astype(np.float64, copy=False)
+        in_domain = data.classes(SIDE).codes == 1 if data.sides else np.zeros(len(points), bool)
+        order = data.shuffled(classes.codes, np.flatnonzero((classes.codes != MISSING) & ~in_domain))
+        domain = points[data.shuffled(among=np.flatnonzero(in_domain))] if data.sides else None
+        problem = Problem(points[order], classes.codes[order], len(classes.names), self.max_dimension, domain)
+        rows = data.digest(classes.codes, in_domain)
+
+        def steps(key: list[object], count: int, fold: Step) -> np.ndarray:
+            return checkpoints.run([rows, self.seed, *key], count, fold, "Cross-validating")
+
+        member, point, curve = select(self.family, problem, self.penalty, self.dimension, self.seed, steps)
+        owners, notes = data.space.owners(), []
+        if self.dimension and member.cost != self.dimension:
+            notes.append(f"These features and classes allow no dimension of {self.dimension}, so it is {member.cost}.")
+        return Representation(
+            **data.result_fields(
+                "built" if self.family in ("subset", "all") else "reused", notes
+            ),  # others use no tree
+            family=point["family"],
+            dimension=member.cost,
+            cv_error=point["cv_error"],
+            information=point["information"],
+            columns=list(dict.fromkeys(owners[at] for at in member.fitted.get("columns", []))),
+            curve=curve,
+            name=self.name,
+            space=vars(dataclasses.replace(data.space, map=member.fitted, label=label)),
+        )
+
+
+def transform(space: Record, table: Table) -> np.ndarray:
+    """Every row's representation, with NaNs for the rows that miss a value."""
+    rows = RowReader(table, make_plan(FeatureChooser(table), Common(representation=space), min_rows=1))
+    data = prepare(rows, rows.features())
+    points = np.full((len(rows.ids), data.points.shape[1]), np.nan)
+    points[np.isin(rows.ids, data.ids)] = data.points
+    return points
 
 
 def represent(
-    table: Table,
+    X: Data,
+    y: Data,
     *,
-    label: str,
-    family: str = "linear",
+    family: Family = RepresentQuestion.family,
+    domain: Data | None = None,
     dimension: int | None = None,
     max_dimension: int | None = None,
     penalty: float | None = None,
     name: str | None = None,
-    **options: Any,
+    **common: Unpack[CommonOptions],
 ) -> Representation:
-    """Find the minimum-probability-of-error representation in a family.
+    """The minimum-probability-of-error representation in a family. With `domain`, columns that also transfer to it.
 
-    label: the column of classes.
-    family: `linear`, `lda`, `subset`, `quantizer`, or `all` to choose among them.
-    dimension: keep this many, in place of the number that cross-validation would choose.
-    max_dimension: the largest cost to try. By default 30 for `linear`, 15 for `subset` and 256 cells for `quantizer`.
-    penalty: λ, to choose the cost by −information + λ·cost.
-    name: to store it under; by default the dataset's name and the family's, as in `wdbc_linear`.
+    >>> X = np.random.default_rng(0).normal(size=(300, 4))
+    >>> represent(X, X[:, 2] > 0, family="subset").columns
+    ['x2']
     """
-    from crossedge.representation.families import FAMILIES, Problem
-    from crossedge.representation.selection import select
-    from crossedge.statistics.draws import shuffled
-
-    family, transfers = find_name(family, [*FAMILIES, "all"], "family"), SIDE in table.kinds
-    require(
-        not transfers or family == "subset", "Only columns can be chosen to transfer to a domain; add --family subset."
-    )
-    require_whole(dimension, "dimension", 1)
-    require_whole(max_dimension, "max_dimension", 1)
-    require(penalty is None or penalty >= 0, f"The penalty is {penalty}; give 0 or more.")
-    require(not options.get("representation"), "A representation can't be built on another; leave that option out.")
-    sample = Sample(table, options, [SIDE], carry=[label]) if transfers else Sample(table, options, [label])
-    require(
-        sample.space.scale != "rank",
-        "Ranks belong to the rows at hand, so they can't apply to new data; use --scale robust.",
-    )
-    classes, seed = sample.classes(int(transfers)), sample.options.seed
-    inside, points, domain = classes.codes != MISSING, sample.points.astype(np.float64, copy=False), None
-    if transfers:
-        abroad = sample.classes(0).codes == 1
-        inside, domain = inside & ~abroad, points[abroad][shuffled(points[abroad], seed)]
-    order = np.flatnonzero(inside)[shuffled(points[inside], seed, classes.codes[inside])]
-    problem = Problem(points[order], classes.codes[order], len(classes.names), max_dimension, domain)
-    rows = sample.digest(classes.codes, *([abroad] if transfers else []))
-
-    def steps(key: list[Any], count: int, fold: Callable[[int], Values]) -> np.ndarray:
-        return table.steps(["folds", rows, seed, *key], count, fold, "Cross-validating")
-
-    member, point, curve = select(family, problem, penalty, dimension, seed, steps)
-    table.work = "built" if family in ("subset", "all") else "reused"  # the other families use no tree
-    if dimension and member.cost != dimension:
-        sample.notes.append(
-            f"These features and classes allow no member of dimension {dimension}, so this one has {member.cost}."
-        )
-    owners = sample.space.owners()
-    return Representation(
-        **sample.common(),
-        family=point["family"],
-        dimension=member.cost,
-        cv_error=point["cv_error"],
-        information=point["information"],
-        columns=list(dict.fromkeys(owners[at] for at in member.fitted.get("columns", []))),
-        curve=curve,
-        name=name,
-        space=dataclasses.replace(sample.space, map=member.fitted, label=sample.label_names[-1]).to_dict(),
-    )
-
-
-def transform(space: dict[str, Any], data: Any) -> np.ndarray:
-    """Apply a fitted space to an array, whose columns are the features in order, or to a frame."""
-    from crossedge.storage.frames import as_matrix
-
-    table = MemoryTable.of(data)
-    if as_matrix(data) is not None:
-        count = len(space["features"])
-        require(
-            len(table.columns) == count,
-            f"The array has {len(table.columns)} columns; give the {count} that were fitted.",
-        )
-        table = MemoryTable(dict(zip(space["features"], table.columns.values(), strict=True)), {})
-    return transform_table(space, table)[1]
-
-
-def transform_table(space: dict[str, Any], table: Table) -> tuple[np.ndarray, np.ndarray]:
-    """Every row's id and representation, with NaNs for the rows that miss a value."""
-    ids = table.read([])[0]
-    spelled = {name: find_name(name, table.kinds, "column") for name in space["features"]}
-    respelled = {part: {spelled[name]: value for name, value in space[part].items()} for part in ("levels", "fitted")}
-    sample = Sample(table, {"representation": space | respelled | {"features": list(spelled.values())}}, least=1)
-    out = np.full((len(ids), sample.points.shape[1]), np.nan)
-    out[np.isin(ids, sample.ids)] = sample.points
-    return ids, out
+    table, label = MemoryTable(X).labelled(y) if domain is None else pooling.domains(X, y, domain)
+    choice = {"family": family, "dimension": dimension, "max_dimension": max_dimension, "penalty": penalty}
+    return RepresentQuestion.of(common, label=label, name=name, **choice).ask(table)

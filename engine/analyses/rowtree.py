@@ -3,28 +3,31 @@
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from crossedge.analyses.columns import Column, Levels, take
 from crossedge.errors import require
+from crossedge.prepare.columns import Levels, take
+from crossedge.prepare.table import Rows
 from crossedge.trees.tree import Tree, positions
 
-Attributes = Callable[[], tuple[np.ndarray, dict[str, Column]]]
+if TYPE_CHECKING:
+    import igraph
+
+
+class Origin(NamedTuple):
+    """What a tree's result may ask of its table, once the analysis is over."""
+
+    read: Callable[[], Rows]  # every column
+    check_output: Callable[[str | Path], None] | None = None  # refuses a file that the table came from
 
 
 class RowTree:
     """`edges` holds pairs of row numbers, the lower first, in order of `lengths`. Copies join at length 0."""
 
-    def __init__(
-        self,
-        tree: Tree,
-        ids: np.ndarray | None = None,
-        attributes: Attributes | None = None,
-        check_output: Callable[[str | Path], None] | None = None,
-    ) -> None:
-        self._tree, self._ids, self._attributes, self._check_output = tree, ids, attributes, check_output
+    def __init__(self, tree: Tree, ids: np.ndarray | None = None, origin: Origin | None = None) -> None:
+        self._tree, self._ids, self._origin = tree, ids, origin
 
     @cached_property
     def _sorted(self) -> tuple[np.ndarray, np.ndarray]:
@@ -55,7 +58,7 @@ class RowTree:
     def __repr__(self) -> str:
         return f"RowTree(rows={len(self._tree.point)}, total_length={self.total_length})"
 
-    def to_igraph(self, columns: bool = True) -> Any:
+    def to_igraph(self, columns: bool = True) -> "igraph.Graph":
         """A graph with a vertex for each row, which carries its `row_id` and its columns; edges carry `length`."""
         import igraph
 
@@ -66,10 +69,10 @@ class RowTree:
             edge_attrs={"length": self.lengths.tolist()},
         )
 
-    def _vertices(self, columns: bool) -> dict[str, list[Any]]:
+    def _vertices(self, columns: bool) -> dict[str, list[object]]:
         vertices = {}
-        if columns and self._attributes:
-            ids, found = self._attributes()
+        if columns and self._origin:
+            ids, found = self._origin.read()
             rows = positions(ids, self.ids)
             require((rows >= 0).all(), "Rows of this tree have since been deleted; ask for the tree again.")
             for name, column in found.items():
@@ -79,11 +82,11 @@ class RowTree:
 
     def export(self, path: str | Path) -> None:
         """Write the edges as .csv or .parquet, or the graph as .graphml."""
-        from crossedge.storage.export import write_table
-        from crossedge.storage.graphml import write_graphml
+        from crossedge.storage.export.graphml import write_graphml
+        from crossedge.storage.export.tables import write_table
 
-        if self._check_output:
-            self._check_output(path)
+        if self._origin and self._origin.check_output:
+            self._origin.check_output(path)
         if Path(path).suffix.lower() == ".graphml":
             write_graphml(path, self._vertices(True), positions(self.ids, self.edges).tolist(), self.lengths.tolist())
         else:

@@ -1,78 +1,100 @@
 """Which rows look mislabelled, and where do two samples differ?"""
 
-from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 
-from crossedge.analyses.columns import Levels
-from crossedge.analyses.compare import check_layers
-from crossedge.analyses.sample import Sample
-from crossedge.analyses.table import Table
-from crossedge.errors import require, require_whole
-from crossedge.results import Records, Suspects
+from crossedge.analyses.base import Question, label_option, layers_option
+from crossedge.analyses.sources import Checkpoints, TreeSource
+from crossedge.display import plots
+from crossedge.errors import InputError, option, require
+from crossedge.options import CommonOptions, Record, declare
+from crossedge.prepare import pooling
+from crossedge.prepare.columns import Levels
+from crossedge.prepare.data import PreparedData
+from crossedge.prepare.features import FeatureChooser
+from crossedge.prepare.plan import Plan, make_plan
+from crossedge.prepare.table import MemoryTable
+from crossedge.results import Result
 from crossedge.statistics.edgetests import edge_test
 from crossedge.storage.names import SIDE
+from crossedge.storage.reading.frames import Data
 from crossedge.trees.limits import check_memory
+from crossedge.trees.tree import Tree
 
-MOST_REGIONS = 10
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
-
-def suspects(
-    table: Table, *, label: str = SIDE, top: int = 100, k: int = 5, sides: Sequence[str] = (), **options: Any
-) -> Suspects:
-    """Rank the rows whose tree neighbours disagree with their label; for two groups, find where each dominates.
-
-    label: the column of classes; not needed for two tables.
-    top: how many rows to list.
-    k: neighbours are those in this many edge-disjoint trees.
-    """
-    from crossedge.statistics.neighbours import votes
-
-    require(
-        (label == SIDE) == (SIDE in table.kinds), "Say what to check: either a column with --label, or a second table."
-    )
-    require_whole(top, "top", 1)
-    sample = Sample(table, options, [label], layers=check_layers(k))
-    classes = sample.classes()
-    classes = classes._replace(names=list(sides)) if sides else classes
-    check_memory(len(sample.ids), len(classes.names), copies=4)
-    tree, rows = sample.tree(ordered=True), np.arange(len(sample.ids))
-    shares = votes(tree, classes.codes, len(classes.names)).astype(np.float64).round(5)
-    likelier = shares.argmax(axis=1)
-    scores = shares[rows, likelier] - shares[rows, classes.codes]
-    doubted = rows[scores > 0]
-    ranked = doubted[np.lexsort((classes.codes[doubted], tree.point[doubted], -scores[doubted]))][:top]
-    return Suspects(
-        **sample.common(),
-        count=len(doubted),
-        suspects=[
-            {
-                "row_id": int(sample.ids[row]),
-                "label": classes.names[classes.codes[row]],
-                "likelier": classes.names[likelier[row]],
-                "score": float(scores[row]),
-            }
-            for row in ranked
-        ],
-        regions=_regions(sample, classes) if len(classes.names) == 2 else [],
-    )
+MAX_REGIONS = 10
 
 
-def _regions(sample: Sample, groups: Levels) -> Records:
+@dataclass(frozen=True, kw_only=True)
+class Suspects(Result):
+    """The result of `suspects`."""
+
+    headline = "count"
+
+    count: int  #: rows whose neighbours favour another label
+    suspects: list[Record]  #: the first of them; `score` is the likelier label's share of the vote less the row's own
+    regions: list[Record]  #: for two groups, connected regions where one dominates
+
+    def summary(self) -> str:
+        text = f"{self.count:,} of {self.rows:,} rows lie among neighbours that favour another label."
+        regions = f"{len(self.regions)} regions" if len(self.regions) > 1 else "1 region"
+        return f"{text} One group dominates in {regions}." if self.regions else text
+
+    def draw(self, axes: "Axes") -> None:
+        scores = {f"{one['row_id']}: {one['label']} → {one['likelier']}": one["score"] for one in self.suspects}
+        plots.bars(axes, scores, "lead of the likelier label in the neighbours' vote")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SuspectsQuestion(Question[Suspects]):
+    result = Suspects
+
+    label: str | None = label_option(None, "; not needed for two tables", flags=["--label", "--by"])
+    top: int = declare(100, "Rows to list.", "N")
+    k: int = layers_option(5)
+
+    def plan(self, chooser: FeatureChooser) -> Plan:
+        is_pair = bool(chooser.table.sides)
+        require(bool(self.label) != is_pair, f"Say what to check: a column with {option('label')}, or a second table.")
+        return make_plan(chooser, self, [self.label or SIDE], layers=self.k)
+
+    def run(self, data: PreparedData, trees: TreeSource, checkpoints: Checkpoints) -> Suspects:
+        from crossedge.statistics.neighbours import votes
+
+        codes, names = data.classes()
+        check_memory(len(codes), len(names), copies=4)
+        tree, rows = trees.tree(data), np.arange(len(codes))
+        shares = votes(tree, codes, len(names)).astype(np.float64).round(5)
+        likelier = shares.argmax(axis=1)
+        scores = shares[rows, likelier] - shares[rows, codes]
+        doubted = rows[scores > 0]
+        ranked = doubted[np.lexsort((codes[doubted], tree.point[doubted], -scores[doubted]))][: self.top]
+        records = [
+            {"row_id": int(data.ids[row]), "label": names[codes[row]], "likelier": names[likelier[row]], "score": score}
+            for row, score in zip(ranked, scores[ranked].tolist(), strict=True)
+        ]
+        regions = _regions(data, tree, data.classes()) if len(names) == 2 else []
+        return Suspects(**data.result_fields(trees.work), count=len(doubted), suspects=records, regions=regions)
+
+
+def _regions(data: PreparedData, tree: Tree, groups: Levels) -> list[Record]:
     """The regions whose excess is far beyond chance, each described by the columns that set it apart most."""
     from crossedge.statistics.neighbours import dominated_regions
 
-    tree, codes = sample.tree(), groups.codes
+    codes = groups.codes
     if edge_test(tree, codes).pvalue > 0.01:
         return []
     region, side = (values[tree.point] for values in dominated_regions(tree, codes, rounds=8))
     sizes, share = np.bincount(region), codes.mean()
     excess = np.abs(np.bincount(region, codes) - share * sizes) / np.sqrt(sizes * share * (1 - share))
     excess[region[side < 0]] = 0
-    numeric = {name: column for name, column in sample.columns.items() if isinstance(column, np.ndarray)}
+    numeric = {name: column for name, column in data.columns.items() if isinstance(column, np.ndarray)}
     records = []
-    for one in np.argsort(-excess, kind="stable")[:MOST_REGIONS]:
+    for one in np.argsort(-excess, kind="stable")[:MAX_REGIONS]:
         if excess[one] < 1 + np.sqrt(2 * np.log(len(codes))):
             break
         inside = np.flatnonzero(region == one)
@@ -90,3 +112,25 @@ def _regions(sample: Sample, groups: Levels) -> Records:
             }
         )
     return records
+
+
+def suspects(
+    X: Data,
+    y: Data | None = None,
+    *,
+    other: Data | None = None,
+    top: int = SuspectsQuestion.top,
+    k: int = SuspectsQuestion.k,
+    **common: Unpack[CommonOptions],
+) -> Suspects:
+    """The rows whose tree neighbours disagree with their label; or, with `other`, where two samples differ.
+
+    >>> suspects(np.arange(12), list("aabaaabbbbbb"), k=2).suspects[0]["row_id"]
+    2
+    """
+    if y is not None and other is None:
+        table, label = MemoryTable(X).labelled(y)
+        return SuspectsQuestion.of(common, label=label, top=top, k=k).ask(table)
+    if y is not None or other is None:
+        raise InputError("Give either the labels or a second sample, as `other`.")
+    return SuspectsQuestion.of(common, top=top, k=k).ask(pooling.pair(X, other))

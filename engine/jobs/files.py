@@ -1,16 +1,28 @@
-"""Importing data, and finding the dataset that a file stands for."""
+"""Finding or importing the dataset that a file stands for."""
 
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from crossedge.errors import InputError, UnclearFileError, find_name, require
+from crossedge.errors import (
+    InputError,
+    UnclearFileError,
+    database_option,
+    find_name,
+    on_command_line,
+    require,
+)
+from crossedge.options import Record
 from crossedge.runtime import log
-from crossedge.storage import datasets, inputs, rebuilding, schema
-from crossedge.storage.conventions import Conventions
-from crossedge.storage.inputs import Incoming
+from crossedge.storage import rebuilding
+from crossedge.storage.catalogue import datasets, inputs
+from crossedge.storage.catalogue.conventions import Conventions
+from crossedge.storage.catalogue.inputs import Incoming
 from crossedge.storage.names import unused
+from crossedge.storage.schema import (
+    DatasetRecord,
+)
 from crossedge.storage.session import Session
 from crossedge.storage.store import Store
 
@@ -24,22 +36,11 @@ def name_for(path: Path) -> str:
     return "stdin" if str(path) == "-" else inputs.unpacked_name(path).stem
 
 
-def add(store: Store, name: str, data: Any, replace: bool, again: bool, options: dict[str, Any]) -> dict[str, Any]:
-    """Import data as a dataset, which no question will ever replace, and describe what was understood."""
-    from crossedge.storage.reading import loading
-
-    with loading(store, data, options) as (session, incoming):
-        dataset = datasets.store(session, name, incoming, replace, options, again=again)
-        return datasets.describe(session, dataset) | {"read_as": incoming.understood}
+def _of_file(session: Session, path: Path) -> DatasetRecord | None:
+    return max(session.find(DatasetRecord, source=inputs.path_text(path)), key=lambda one: one.dataset_id, default=None)
 
 
-def _of_file(session: Session, path: Path) -> Any:
-    return max(
-        session.find(schema.datasets, source=inputs.path_text(path)), key=lambda one: one.dataset_id, default=None
-    )
-
-
-def _unchanged(dataset: Any, path: Path) -> bool:
+def _unchanged(dataset: DatasetRecord, path: Path) -> bool:
     state = json.loads(dataset.source_state)
     if state["stamps"] and state["stamps"][0] != path.stat().st_size:
         return False
@@ -48,11 +49,11 @@ def _unchanged(dataset: Any, path: Path) -> bool:
     )
 
 
-def _is_named(dataset: Any, name: str | None) -> bool:
+def _is_named(dataset: DatasetRecord, name: str | None) -> bool:
     return name is not None and dataset.name.casefold() == name.casefold()
 
 
-def _stands_for(session: Session, dataset: Any, path: Path, beside: str | None) -> bool:
+def _stands_for(session: Session, dataset: DatasetRecord, path: Path, beside: str | None) -> bool:
     """Whether naming an unchanged file may mean its dataset, with whatever has been done to that since.
 
     It may if the user knows the dataset by the file's name. But two tables are compared as they are named.
@@ -76,7 +77,7 @@ def resolve(store: Store, source: str | Path, beside: str | None = None) -> Reso
         with store.read(light=True) as session:
             known = datasets.catalogue(session)
             earlier = _of_file(session, path) if path.is_file() else None
-            stands_for_file = bool(earlier) and _stands_for(session, earlier, path, beside)
+            stands_for_file = earlier is not None and _stands_for(session, earlier, path, beside)
     is_stream = str(source) == "-" or (path.exists() and not path.is_dir() and not path.is_file())
     if not is_stream and (not path.is_file() or (isinstance(source, str) and source in known)):
         return Resolved(_by_name(store, str(source), known))
@@ -90,7 +91,7 @@ def resolve(store: Store, source: str | Path, beside: str | None = None) -> Reso
             )
         return Resolved(earlier.name)
 
-    def keep(session: Session, incoming: Incoming, options: dict[str, Any]) -> Resolved:
+    def keep(session: Session, incoming: Incoming, options: Record) -> Resolved:
         current = None if is_stream else _of_file(session, path)
         if (
             current and _stands_for(session, current, path, beside) and _unchanged(current, path)
@@ -100,7 +101,7 @@ def resolve(store: Store, source: str | Path, beside: str | None = None) -> Reso
         taken = {name.casefold() for name in datasets.catalogue(session)}
         name = current.name if current and replace else unused(name_for(path), taken)
         if current and not replace:
-            session.update(schema.datasets, current.dataset_id, follows=False)
+            session.update(DatasetRecord, current.dataset_id, follows=False)
             log.info("%s differs from the dataset %r, which is kept as it is.", source, current.name)
         dataset = datasets.store(session, name, incoming, replace, options, follows=True)
         width = len(datasets.columns(session, dataset))
@@ -110,15 +111,18 @@ def resolve(store: Store, source: str | Path, beside: str | None = None) -> Reso
     try:
         return _read_again(store, path, earlier, keep)
     except UnclearFileError as error:  # questions take no options for reading
-        raise UnclearFileError(f"{error} `import` takes that option.") from error
+        importing = "import" if on_command_line.get() else "Database.add"
+        raise UnclearFileError(f"{error} `{importing}` takes that option.") from error
 
 
-def _by_name(store: Store, name: str, known: dict[str, Any]) -> str:
+def _by_name(store: Store, name: str, known: dict[str, DatasetRecord]) -> str:
     looks_like_file = (Path(name).suffix or len(Path(name).parts) > 1) and name.casefold() not in map(
         str.casefold, known
     )
     require(not looks_like_file, f"There is no file or dataset {name!r}; check the path.")
-    require(known, f"There is no file {name!r}, and {store.path} holds no dataset; check the name and --db.")
+    require(
+        known, f"There is no file {name!r}, and {store.path} holds no dataset; check the name and {database_option()}."
+    )
     dataset = known[find_name(name, known, "dataset")]
     if dataset.source and Path(dataset.source).is_file() and not _unchanged(dataset, Path(dataset.source)):
         log.warning(
@@ -129,7 +133,7 @@ def _by_name(store: Store, name: str, known: dict[str, Any]) -> str:
     return str(dataset.name)
 
 
-def _is_disposable(session: Session, dataset: Any) -> bool:
+def _is_disposable(session: Session, dataset: DatasetRecord) -> bool:
     """Whether a dataset holds nothing but an earlier state of its file, which nobody asked to keep."""
     if not dataset.follows:
         return False
@@ -141,17 +145,17 @@ def _is_disposable(session: Session, dataset: Any) -> bool:
 
 
 def _read_again(
-    store: Store, path: Path, earlier: Any, keep: Callable[[Session, Incoming, dict[str, Any]], Resolved]
+    store: Store, path: Path, earlier: DatasetRecord | None, keep: Callable[[Session, Incoming, Record], Resolved]
 ) -> Resolved:
     """Read a file with the options of its earlier dataset, if they still fit it, and otherwise with none."""
-    from crossedge.storage.reading import loading
+    from crossedge.storage.reading.loading import loading
 
     state = json.loads(earlier.source_state) if earlier else {}
     options = {name: value for name, value in state.get("options", {}).items() if value is not None}
-    known = Conventions.from_json(earlier and earlier.conventions)
+    known = Conventions.from_json(earlier.conventions if earlier else None)
     # These three only settle doubts, and yield to what the file itself shows.
     usual = Conventions(known.decimal, known.date_order, options.pop("encoding", known.encoding))
-    if options:
+    if earlier and options:
         try:
             with loading(store, path, options, usual) as (session, incoming):
                 if _is_laid_out_as(session, earlier, state, incoming):
@@ -163,7 +167,7 @@ def _read_again(
         return keep(*loaded, sheet)
 
 
-def _is_laid_out_as(session: Session, earlier: Any, state: dict[str, Any], incoming: Incoming) -> bool:
+def _is_laid_out_as(session: Session, earlier: DatasetRecord, state: Record, incoming: Incoming) -> bool:
     if "outline" in state:
         return bool(state["outline"] == incoming.outline)
     # Format 0001 kept no outline, so the names must serve.

@@ -1,172 +1,99 @@
-"""The one way that an analysis runs on stored data: find its result by key, or compute it and store it.
+"""The one way that a question is answered on stored data: look it up, or read, prepare, analyse and save."""
 
-This module and all that it imports must load quickly: it is the whole of a repeated question.
-"""
-
-import contextlib
+import dataclasses
+import functools
 import json
-import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import cast
 
-from crossedge import __version__, analyses, results
-from crossedge.errors import require_whole
-from crossedge.runtime import running, split_options
-from crossedge.storage import datasets, records, schema
-from crossedge.storage.selection import Selection
-from crossedge.storage.session import as_json, digest
+from crossedge.analyses.base import Question, R
+from crossedge.analyses.rowtree import Origin, RowTree
+from crossedge.analyses.tree import SpanningTree
+from crossedge.distributed import running
+from crossedge.errors import option, require
+from crossedge.jobs.job import Job, selecting
+from crossedge.jobs.stored_table import table_of
+from crossedge.jobs.tree_store import TreeStore
+from crossedge.prepare.data import prepare
+from crossedge.prepare.features import FeatureChooser
+from crossedge.prepare.rows import RowReader
+from crossedge.prepare.table import Rows
+from crossedge.results import Result
+from crossedge.runtime import serial_blas
+from crossedge.storage.catalogue import inputs, records
+from crossedge.storage.catalogue.selection import Selection
+from crossedge.storage.schema import DatasetRecord, ResultRecord, TreeRecord
+from crossedge.storage.session import Session
 from crossedge.storage.store import Store
 
-if TYPE_CHECKING:
-    from crossedge.jobs.stored import StoredTable
 
-DEFAULTS = {"seed": 0, "metric": "euclidean", "test": "original", "quick": False}
-
-
-class Job:
-    """Holds the file for reading from its start until `release`, so that all its data is of one version."""
-
-    def __init__(
-        self, store: Store, analysis: str, names: Sequence[str], parameters: dict[str, Any], renames: bool = False
-    ) -> None:
-        self.renames = renames
-        self.store, self.analysis, self.names, self.parameters = store, analysis, names, parameters
-        self.method = analyses.ANALYSES[analysis].version
-        self.started, self._clock = datasets.now(), time.monotonic()
-        self.job_id: int | None = None
-        self._open = contextlib.ExitStack()
-
-    def __enter__(self) -> "Job":
-        while True:
-            with contextlib.ExitStack() as stack:
-                given = self.parameters
-                self.selection = Selection(
-                    stack.enter_context(self.store.read(light=True)),
-                    self.names,
-                    given.get("where"),
-                    given.get("sample"),
-                    given.get("seed", 0),
-                )
-                if not (edited := self.selection.edited()):
-                    self._open = stack.pop_all()
-                    return self
-            with self.store.write() as session:
-                for name in edited:
-                    datasets.adopt_edits(session, name)
-
-    def __exit__(self, *error: Any) -> None:
-        self._open.__exit__(*error)
-
-    def release(self) -> None:
-        self._open.close()
-
-    def key(self, options: dict[str, Any], refitted: bool = False) -> str:
-        """Everything that a result depends on. The space follows from the data and the count of refits."""
-        first, *others = self.selection.datasets
-        standing = [
-            (first.dataset_id, first.refits + refitted, first.aside),
-            *((one.dataset_id, one.refits, one.aside) for one in others),
-        ]
-        return digest(
-            self.analysis, self.method, standing, self.selection.fingerprint(), self.selection.scope(), options
-        )
-
-    def commit(self, table: "StoredTable", key: str | None = None, result: results.Result | None = None) -> None:
-        """Write what the job has so far; with a result, the job is done."""
-        self.release()
-        first, *others = self.selection.datasets
-        with self.store.write(light=True) as session:
-            if not all(
-                session.find(schema.datasets, dataset_id=one.dataset_id, name=one.name)
-                for one in self.selection.datasets
-            ):
-                return  # dropped meanwhile
-            for one in self.selection.datasets:
-                if not datasets.is_sealed(session, one):
-                    datasets.adopt_edits(session, one.name)  # which seals it, so that later questions need no checksum
-            table.flush(session)
-            standing: dict[str, Any] = {
-                "status": "done" if result else "unfinished",
-                "work": table.work,
-                "seconds": time.monotonic() - self._clock,
-            }
-            asked = {
-                "dataset_id": first.dataset_id,
-                "other_id": others[0].dataset_id if others else None,
-                "analysis": self.analysis,
-            }
-            asked |= {"parameters": as_json(self.parameters)}
-            self.job_id = self.job_id or next(
-                (one.job_id for one in session.find(schema.jobs, status="unfinished", **asked)), None
+def answer(store: Store, question: Question[R], names: Sequence[str], with_edges: bool = False) -> R:
+    """Answer a question about one dataset or two. Without `with_edges`, a stored tree is read only if it is used."""
+    with running(question.threads, question.scheduler, question.force):
+        with selecting(store, names, question.where) as selections:
+            session, job = selections[0].session, Job(store, question, [one.dataset for one in selections])
+            if isinstance(name := question.representation, str):
+                question = dataclasses.replace(question, representation=records.representation(session, name))
+            key = _result_key(job, question, selections)
+            stored = None if question.refit else records.result(session, key)
+            if stored and not with_edges:
+                if issubclass(question.result, SpanningTree):
+                    stored["load"] = functools.partial(_load_tree, store, question, names, stored["total_length"])
+                stored["work"] = "reused"
+                return cast(R, question.result(**stored))
+            is_repeatable = not question.where or key == _result_key(job, question, selections)
+            require(
+                is_repeatable, f"The filter picks other rows each time; use {option('sample')} for a random subset."
             )
-            standing |= {
-                "seed": self.parameters.get("seed", 0),
-                "version": __version__,
-                "data_version": first.version,
-                "started": self.started,
-            }
-            if self.job_id:
-                session.update(schema.jobs, self.job_id, **standing)
-            else:
-                self.job_id = session.insert(schema.jobs, **asked, **standing)
-            if result:
-                found = result.to_dict()
-                value = found[analyses.ANALYSES[self.analysis].headline]
-                places = {"dataset_id": first.dataset_id, "space_id": table.space_id, "tree_id": table.tree_id}
-                session.insert(
-                    schema.results,
-                    job_id=self.job_id,
-                    key=key,
-                    state=table.tree_state,
-                    value=value and float(value),
-                    result=json.dumps(found),
-                    **places,
-                )
-                if isinstance(result, results.Representation):
-                    records.keep_representation(session, first.name, found, self.renames)
 
+            table = table_of(selections)
+            rows = RowReader(table, question.plan(FeatureChooser(table)))
+            origin = Origin(functools.partial(_read_all, store, names), functools.partial(inputs.check_output, store))
+            trees = TreeStore(job, selections, rows, origin)
+            if not (data := trees.recall(session, rows)):
+                features = rows.features()
+                trees.read_base(session)
 
-def run(
-    store: Store, analysis: str, names: Sequence[str], given: dict[str, Any], whole: bool = False, renames: bool = False
-) -> Any:
-    """Answer a question about one dataset or two. `whole` wants the parts of a result that aren't stored with it.
-
-    Only with `renames` may a representation take a name that stands for another.
-    """
-    given, how = split_options(given)
-    refit = given.pop("refit", False)
-    if isinstance(fitted := given.get("representation"), results.Representation):
-        given["representation"] = fitted.space
-    for name in "seed", "sample":
-        require_whole(given.get(name), name, 0, 2**63 - 1)
-    parameters = json.loads(as_json(given))
-    with running(**how), Job(store, analysis, names, parameters, renames) as job:
-        session = job.selection.session
-        options = {name: value for name, value in parameters.items() if name != "where"}
-        if isinstance(fitted, str):
-            options["representation"] = records.representation(session, fitted)
-        if len(names) == 2 and analysis in ("compare", "suspects"):
-            options["sides"] = [names[0], names[1] + " (again)" * (names[0] == names[1])]
-        key = job.key(_essential(options), refit)
-        stored = None if refit else records.result(session, key)
-        if stored and not whole and not (analysis == "represent" and records.is_due(session, stored, renames)):
-            return getattr(results, analyses.ANALYSES[analysis].result)(**stored | {"work": "reused"})
-
-        from crossedge.jobs.stored import StoredTable
-
-        table = StoredTable(job)
+        # The file is free from here on, except while the job saves.
         try:
-            result = analyses.run(analysis, table, options | {"refit": refit})
+            with serial_blas:  # crossedge supplies the threads, and keeps to the limit on them
+                result = question.run(data or prepare(rows, features, trees.fit), trees, trees.checkpoints)
         except KeyboardInterrupt:
-            if table.waiting():
-                job.commit(table)
+            if trees.checkpoints.work == "built" or trees.work != "reused":
+                job.save()
             raise
-        if not (stored and whole) or table.waiting():
-            job.commit(table, key, result)
+        if not stored or job.unsaved:
+            job.save(result.work, functools.partial(_write_result, job, trees, key, result))
         return result
 
 
-def _essential(options: dict[str, Any]) -> dict[str, Any]:
-    """The options without those that only spell out a common default."""
-    defaults = DEFAULTS | {"scale": "none" if options.get("metric") == "cosine" else "standard"}
-    return {name: value for name, value in options.items() if name not in defaults or value != defaults[name]}
+def _result_key(job: Job, question: Question[Result], selections: Sequence[Selection]) -> str:
+    """Everything that a result depends on. A refit may change the scale, so refits are counted."""
+    ignored = {"threads", "scheduler", "force", "refit"}
+    options = {name: value for name, value in question.given().items() if name not in ignored}
+    tables = [(one.dataset_id, one.name, one.fingerprint, one.default_exclusions) for one in job.datasets]
+    filtered = [selection.fingerprint() for selection in selections if selection.where]
+    return job.key(options | {"scale": question.chosen_scale}, tables, filtered, job.dataset.refits + question.refit)
+
+
+def _write_result(job: Job, trees: TreeStore, key: str, result: Result, session: Session, job_id: int) -> None:
+    dataset, tree, value = job.dataset, trees.record, getattr(result, result.headline)
+    if tree:
+        session.update(TreeRecord, {"tree_id": tree.tree_id, "state": tree.state}, data_version=dataset.version)
+    if job.question.refit:
+        session.update(DatasetRecord, dataset.dataset_id, refits=dataset.refits + 1)
+    sources = {"space_id": trees.spaces.space_id, "tree_id": tree and tree.tree_id, "state": tree and tree.state}
+    content = {"key": key, "value": value and float(value), "result": json.dumps(result.to_dict())}
+    session.insert(ResultRecord, job_id=job_id, dataset_id=dataset.dataset_id, **sources, **content)
+
+
+def _load_tree(store: Store, question: Question[Result], names: Sequence[str], length: float) -> RowTree:
+    found = cast(SpanningTree, answer(store, question, names, with_edges=True))
+    require(found.total_length == length, "The rows have changed since this answer; ask for the tree again.")
+    return found.graph
+
+
+def _read_all(store: Store, names: Sequence[str]) -> Rows:
+    with selecting(store, names) as selections:
+        table = table_of(selections)
+        return table.read([name for name, kind in table.kinds.items() if kind != "other"])

@@ -1,105 +1,79 @@
 """Checking the stored trees against their data, and reclaiming space."""
 
 import json
-from typing import Any
 
 import numpy as np
 
-from crossedge.analyses.sample import Sample
-from crossedge.errors import CrossedgeError, InputError
-from crossedge.jobs import kept
-from crossedge.jobs.runner import Job
-from crossedge.jobs.stored import StoredTable
-from crossedge.storage import datasets, records, schema, trees
+from crossedge.errors import CrossedgeError, InputError, option
+from crossedge.jobs.job import selecting
+from crossedge.jobs.stored_table import table_of
+from crossedge.jobs.stored_tree import StoredTree, tree_over
+from crossedge.jobs.tree_store import state_of
+from crossedge.options import Common, Record
+from crossedge.prepare.data import prepare
+from crossedge.prepare.features import FeatureChooser
+from crossedge.prepare.plan import make_plan
+from crossedge.prepare.rows import RowReader
+from crossedge.storage.catalogue import datasets, records, trees
+from crossedge.storage.schema import ResultRecord, SpaceRecord, TreeRecord
 from crossedge.storage.store import Store
-from crossedge.trees.tree import Tree
-
-REPAIR = "run `crossedge check --repair`"
+from crossedge.trees.tree import Tree, positions
 
 
-def compact(store: Store) -> dict[str, Any]:
+def compact(store: Store) -> Record:
     with store.read():
         before = store.path.stat().st_size
     with store.write() as session:
-        doomed = trees.superseded(session)
-        trees.drop(session, doomed)
+        superseded = trees.superseded(session)
+        trees.drop(session, superseded)
         records.drop_loose_steps(session)
     store.rewrite()
-    return {"trees_dropped": len(doomed), "bytes_before": before, "bytes_after": store.path.stat().st_size}
+    return {"trees_dropped": len(superseded), "bytes_before": before, "bytes_after": store.path.stat().st_size}
 
 
-def check(store: Store, repair: bool) -> dict[str, Any]:
+def check(store: Store, repair: bool) -> Record:
     store.forget()
     with store.read() as session:
-        stored, catalogue, tables = session.find(schema.trees), datasets.catalogue(session), session.table_names()
-        spaces = {one.space_id: json.loads(one.definition) for one in session.find(schema.spaces)}
-        sealed = (
-            one
-            for one in catalogue.values()
-            if datasets.is_sealed(session, one) and one.table_name.casefold() in tables
-        )
-        hidden = [one for one in sealed if not datasets.matches_checksum(session, one)]
+        stored, catalogue, tables = session.find(TreeRecord), datasets.catalogue(session), session.table_names()
     names = {one.dataset_id: one.name for one in catalogue.values() if one.table_name.casefold() in tables}
-    problems: list[dict[str, Any]] = [
-        {
-            "dataset": name,
-            "tree_id": None,
-            "problem": "its table is gone",
-            "repair": "drop the dataset, and import it again",
-        }
-        for name in catalogue
-        if name not in names.values()
-    ]
-    fix = "taken as a new version" if repair else REPAIR
-    edited = "its table was edited, and the file's time stamp restored"
-    problems += [{"dataset": one.name, "tree_id": None, "problem": edited, "repair": fix} for one in hidden]
-    for one in hidden if repair else ():
-        with store.write() as session:
-            session.update(schema.datasets, one.dataset_id, seal=None)
-            datasets.adopt_edits(session, one.name)
+    gone = {"tree_id": None, "problem": "its table is gone", "repair": "drop the dataset, and import it again"}
+    problems: list[Record] = [{"dataset": name} | gone for name in catalogue if name not in names.values()]
+    fix = "dropped; the next question rebuilds it" if repair else f"run `check` with {option('repair', True)}"
     rebuilt, bad = 0, []
-    for record in (one for one in stored if {one.dataset_id, one.other_id or one.dataset_id} <= names.keys()):
-        problem, compared = _examine(
-            store, record, [names[one] for one in (record.dataset_id, record.other_id) if one], spaces[record.space_id]
-        )
+    for one in (one for one in stored if {one.dataset_id, one.other_id or one.dataset_id} <= names.keys()):
+        problem, compared = _examine(store, one.tree_id, [names[at] for at in (one.dataset_id, one.other_id) if at])
         rebuilt += compared
         if problem:
-            bad.append(record)
-            fix = "dropped; the next question rebuilds it" if repair else REPAIR
+            bad.append(one.tree_id)
             problems.append(
-                {"dataset": names[record.dataset_id], "tree_id": record.tree_id, "problem": problem, "repair": fix}
+                {"dataset": names[one.dataset_id], "tree_id": one.tree_id, "problem": problem, "repair": fix}
             )
     if repair and bad:
         with store.write() as session:
-            for record in bad:
-                session.delete(schema.results, tree_id=record.tree_id)
-            trees.drop(session, [record.tree_id for record in bad])
-    return {
-        "ok": len(problems) == len(bad + hidden) * repair,
-        "trees": len(stored),
-        "compared_with_data": rebuilt,
-        "problems": problems,
-    }
+            for tree_id in bad:
+                session.delete(ResultRecord, tree_id=tree_id)
+            trees.drop(session, bad)
+    is_sound = len(problems) == (len(bad) if repair else 0)
+    return {"ok": is_sound, "trees": len(stored), "compared_with_data": rebuilt, "problems": problems}
 
 
-def _examine(store: Store, record: Any, names: list[str], space: dict[str, Any]) -> tuple[str | None, bool]:
+def _examine(store: Store, tree_id: int, names: list[str]) -> tuple[str | None, bool]:
     """What is wrong with a tree, and whether it could be compared with a fresh build.
 
     A tree that is behind its data can't be; it must still span the rows that it lists.
     """
-    from crossedge.trees.boruvka import Edges
-    from crossedge.trees.grow import tree_of
-    from crossedge.trees.pieces import pieces_of
+    from crossedge.trees.building.boruvka import Edges
+    from crossedge.trees.building.pieces import pieces_of
+    from crossedge.trees.digests import row_digests
+    from crossedge.trees.exact import tree_of
 
-    scope = json.loads(record.scope or "{}")
-    sample, seed = scope.get("sample", (None, 0))
     with store.read() as session:
-        if not (current := session.find(schema.trees, tree_id=record.tree_id)):
+        if not (found := session.find(TreeRecord, tree_id=tree_id)):  # another process has dropped it
             return None, False
-        base = kept.read(session, record := current[0])
-    ids, edges = base.parts[kept.MEMBERS]["row_id"], base.parts[kept.EDGES]
+        stored = StoredTree.read(session, record := found[0])
+        space = json.loads(session.find(SpaceRecord, space_id=record.space_id)[0].definition)
     try:
-        tree = base.grown.tree
+        tree = stored.updatable.tree
     except (CrossedgeError, IndexError, ValueError):
         return "its edges don't match its rows", False
     first = tree.layers(1)
@@ -108,20 +82,23 @@ def _examine(store: Store, record: Any, names: list[str], space: dict[str, Any])
         return "its edges form no spanning tree", False
     if not np.isclose(tree.total_length, record.total_length, rtol=1e-12, atol=0):
         return "its lengths don't add up to its total", False
-    if record.family:
+    if record.settings:
         return None, False
+    scope = json.loads(record.scope or "{}")
+    (sample, seed), labels = scope.get("sample", (None, 0)), scope.get("having", [])
     try:
-        with Job(store, "tree", names, {"where": scope.get("where"), "sample": sample, "seed": seed}) as job:
-            table = StoredTable(job)
-            if job.selection.fingerprint([*space["features"], *scope.get("having", [])]) != record.state:
-                return None, False
-            rows = Sample(table, {"representation": space}, scope.get("having", []), least=2)
+        with selecting(store, names, scope.get("where")) as selections:
+            table, options = table_of(selections), Common(representation=space, sample=sample, seed=seed)
+            rows = RowReader(table, make_plan(FeatureChooser(table), options, labels, min_rows=2))
+            features, state = rows.features(), state_of(selections, [*space["features"], *labels])
+        data = prepare(rows, features)
     except InputError:  # its columns or its filter no longer apply
         return None, False
-    same = np.array_equal(np.sort(ids), np.sort(rows.ids)) and np.array_equal(
-        _canonical(kept.tree_over(record, edges, rows.ids)[0]), _canonical(tree_of(rows.points, record.layers))
-    )
-    return (None if same else "it is not the tree of its data"), True
+    at = positions(stored.members["row_id"], data.ids)
+    if len(at) != record.rows or at.min() < 0 or (stored.members["digest"][at] != row_digests(data.points)).any():
+        return ("it is not the tree of its data", True) if state == record.state else (None, False)
+    ours, fresh = tree_over(record, stored.edges, data.ids), tree_of(data.points, record.layers)
+    return (None if np.array_equal(_canonical(ours), _canonical(fresh)) else "it is not the tree of its data"), True
 
 
 def _canonical(tree: Tree) -> np.ndarray:

@@ -1,1 +1,1 @@
-"""Minimum probability of error signal representation (Silva and Narayanan), and the search for low-error rules."""
+"""Minimum probability of error signal representation (Silva and Narayanan), or MPE-SR."""

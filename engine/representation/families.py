@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crossedge.representation import gaussian, maps, rules, subset
+from crossedge.heldout import classifiers, gaussian, subset
+from crossedge.representation import maps
 from crossedge.statistics import divergence
 from crossedge.statistics.bounds import guessing_risk
 from crossedge.statistics.edgetests import edge_test
-from crossedge.trees.grow import tree_of
+from crossedge.trees.exact import tree_of
 
 SELECTION_ROWS = 2500
 
@@ -26,14 +27,18 @@ class Problem(NamedTuple):
     matrix: np.ndarray
     labels: np.ndarray
     classes: int
-    most: int | None = None  # the largest cost
+    limit: int | None = None  # the largest cost
     domain: np.ndarray | None = None  # rows of another domain, that a subset should not tell from these
 
 
-def costs(most: int) -> list[int]:
+def costs(limit: int) -> list[int]:
     """Every cost up to 12, then steps of about a quarter."""
     return sorted(
-        {*range(1, min(most, 12) + 1), *(round(12 * 1.25**step) for step in range(40) if 12 * 1.25**step < most), most}
+        {
+            *range(1, min(limit, 12) + 1),
+            *(round(12 * 1.25**step) for step in range(40) if 12 * 1.25**step < limit),
+            limit,
+        }
     )
 
 
@@ -41,13 +46,13 @@ def lda(problem: Problem) -> list[Member]:
     model = gaussian.Model(problem.matrix, problem.labels)
     directions, gains = model.discriminants()
     columns = model.columns_of(directions)
-    sizes = costs(min(len(gains), problem.most or len(gains)))
+    sizes = costs(min(len(gains), problem.limit or len(gains)))
     return [Member(k, float(gains[:k].sum()), maps.linear_map(model.centre, columns[:k])) for k in sizes]
 
 
 def linear(problem: Problem) -> list[Member]:
     model = gaussian.Model(problem.matrix, problem.labels)
-    found = model.projections(costs(min(problem.most or 30, model.means.shape[1])))
+    found = model.projections(costs(min(problem.limit or 30, model.means.shape[1])))
     return [Member(len(rows), value, maps.linear_map(model.centre, model.columns_of(rows))) for rows, value in found]
 
 
@@ -65,7 +70,7 @@ def columns(problem: Problem) -> list[Member]:
         return divergence.total_variation(beyond_chance, 0.5)
 
     chance = 1 - guessing_risk(labels)
-    path = subset.forward(matrix, labels, problem.most or 15, SELECTION_ROWS, 48, shift)
+    path = subset.forward(matrix, labels, problem.limit or 15, SELECTION_ROWS, 48, shift)
     return [
         Member(
             len(chosen),
@@ -80,10 +85,10 @@ def quantizer(problem: Problem) -> list[Member]:
     """Grow a tree on entropy, and follow its cost-complexity pruning."""
     from sklearn.tree import DecisionTreeClassifier
 
-    most = problem.most or 256
-    if most < 2:
+    limit = problem.limit or 256
+    if limit < 2:
         return [Member(1, 0.0, {"kind": "quantizer", "axis": [], "threshold": [], "children": []})]
-    grower = DecisionTreeClassifier(criterion="entropy", max_leaf_nodes=most, random_state=0)
+    grower = DecisionTreeClassifier(criterion="entropy", max_leaf_nodes=limit, random_state=0)
     tree = grower.fit(problem.matrix, problem.labels).tree_
     alphas = np.unique(grower.cost_complexity_pruning_path(problem.matrix, problem.labels).ccp_alphas)
     risk = tree.impurity * tree.weighted_n_node_samples / len(problem.labels)
@@ -106,7 +111,7 @@ def quantizer(problem: Problem) -> list[Member]:
             "children": [[name[left[node]], name[right[node]]] for node in inner],
         }
         members[len(leaves)] = Member(len(leaves), float(risk[0] - risk[leaves].sum()) * np.log(2), fitted)
-    reachable = {max(cost for cost in members if cost <= wanted) for wanted in costs(most)}
+    reachable = {max(cost for cost in members if cost <= wanted) for wanted in costs(limit)}
     return [members[cost] for cost in sorted(reachable)]
 
 
@@ -119,23 +124,23 @@ FAMILIES: dict[str, Callable[[Problem], list[Member]]] = {
 
 
 def _cell_counts(member: Member, problem: Problem) -> np.ndarray:
-    slots = maps.cells(member.fitted, problem.matrix) * problem.classes + problem.labels
-    return np.bincount(slots, minlength=member.cost * problem.classes).reshape(member.cost, -1)
+    bins = maps.cells(member.fitted, problem.matrix) * problem.classes + problem.labels
+    return np.bincount(bins, minlength=member.cost * problem.classes).reshape(member.cost, -1)
 
 
 def predict(family: str, member: Member, problem: Problem, test: np.ndarray) -> np.ndarray:
-    """The plug-in Bayes rule in a representation: normal laws, cell frequencies, or nearest rows for a subset."""
+    """The plug-in classifier in a representation: Gaussians, cell frequencies, or nearest rows for a subset."""
     if family == "quantizer":
         return _cell_counts(member, problem).argmax(axis=1)[maps.cells(member.fitted, test)]
     train, test = maps.apply(member.fitted, problem.matrix), maps.apply(member.fitted, test)
     if family == "subset":
         count = int(np.clip(np.sqrt(len(train) / problem.classes) / 2, 1, 25)) | 1
-        return rules.nearest(train, problem.labels, test, problem.classes, [count])[0].argmax(axis=1)
+        return classifiers.nearest(train, problem.labels, test, problem.classes, [count])[0].argmax(axis=1)
     return gaussian.plug_in(train, problem.labels, test, problem.classes, shared=family == "lda").argmax(axis=1)
 
 
 def estimation_error(family: str, member: Member, problem: Problem, seed: int) -> float:
-    """Theorem 1's bound on the error that estimating the class laws adds: Σ P(y) √(2 KL(P̂_y ‖ P_y))."""
+    """Theorem 1's bound on the error that estimating the class distributions adds: Σ P(y) √(2 KL(P̂_y ‖ P_y))."""
     rng, sizes = np.random.default_rng(seed), np.bincount(problem.labels)
     if family != "quantizer":
         return gaussian.estimation_error(sizes[sizes > 0], member.cost, family == "lda", rng)
@@ -144,7 +149,7 @@ def estimation_error(family: str, member: Member, problem: Problem, seed: int) -
     total = 0.0
     for counts in _cell_counts(member, problem).T:
         if size := counts.sum():
-            law = (counts + 0.5) / (counts + 0.5).sum()
-            divergences = rel_entr(rng.multinomial(size, law, 200) / size, law).sum(axis=1)
+            distribution = (counts + 0.5) / (counts + 0.5).sum()
+            divergences = rel_entr(rng.multinomial(size, distribution, 200) / size, distribution).sum(axis=1)
             total += size / sizes.sum() * np.sqrt(2 * divergences.clip(min=0)).mean()
     return min(1.0, float(total))

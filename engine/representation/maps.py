@@ -1,10 +1,10 @@
 """Fitted representations as plain numbers, which JSON holds and NumPy alone applies."""
 
-from typing import Any
-
 import numpy as np
 
-Map = dict[str, Any]
+from crossedge.options import Record
+
+Map = Record
 
 
 def linear_map(centre: np.ndarray, matrix: np.ndarray) -> Map:

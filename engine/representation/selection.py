@@ -1,16 +1,15 @@
-"""Choosing a family's member: by the cross-validated error of its plug-in rule, or by −I + λ·cost."""
+"""Choosing a family's member: by the cross-validated error of its plug-in classifier, or by −I + λ·cost."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from crossedge.heldout.folds import folds
 from crossedge.representation.families import FAMILIES, Member, Problem, estimation_error, predict
 from crossedge.runtime import executor, serial_blas
 
-FOLDS = 5
-MOST_ROWS = 50_000
+MAX_ROWS = 50_000
 
 #: Runs the numbered folds. The first argument is what they depend on besides the rows.
 Steps = Callable[[list[Any], int, Callable[[int], list[float]]], np.ndarray]
@@ -20,20 +19,9 @@ def _at_once(_: list[Any], count: int, fold: Callable[[int], list[float]]) -> np
     return np.array(executor().map(fold, range(count)))
 
 
-def folds(labels: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Training and test rows of each fold, stratified where the classes allow. The rows are already shuffled."""
-    from sklearn.model_selection import KFold, StratifiedKFold
-
-    count = min(FOLDS, len(labels))
-    splitter = StratifiedKFold(count) if np.bincount(labels).max() >= count else KFold(count)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # a class with fewer rows than folds is fine
-        return list(splitter.split(labels, labels))
-
-
 def curve(family: str, problem: Problem, seed: int, steps: Steps) -> tuple[list[Member], list[dict[str, Any]]]:
     """A family's members fitted on all the rows, and each one's information, error and estimation-error term."""
-    problem = problem._replace(matrix=problem.matrix[:MOST_ROWS], labels=problem.labels[:MOST_ROWS])
+    problem = problem._replace(matrix=problem.matrix[:MAX_ROWS], labels=problem.labels[:MAX_ROWS])
     with serial_blas:
         members = FAMILIES[family](problem)
 
@@ -50,7 +38,7 @@ def curve(family: str, problem: Problem, seed: int, steps: Steps) -> tuple[list[
                 for member in nearest
             ]
 
-    errors = steps([family, problem.most, [one.cost for one in members]], len(splits), mistakes).sum(axis=0) / len(
+    errors = steps([family, problem.limit, [one.cost for one in members]], len(splits), mistakes).sum(axis=0) / len(
         problem.labels
     )
     return members, [
@@ -76,7 +64,7 @@ def select(
     members: list[Member] = []
     points: list[dict[str, Any]] = []
     for name in FAMILIES if family == "all" else [family]:
-        found = curve(name, problem._replace(most=problem.most or dimension), seed, steps)
+        found = curve(name, problem._replace(limit=problem.limit or dimension), seed, steps)
         members, points = members + found[0], points + found[1]
     cost = np.array([member.cost for member in members])
     errors = np.array([point["cv_error"] + point.get("shift", 0) for point in points])
@@ -90,7 +78,7 @@ def select(
         )
     else:
         least = min(errors.min(), 1.0)
-        close = errors <= errors.min() + 0.5 * np.sqrt(least * (1 - least) / min(len(problem.labels), MOST_ROWS))
+        close = errors <= errors.min() + 0.5 * np.sqrt(least * (1 - least) / min(len(problem.labels), MAX_ROWS))
         eligible = close & (cost == cost[close].min())
     best = int(np.where(eligible, errors, np.inf).argmin())
     return members[best], points[best], points

@@ -16,7 +16,7 @@ from crossedge.statistics.draws import shuffled
 
 
 class MinimumErrorRepresentation(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """Standardise the columns, and keep the representation whose plug-in rule has the least cross-validated error.
+    """Standardise the columns, and keep the representation with the least cross-validated error.
 
     The options are those of `crossedge.represent`. Fitting sets `family_`, `dimension_`, `cv_error_` and `curve_`.
     """

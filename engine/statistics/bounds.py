@@ -16,7 +16,7 @@ def upper_bound(rate: float, classes: int) -> float:
 
 
 def overlap(matrix: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """For each two classes, their cross edges over the 2mn/(m + n) of two equal laws alone: 0 apart, 1 mixed."""
+    """For each two classes, their cross edges over the 2mn/(m + n) expected if they were alike: 0 apart, 1 mixed."""
     shares = (matrix * np.add.outer(sizes, sizes) / (2.0 * np.outer(sizes, sizes))).clip(max=1)
     np.fill_diagonal(shares, 1)
     return shares

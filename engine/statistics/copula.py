@@ -7,16 +7,18 @@ import numpy as np
 from crossedge.statistics import divergence
 from crossedge.statistics.counts import cross_edges
 from crossedge.statistics.information import Estimate
-from crossedge.trees.grow import tree_of
+from crossedge.trees.exact import tree_of
 
 
 def random_ranks(matrix: np.ndarray, seed: int) -> np.ndarray:
     """Each column's ranks over N + 1, with ties broken at random and separately for each column."""
+    from scipy.stats import rankdata
+
     ordered = matrix[np.lexsort(matrix.T[::-1])]
     rng, ranks = np.random.default_rng([seed, 0]), np.empty(matrix.shape)
     for axis, column in enumerate(ordered.T):
         shuffle = rng.permutation(len(column))
-        ranks[shuffle[np.argsort(column[shuffle], kind="stable")], axis] = np.arange(1, len(column) + 1)
+        ranks[shuffle, axis] = rankdata(column[shuffle], "ordinal")
     return ranks / (len(matrix) + 1)
 
 
@@ -46,7 +48,7 @@ def default_simulations(rows: int) -> int:
 def calibrate(raw: np.ndarray, null: np.ndarray, rows: int, others: int) -> Estimate:
     """Remove the null's bias, which like R itself comes only from the overlap, and test against the null's spread.
 
-    The p-value is that of a new draw from a normal law fitted to the simulations: Student's t. One null serves many
+    The p-value is that of a new draw from a Gaussian fitted to the simulations: Student's t. One null serves many
     tests, so its error doesn't average out; the statistic gives up one standard error of the 5% critical value.
     """
     from scipy.special import stdtr

@@ -1,4 +1,4 @@
-"""The Henze-Penrose divergence, D = 1 − R/E[R], where E[R] = 2mn/N is the cross count expected of equal laws."""
+"""The Henze-Penrose divergence, D = 1 − R/E[R], where E[R] = 2mn/N is the cross count expected under the null."""
 
 import math
 

@@ -7,7 +7,10 @@ from crossedge.trees.digests import row_digests, salted
 
 def row_keys(matrix: np.ndarray, seed: int, labels: np.ndarray | None = None) -> np.ndarray:
     """A random key for each row. Copies get different keys, and no row's key changes when other rows come or go."""
-    digests = row_digests(matrix) if labels is None else salted(row_digests(matrix), labels)
+    return digest_keys(row_digests(matrix) if labels is None else salted(row_digests(matrix), labels), seed)
+
+
+def digest_keys(digests: np.ndarray, seed: int) -> np.ndarray:
     order = np.argsort(digests, kind="stable")
     positions = np.arange(len(order))
     starts = np.append(True, np.diff(digests[order]) != 0)

@@ -7,14 +7,14 @@ max          M = max(1.14 Zw, |Zd|), where Zd standardises R₁ − R₂. Chu an
 """
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from crossedge.statistics.counts import crossing, mixing, null_moments, total_edges
 from crossedge.trees.tree import Tree
 
-TESTS = ("original", "generalized", "weighted", "max")
+Test = Literal["original", "generalized", "weighted", "max"]
 KAPPA = 1.14
 PERMUTATIONS = 999
 
@@ -39,17 +39,17 @@ def upper_tail(z: float) -> float:
 
 
 def default_permutations(sizes: np.ndarray, points: int | None = None) -> int:
-    """Relabel where the normal law is poor: small groups, very unequal ones, or few points with many copies."""
-    least, rows = sizes.min(), sizes.sum()
-    unequal = least < 500 and least * len(sizes) < 0.2 * rows
+    """Relabel where the normal approximation is poor: small or very unequal groups, or few distinct points."""
+    smallest, rows = sizes.min(), sizes.sum()
+    unequal = smallest < 500 and smallest * len(sizes) < 0.2 * rows
     discrete = points is not None and points < min(500, 0.9 * rows)
-    return PERMUTATIONS if least < 30 or unequal or discrete else 0
+    return PERMUTATIONS if smallest < 30 or unequal or discrete else 0
 
 
 def edge_test(
     tree: Tree, labels: np.ndarray, test: str = "original", permutations: int | None = 0, seed: int = 0
 ) -> Outcome:
-    """Test on a tree or k-MST. With `permutations` None, relabel only where the normal law is poor."""
+    """Test on a tree or k-MST. With `permutations` None, relabel only where the normal approximation is poor."""
     sizes = np.bincount(labels)
     matrix = mixing(tree, labels, len(sizes))
     means, covariance = null_moments(tree, sizes)

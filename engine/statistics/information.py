@@ -1,4 +1,4 @@
-"""HP mutual information by split and permute: I_p = D_p(joint law, product of the margins)."""
+"""HP mutual information by split and permute: I_p = D_p(joint distribution, product of the margins)."""
 
 import math
 from typing import NamedTuple
@@ -17,7 +17,7 @@ class Estimate(NamedTuple):
     pvalue: float
 
 
-NOTHING = Estimate(0.0, 0.0, [0.0, 0.0], 1.0)  # what a constant tells
+NOTHING = Estimate(0.0, 0.0, [0.0, 0.0], 1.0)  # the result when a column is constant
 
 
 def kept_rows(rows: int, proportion: float) -> int:
@@ -71,11 +71,3 @@ def combine(replicates: np.ndarray, proportion: float) -> Estimate:
     pvalue = float(chdtrc(degrees, max(0.0, degrees + z * math.sqrt(2 * degrees))))
     interval = divergence.interval(unclipped, expected, variance, share(max(proportion, 0.5)))
     return Estimate(divergence.clip(unclipped), unclipped, interval, pvalue)
-
-
-def false_discovery(pvalues: np.ndarray) -> np.ndarray:
-    """Benjamini and Hochberg's adjusted p-values. (SciPy's would cost a second to import.)"""
-    order = np.argsort(pvalues, kind="stable")[::-1]
-    adjusted = np.empty(len(order))
-    adjusted[order] = np.minimum.accumulate(pvalues[order] * len(order) / np.arange(len(order), 0, -1))
-    return adjusted

@@ -32,8 +32,8 @@ def within_counts(tree: Tree, sizes: np.ndarray, permutations: int, seed: int) -
     # Single rows come first, one word each; a point with copies gets a row of shares instead.
     repeated = copies > 1
     singles = tree.points - int(repeated.sum())
-    slot = np.where(repeated, singles + repeated.cumsum() - 1, (~repeated).cumsum() - 1).astype(np.int32)
-    first, second = slot[tree.first], slot[tree.second]
+    position = np.where(repeated, singles + repeated.cumsum() - 1, (~repeated).cumsum() - 1).astype(np.int32)
+    first, second = position[tree.first], position[tree.second]
     copies = copies[repeated]
 
     def batch(state: np.uint64) -> np.ndarray:
@@ -78,13 +78,13 @@ def _add_bits(word: np.uint64, into: np.ndarray, row: int) -> None:
 
 
 @inlined
-def _share_row(words: np.ndarray, singles: int, slot: int, shares: np.ndarray, spare: int) -> int:
+def _share_row(words: np.ndarray, singles: int, position: int, shares: np.ndarray, spare: int) -> int:
     """The row of `shares` that holds the first group's share of a point, filling the spare one for a single row."""
-    if slot >= singles:
-        return slot - singles
+    if position >= singles:
+        return position - singles
     for bit in range(64):
         shares[spare, bit] = 0
-    _add_bits(words[slot], shares, spare)
+    _add_bits(words[position], shares, spare)
     return spare
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from crossedge.runtime import in_chunks
 from crossedge.trees.compiled import inlined, kernel
-from crossedge.trees.points import frozen
+from crossedge.trees.points import read_only
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
@@ -23,7 +23,7 @@ def mix(word: np.uint64) -> np.uint64:
 
 def row_digests(matrix: np.ndarray) -> np.ndarray:
     """A digest of each row's values."""
-    data, out = frozen(np.ascontiguousarray(matrix)), np.empty(len(matrix), np.int64)
+    data, out = read_only(np.ascontiguousarray(matrix)), np.empty(len(matrix), np.int64)
     in_chunks(lambda start, stop: _digest(data, out, start, stop), len(data), 2**19 // data.shape[1] + 1)
     return out
 
@@ -60,15 +60,15 @@ def _mix_all(words: np.ndarray) -> None:
         words[at] = mix(words[at])
 
 
-def unlike(old: list[np.ndarray], new: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+def differing_rows(old: list[np.ndarray], new: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """Of two tables of four columns, the rows under every key whose rows differ. The key is the first column.
 
     Keys that share a cell of the tally go together, which is rare for keys that count rows, and does no harm.
     """
     tally = np.zeros(1 << max(len(old[0]), len(new[0])).bit_length(), np.uint64)
-    before, after = (tuple(frozen(_words(one)) for one in table) for table in (old, new))
+    before, after = (tuple(read_only(_words(one)) for one in table) for table in (old, new))
     rows = np.empty(len(old[0]) + 1, np.int32), np.empty(len(new[0]) + 1, np.int32)
-    removed, added = _unlike(before, after, tally, np.empty(len(tally), np.bool_), *rows)
+    removed, added = _differing(before, after, tally, np.empty(len(tally), np.bool_), *rows)
     return rows[0][:removed], rows[1][:added]
 
 
@@ -78,7 +78,7 @@ def _row(table: Any, at: int) -> Any:
 
 
 @kernel
-def _unlike(
+def _differing(
     old: Any, new: Any, tally: np.ndarray, differs: np.ndarray, removed: np.ndarray, added: np.ndarray
 ) -> tuple[int, int]:
     mask, both = np.uint64(len(tally) - 1), min(len(old[0]), len(new[0]))
@@ -105,30 +105,30 @@ def _marked(keys: np.ndarray, marks: np.ndarray, rows: np.ndarray) -> int:
 
 def match(wanted: np.ndarray, digests: np.ndarray) -> np.ndarray:
     """The position in `digests` of each wanted digest, or -1."""
-    slots = np.full(1 << (2 * len(digests)).bit_length(), -1, np.int32)
-    out, digests, wanted = np.empty(len(wanted), np.int32), frozen(digests), frozen(wanted)
-    _enter(digests, slots)
-    in_chunks(lambda start, stop: _look_up(digests, slots, wanted, out, start, stop), len(wanted), 65536)
+    buckets = np.full(1 << (2 * len(digests)).bit_length(), -1, np.int32)
+    out, digests, wanted = np.empty(len(wanted), np.int32), read_only(digests), read_only(wanted)
+    _enter(digests, buckets)
+    in_chunks(lambda start, stop: _look_up(digests, buckets, wanted, out, start, stop), len(wanted), 65536)
     return out
 
 
 @inlined
-def _slot_of(digests: np.ndarray, slots: np.ndarray, digest: int) -> int:
-    slot = digest & (len(slots) - 1)
-    while slots[slot] >= 0 and digests[slots[slot]] != digest:
-        slot = (slot + 1) & (len(slots) - 1)
-    return slot
+def _bucket_of(digests: np.ndarray, buckets: np.ndarray, digest: int) -> int:
+    bucket = digest & (len(buckets) - 1)
+    while buckets[bucket] >= 0 and digests[buckets[bucket]] != digest:
+        bucket = (bucket + 1) & (len(buckets) - 1)
+    return bucket
 
 
 @kernel
-def _enter(digests: np.ndarray, slots: np.ndarray) -> None:
+def _enter(digests: np.ndarray, buckets: np.ndarray) -> None:
     for at in range(len(digests)):
-        slots[_slot_of(digests, slots, digests[at])] = at
+        buckets[_bucket_of(digests, buckets, digests[at])] = at
 
 
 @kernel
 def _look_up(
-    digests: np.ndarray, slots: np.ndarray, wanted: np.ndarray, out: np.ndarray, start: int, stop: int
+    digests: np.ndarray, buckets: np.ndarray, wanted: np.ndarray, out: np.ndarray, start: int, stop: int
 ) -> None:
     for at in range(start, stop):
-        out[at] = slots[_slot_of(digests, slots, wanted[at])]
+        out[at] = buckets[_bucket_of(digests, buckets, wanted[at])]

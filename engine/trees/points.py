@@ -27,7 +27,7 @@ class Points(NamedTuple):
 
 def distinct(matrix: np.ndarray) -> tuple[Points, np.ndarray]:
     """Return a matrix's distinct points, and the point of each row."""
-    data = frozen(np.ascontiguousarray(matrix, dtype=np.float32 if matrix.dtype == np.float32 else np.float64))
+    data = read_only(np.ascontiguousarray(matrix, dtype=np.float32 if matrix.dtype == np.float32 else np.float64))
     order, fresh = lexical_order(data)
     rows, point = np.empty(len(data), np.int32), np.empty(len(data), np.int32)
     return Points(data, rows[: _number(order, fresh, rows, point)]), point
@@ -78,7 +78,7 @@ def by_length(low: np.ndarray, high: np.ndarray, squares: np.ndarray) -> tuple[n
     table = np.empty((len(low), 3))
     np.sqrt(squares, out=table[:, 0])
     table[:, 1], table[:, 2] = low, high
-    order = lexical_order(frozen(table))[0]
+    order = lexical_order(read_only(table))[0]
     pairs, ascending = np.empty((len(low), 2), np.int64), np.empty(len(low))
     in_chunks(lambda start, stop: _unpack(table, order, pairs, ascending, start, stop), len(low), 65536)
     return pairs, ascending
@@ -92,7 +92,7 @@ def _unpack(
         lengths[at], pairs[at, 0], pairs[at, 1] = table[order[at], 0], table[order[at], 1], table[order[at], 2]
 
 
-def frozen(array: np.ndarray) -> np.ndarray:
+def read_only(array: np.ndarray) -> np.ndarray:
     """A read-only view, so that callers' read-only and writable arrays share one compiled kernel."""
     view = array.view()
     view.flags.writeable = False
@@ -208,7 +208,7 @@ def _number(order: np.ndarray, fresh: np.ndarray, rows: np.ndarray, point: np.nd
 
 
 @inlined
-def square(data: np.ndarray, a: int, b: int) -> float:
+def squared_distance(data: np.ndarray, a: int, b: int) -> float:
     """The squared distance of two rows: float64, summed in column order, with no fused or reordered operation."""
     total = 0.0
     for axis in range(data.shape[1]):
@@ -217,7 +217,7 @@ def square(data: np.ndarray, a: int, b: int) -> float:
     return total
 
 
-def squares(points: Points, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def squared_distances(points: Points, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The squared distances of pairs of points."""
     out = np.empty(len(first))
     a, b = points.rows[first], points.rows[second]
@@ -230,4 +230,4 @@ def squares(points: Points, first: np.ndarray, second: np.ndarray) -> np.ndarray
 @kernel
 def _squares(data: np.ndarray, first: np.ndarray, second: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
     for at in range(start, stop):
-        out[at] = square(data, first[at], second[at])
+        out[at] = squared_distance(data, first[at], second[at])

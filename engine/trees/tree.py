@@ -1,10 +1,13 @@
 """A finished tree: which point each row holds, and the edges between points."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Literal
 
 import numpy as np
+
+Work = Literal["reused", "updated", "built"]  # how a tree was got, from the least work to the most
 
 
 @dataclass(frozen=True)
@@ -21,9 +24,9 @@ class Tree:
     sizes: tuple[int, ...]  # the number of edges in each layer
 
     @classmethod
-    def of(cls, point: np.ndarray, layers: list[Any]) -> "Tree":
+    def of(cls, point: np.ndarray, layers: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> "Tree":
         first, second, squares = layers[0] if len(layers) == 1 else map(np.concatenate, zip(*layers, strict=True))
-        return cls(point, first, second, squares, tuple(len(layer.first) for layer in layers))
+        return cls(point, first, second, squares, tuple(len(layer[0]) for layer in layers))
 
     @property
     def points(self) -> int:
@@ -35,11 +38,11 @@ class Tree:
         return np.bincount(self.point) if self.points < len(self.point) else np.ones(self.points, np.int64)
 
     @cached_property
-    def leaders(self) -> np.ndarray:
+    def first_rows(self) -> np.ndarray:
         """The first row that holds each point."""
-        leader = np.empty(self.points, np.int32)
-        leader[self.point[::-1]] = np.arange(len(self.point) - 1, -1, -1, dtype=np.int32)
-        return leader
+        first_row = np.empty(self.points, np.int32)
+        first_row[self.point[::-1]] = np.arange(len(self.point) - 1, -1, -1, dtype=np.int32)
+        return first_row
 
     @cached_property
     def total_length(self) -> float:
@@ -59,12 +62,12 @@ class Tree:
         A point stands at its first row. Edges of length 0 from there to its copies come before all the others.
         """
         rows = np.arange(len(self.point), dtype=np.int32)
-        leader = self.leaders
-        a, b, squares = leader.take(self.first), leader.take(self.second), self.squares
+        first_row = self.first_rows
+        a, b, squares = first_row.take(self.first), first_row.take(self.second), self.squares
         if self.points < len(rows):
-            leaders = leader.take(self.point)
-            copies = rows[leaders != rows]
-            a, b = np.concatenate([leaders[copies], a]), np.concatenate([copies, b])
+            first_rows = first_row.take(self.point)
+            copies = rows[first_rows != rows]
+            a, b = np.concatenate([first_rows[copies], a]), np.concatenate([copies, b])
             squares = np.concatenate([np.zeros(len(copies)), squares])
         return np.minimum(a, b), np.maximum(a, b), squares
 

@@ -15,9 +15,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from crossedge.spelling import INVISIBLE, NO_BREAK_SPACES, SPREADSHEET_ERROR, plain_text
-from crossedge.storage.frames import without_nan
 from crossedge.storage.names import MAX_SPELLINGS
 from crossedge.storage.reading import dates, numbers, patterns
+from crossedge.storage.reading.frames import without_nan
 
 _HANGUL_PARTS = "\u1100-\u11ff"  # macOS stores Korean syllables in parts, as it does accents
 _DISGUISED = rf"[{NO_BREAK_SPACES}{INVISIBLE}{_HANGUL_PARTS}０-９\p{{M}}]".replace("\0", r"\x00")

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from crossedge.errors import InputError
-from crossedge.storage.conventions import Conventions, has_twins
+from crossedge.errors import InputError, option
+from crossedge.storage.catalogue.conventions import Conventions, has_twins
 from crossedge.storage.reading import dates, numbers, patterns
 from crossedge.storage.reading.cells import Cells, Profile
 from crossedge.storage.reading.numbers import OTHER_MARK
@@ -120,7 +120,8 @@ class Choice:
             )
         if mark == separator == "," and counts["only ,"] and profile.all_are("digits") and len(self.votes) == 1:
             self.doubt = self.doubt or unclear(
-                f"In column {name!r}, cells such as '1,2' could be numbers or lists", "--decimal ',' or --decimal '.'"
+                f"In column {name!r}, cells such as '1,2' could be numbers or lists",
+                f"{option('decimal', ',')} or {option('decimal', '.')}",
             )
         separated, proven = OTHER_MARK[mark], counts[f"only {mark}"]
         doubted = None
@@ -137,7 +138,7 @@ class Choice:
             self.doubt = unclear(
                 f"In column {name!r}, {profile.examples[f'either {doubted}']!r} could have a thousands separator or a"
                 " decimal mark",
-                f"--thousands '{doubted}' or --decimal '{doubted}'",
+                f"{option('thousands', doubted)} or {option('decimal', doubted)}",
             )
         return mark
 

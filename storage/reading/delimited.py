@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from crossedge.errors import InputError, require
+from crossedge.errors import InputError, option, require
 from crossedge.runtime import thread_count
 from crossedge.storage.reading.cells import matching
 from crossedge.storage.reading.grid import Grid
@@ -57,7 +57,7 @@ class DelimitedFile(Grid):
         lines = re.sub(r'"[^"]*(?:""[^"]*)*"', '"q"', "".join(lines).replace("\0", "")).splitlines() or lines
         dialect = Detector().detect("".join(line[:400] + "\n" for line in lines), delimiters=",;\t| ")
         if dialect is None:
-            raise unclear(f"The separator of {self.source.name} is unclear", "--separator")
+            raise unclear(f"The separator of {self.source.name} is unclear", option("separator"))
         # Spaces part the words of a lone column as well as the cells of a table of numbers.
         tabular = list(map(_is_row_of_values, lines))
         is_lone_column = dialect.delimiter == " " and sum(tabular[len(lines) // 2 :]) <= len(lines) / 4
@@ -164,7 +164,7 @@ class DelimitedFile(Grid):
     def _ragged(self, row: Row, end: int) -> InputError:
         return InputError(
             f"Line {self._line_number(end)} of {self.source.name} has {len(row)} cells where {self.layout.width} are"
-            " expected; correct it, or give the --separator."
+            f" expected; correct it, or give the {option('separator')}."
         )
 
 

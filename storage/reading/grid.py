@@ -87,17 +87,17 @@ class Grid(Reader):
         headers = [row[:width] for row in self.above if self.layout.header and typed and any(row)]
         # A row that starts with a digit where a value belongs, and not with a #, is data. That spares most rows a look.
         starts = [_first_bytes(block.column(at)) for at in (0, *typed[:1])]
-        places = np.flatnonzero((starts[-1] - ord("0") >= 10) | (starts[0] == ord("#")))
-        if not len(places):
+        positions = np.flatnonzero((starts[-1] - ord("0") >= 10) | (starts[0] == ord("#")))
+        if not len(positions):
             return block
-        blank = places
+        blank = positions
         for column in block.columns:
             if not len(blank := blank[_mask(matching(_text(column.take(blank)), r"^[\s\p{Z}\x1a]*$"), True)]):
                 break
         kept = np.ones(len(block), bool)
         kept[blank] = False
         suspect = _mask(
-            matching(_text(block.column(0).take(places)), "^(#|```)" if 0 in typed else "^(# |##|```)"), False
+            matching(_text(block.column(0).take(positions)), "^(#|```)" if 0 in typed else "^(# |##|```)"), False
         )
         if headers:
             names = [row[typed[0]] for row in headers if typed[0] < len(row) and row[typed[0]]]
@@ -105,13 +105,13 @@ class Grid(Reader):
             words = pa.array(
                 [form.format(name) for name in names for form in ("{}", "\ufeff{}", '\ufeff"{}"')], pa.string()
             )
-            suspect |= _mask(pc.is_in(_text(block.column(typed[0]).take(places)), words), False)
-        places = places[suspect]
-        for place, row in zip(places, _rows(block, places), strict=True):
+            suspect |= _mask(pc.is_in(_text(block.column(typed[0]).take(positions)), words), False)
+        positions = positions[suspect]
+        for position, row in zip(positions, _rows(block, positions), strict=True):
             row[0] = row[0].removeprefix("\ufeff").strip('"')
             if kind := "comment" if is_comment(row, width, typed) else row in headers and "repeated header":
                 self.left_out[kind] += 1
-                kept[place] = False
+                kept[position] = False
         return block if kept.all() else block.filter(kept)
 
     def _without_footer(self, block: pa.Table) -> pa.Table:
@@ -173,8 +173,8 @@ def _mask(truths: pa.ChunkedArray, for_null: bool) -> np.ndarray:
     return truths.fill_null(for_null).to_numpy(zero_copy_only=False)
 
 
-def _rows(block: pa.Table, places: np.ndarray) -> list[Row]:
-    if not len(places):
+def _rows(block: pa.Table, positions: np.ndarray) -> list[Row]:
+    if not len(positions):
         return []
-    columns = (_text(column).to_pylist() for column in block.take(places).columns)
+    columns = (_text(column).to_pylist() for column in block.take(positions).columns)
     return [[cell or "" for cell in row] for row in zip(*columns, strict=True)]

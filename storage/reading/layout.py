@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from crossedge.errors import require
+from crossedge.errors import option, require
 from crossedge.spelling import plain_text
 from crossedge.storage.names import check_width, is_identifier
 from crossedge.storage.reading import patterns
@@ -35,8 +35,8 @@ class Head:
 
     def __init__(self, head: list[Row], name: str, options: Reading, row_names_likely: bool) -> None:
         self.name, self.options, self.row_names_likely = name, options, row_names_likely
-        self.places = [at for at, row in enumerate(head) if at >= (options.skip or 0) and filled(row)]
-        self.rows = rows = [[plain_text(cell) for cell in head[at]] for at in self.places]
+        self.row_numbers = [at for at, row in enumerate(head) if at >= (options.skip or 0) and filled(row)]
+        self.rows = rows = [[plain_text(cell) for cell in head[at]] for at in self.row_numbers]
         require(rows, f"{name} has no rows; check the file.")
         # The lower half is clear of any title.
         body = [row for row in rows[len(rows) // 2 :] if not row[0].startswith(("# ", "```"))] or rows
@@ -63,7 +63,7 @@ class Head:
             if options.header is not False and self._is_misfit_header(first - 1):
                 first -= 1
             elif not (self._is_header(first) if options.header is None else options.header or options.header_rows):
-                return Layout(None, self.width, self.trailing, self.places[first], first, 0, self.typed)
+                return Layout(None, self.width, self.trailing, self.row_numbers[first], first, 0, self.typed)
             headings = [first]
         top, names = self._names(headings)
         if len(headings) > 1 and headings[-1] + 1 < len(rows) and self._names_the_index(rows[headings[-1] + 1], names):
@@ -73,7 +73,7 @@ class Head:
         while not options.header_rows and end < len(rows) and self._is_units(end):
             end += 1
         units = 0 if options.header_rows else end - headings[-1] - 1
-        start = self.places[min(end, len(rows)) - 1] + 1
+        start = self.row_numbers[min(end, len(rows)) - 1] + 1
         return Layout(self._aligned(names, rows[end:]), self.width, self.trailing, start, top, units, self.typed)
 
     def _count(self, at: int) -> tuple[int, int]:
@@ -134,7 +134,7 @@ class Head:
             if is_names and self._count(at)[0] and not self._recurring(at):
                 found.append(at)
         if not skipped:  # an empty row parts a title from its table
-            while len(found) > 1 and self.places[found[-1]] - self.places[found[0]] > found[-1] - found[0]:
+            while len(found) > 1 and self.row_numbers[found[-1]] - self.row_numbers[found[0]] > found[-1] - found[0]:
                 found.pop(0)
         return found
 
@@ -149,15 +149,15 @@ class Head:
             return top, names
         top = headings[-1]
         names = rows[top]
-        while top and self.places[top - 1] == self.places[top] - 1 and self._needs(names, rows[top - 1]):
+        while top and self.row_numbers[top - 1] == self.row_numbers[top] - 1 and self._needs(names, rows[top - 1]):
             top, names = top - 1, self._joined(rows[top - 1], names)
         for at in headings:
             is_title = len(set(rows[at]) - {""}) < len(set(names) - {""}) and self.options.skip is None
             if at < top and self.width > 1 and not is_title and not self._spans(rows[at]):
                 raise unclear(
                     f"{self.name} has several rows that could be its header",
-                    f"--skip {self.places[top]} if the names are in row {self.places[top] + 1},"
-                    f" or --header-rows {headings[-1] - at + 1} if they are in row {self.places[at] + 1}"
+                    f"{option('skip', self.row_numbers[top])} if the names are in row {self.row_numbers[top] + 1},"
+                    f" or {option('header_rows', headings[-1] - at + 1)} if they are in row {self.row_numbers[at] + 1}"
                     " (1 if all the rows below it are data)",
                 )
         return top, names
@@ -174,7 +174,7 @@ class Head:
 
     def _is_misfit_header(self, at: int) -> bool:
         """Whether a row of words just above data without a header is its header after all, though short of names."""
-        if at < 0 or self.places[at] + 1 < self.places[at + 1]:
+        if at < 0 or self.row_numbers[at] + 1 < self.row_numbers[at + 1]:
             return False
         row = self.rows[at]
         names = [cell for cell in row if cell]
@@ -182,9 +182,9 @@ class Head:
             return False
         if not self._fits(row):
             raise unclear(
-                f"Row {self.places[at] + 1} of {self.name} has {filled(row)} names for {self.width} columns"
+                f"Row {self.row_numbers[at] + 1} of {self.name} has {filled(row)} names for {self.width} columns"
                 " (correct it, and look for unquoted decimal commas)",
-                f"--skip {self.places[at + 1]} if it is a title",
+                f"{option('skip', self.row_numbers[at + 1])} if it is a title",
             )
         return True
 
@@ -246,7 +246,7 @@ class Head:
             if self._count(at) == (len(self.typed), 0) and self._weight(self.rows[at]) == self.width > 1:
                 raise unclear(
                     f"{self.name} has numbers above a row that could be its header",
-                    f"--skip {self.places[at]} or --no-header",
+                    f"{option('skip', self.row_numbers[at])} or {option('header', False)}",
                 )
         if (
             self.width == 2
@@ -256,14 +256,17 @@ class Head:
         ):
             raise unclear(
                 f"{self.name} may be one column with decimal commas, or two below a title",
-                "--separator ';' or --skip 1",
+                f"{option('separator', ';')} or {option('skip', 1)}",
             )
         if (verdict := numbers_are_names(row, below, self.typed)) is None:
             raise self._names_or_data()
         return verdict
 
     def _names_or_data(self) -> Exception:
-        return unclear(f"{self.name} starts with a row that could be names or data", "--header or --no-header")
+        return unclear(
+            f"{self.name} starts with a row that could be names or data",
+            f"{option('header', True)} or {option('header', False)}",
+        )
 
     def _aligned(self, names: Row, below: list[Row]) -> Row:
         """A name for each column. A header that is one cell short is R's, if the first column names the rows."""
@@ -282,6 +285,6 @@ class Head:
         if not (unnamed := self.options.unnamed or (row_names and "first")):
             raise unclear(
                 f"The header of {self.name} has {len(names)} names for {self.width} columns",
-                "--unnamed first or --unnamed last, for the column that has none",
+                f"{option('unnamed', 'first')} or {option('unnamed', 'last')}, for the column that has none",
             )
         return ["", *names] if unnamed == "first" else [*names, ""]

@@ -2,8 +2,8 @@
 
 import duckdb
 
-from crossedge.storage import frames
 from crossedge.storage.names import check_width, column_names, kind_of, quoted
+from crossedge.storage.reading import frames
 from crossedge.storage.session import Session
 
 
@@ -19,10 +19,12 @@ def spread_lists(
         inner, is_list, _ = types[column].rpartition("[")
         if is_list and kind_of(inner) == "number":
             length = f"len({quoted(column)})"
-            ((least, most),) = connection.execute(f"SELECT min({length}), max({length}) FROM {relation}").fetchall()
-            if least != most:
+            ((shortest, longest),) = connection.execute(
+                f"SELECT min({length}), max({length}) FROM {relation}"
+            ).fetchall()
+            if shortest != longest:
                 frames.note_uneven(name)
-            lengths[column] = most if least == most and most else 0
+            lengths[column] = longest if shortest == longest and longest else 0
     check_width(len(names) - len(lengths) + sum(lengths.values()))
     values = [
         pair

@@ -1,54 +1,58 @@
 """The options that settle what a file leaves open, and the error that asks for one."""
 
-import dataclasses
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal, TypedDict
 
-from crossedge.errors import UnclearFileError, find_name, require, require_whole
+from crossedge.errors import UnclearFileError, require
+from crossedge.options import Options, declare
 
-_CHOICES = {
-    "decimal": (".", ","),
-    "thousands": (",", ".", " ", "'"),
-    "date_order": ("dmy", "mdy"),
-    "unnamed": ("first", "last"),
-}
+Decimal = Literal[".", ","]
+Thousands = Literal[",", ".", " ", "'"]
+DateOrder = Literal["dmy", "mdy"]
+End = Literal["first", "last"]
 
 
-@dataclass(frozen=True)
-class Reading:
-    """None means: work it out."""
+class ReadingOptions(TypedDict, total=False):
+    """`Reading`, as the keyword arguments that an editor completes."""
 
-    separator: str | None = None
-    decimal: str | None = None
-    thousands: str | None = None
-    date_order: str | None = None
-    encoding: str | None = None
-    header: bool | None = None
-    header_rows: int | None = None
-    unnamed: str | None = None
-    skip: int | None = None
-    sheet: str | None = None
+    separator: str | None
+    decimal: Decimal | None
+    thousands: Thousands | None
+    date_order: DateOrder | None
+    encoding: str | None
+    header: bool | None
+    header_rows: int | None
+    unnamed: End | None
+    skip: int | None
+    sheet: str | None
 
-    @classmethod
-    def of(cls, given: Mapping[str, Any]) -> "Reading":
-        names = [field.name for field in dataclasses.fields(cls)]
-        options = cls(**{find_name(name, names, "option"): value for name, value in given.items()})
-        for name, choices in _CHOICES.items():
-            value = getattr(options, name)
-            require(value in (None, *choices), f"{name} is {value!r}; give {' or '.join(map(repr, choices))}.")
+
+@dataclass(frozen=True, kw_only=True)
+class Reading(Options):
+    """Each is detected unless it is given."""
+
+    separator: str | None = declare(None, "Between cells: a character, or 'tab'.", "CHAR")
+    decimal: Decimal | None = declare(None, "The decimal mark.")
+    thousands: Thousands | None = declare(None, "The thousands separator.", "CHAR")
+    date_order: DateOrder | None = declare(None, "The order in dates such as 01/02/2024.")
+    encoding: str | None = declare(None, "The text's encoding, such as cp1250.", "NAME")
+    header: bool | None = declare(None, "Whether the first row names the columns.", flags=["--header/--no-header"])
+    header_rows: int | None = declare(None, "Rows of the header, from the names down.", "ROWS", within=(1, 100))
+    unnamed: End | None = declare(None, "The column that a header one cell short leaves out.")
+    skip: int | None = declare(None, "Rows above the table.", "ROWS", within=(0, 10**7))
+    sheet: str | None = declare(None, "The sheet of a workbook that has several.", "NAME")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         require(
-            not options.decimal or options.decimal != options.thousands,
-            f"{options.decimal!r} can't be both the decimal mark and the thousands separator; give one of them.",
+            not self.decimal or self.decimal != self.thousands,
+            f"{self.decimal!r} can't be both the decimal mark and the thousands separator; give one of them.",
         )
-        require_whole(options.skip, "skip", 0)
-        require_whole(options.header_rows, "header_rows", 1, 100)
-        return options
 
     @property
     def decimal_mark(self) -> str | None:
         return self.decimal or {",": ".", ".": ","}.get(self.thousands or "")
 
 
-def unclear(doubt: str, option: str) -> UnclearFileError:
-    return UnclearFileError(f"{doubt}; settle it with {option}.")
+def unclear(doubt: str, remedy: str) -> UnclearFileError:
+    return UnclearFileError(f"{doubt}; settle it with {remedy}.")

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
 
-from crossedge.errors import InputError, find_name, listed, require
+from crossedge.errors import InputError, find_name, listed, option, require
 from crossedge.runtime import log
 from crossedge.storage.reading import patterns
 from crossedge.storage.reading.grid import Grid
@@ -41,7 +41,9 @@ class Spreadsheet(Grid):
         largest = max(used, key=lambda sheet: sheet.height * sheet.width)
         if len(used) > 1:
             if numeric != [largest]:
-                raise unclear(f"{self.source.name} has the sheets {listed([sheet.name for sheet in used])}", "--sheet")
+                raise unclear(
+                    f"{self.source.name} has the sheets {listed([sheet.name for sheet in used])}", option("sheet")
+                )
             log.warning(
                 "Read the sheet %r of %s, the only one with a table of numbers.", largest.name, self.source.name
             )

@@ -13,13 +13,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
-from crossedge.errors import InputError, require
+from crossedge.errors import InputError, option, require
 from crossedge.runtime import in_background, log
-from crossedge.storage import inputs
+from crossedge.storage.catalogue import inputs
 from crossedge.storage.names import literal
 from crossedge.storage.reading.options import unclear
 
-_UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_UNPACKERS: dict[str, Callable[..., Any]] = dict(zip(inputs.COMPRESSED, (gzip.open, bz2.open, lzma.open), strict=True))
 _SAMPLE_BYTES = 2**20
 _UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
 _OTHER_SCRIPTS = ["cp1251", "cp1253", "cp932", "cp949", "gb18030"]
@@ -74,7 +74,7 @@ class Source:
             return len(codecs.BOM_UTF8) if stream.read(3) == codecs.BOM_UTF8 else 0
 
     def undecodable(self, encoding: str) -> InputError:
-        return unclear(f"{self.name} is not text in {encoding}", "--encoding, such as cp1252, cp1250 or cp1251")
+        return unclear(f"{self.name} is not text in {encoding}", f"{option('encoding')}, such as cp1252 or cp1250")
 
     def _detect_encoding(self) -> str:
         with self.path.open("rb") as stream:
@@ -102,6 +102,10 @@ class Source:
                 raise self.undecodable("UTF-8 or another encoding that can be told")
             example = sample.split()[0].decode(encoding, "replace")
             log.warning(
-                "%s was read as %s, which gives %r; if that is wrong, give --encoding.", self.name, encoding, example
+                "%s was read as %s, which gives %r; if that is wrong, give %s.",
+                self.name,
+                encoding,
+                example,
+                option("encoding"),
             )
         return encoding

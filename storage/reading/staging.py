@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import pyarrow as pa
 
+from crossedge.errors import option
 from crossedge.runtime import log, parallel, read_ahead
 from crossedge.storage.reading.cells import Cells, Profile
 from crossedge.storage.reading.column_types import Choice, Context, Plan, convert
@@ -96,4 +97,4 @@ def _report(choice: Choice) -> None:
     if errors := sum(profile.counts["errors"] for profile in choice.profiles.values()):
         log.warning("Spreadsheet errors, such as #DIV/0!, are taken as missing values: %d in all.", errors)
     for name in choice.unordered:
-        log.warning("The dates in %r stay text, since day and month can't be told apart; give --date-order.", name)
+        log.warning("The dates in %r stay text, since their order is unclear; give %s.", name, option("date_order"))

@@ -1,0 +1,77 @@
+"""A question: an analysis with its options. It plans which columns it needs, and then computes from prepared data."""
+
+import functools
+import importlib
+import pkgutil
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar
+
+from crossedge.analyses.rowtree import Origin
+from crossedge.analyses.sources import Checkpoints, TreeSource
+from crossedge.distributed import running
+from crossedge.errors import find_name, option, require
+from crossedge.options import Common, declare
+from crossedge.prepare.data import PreparedData, prepare
+from crossedge.prepare.features import FeatureChooser
+from crossedge.prepare.plan import Plan
+from crossedge.prepare.rows import RowReader
+from crossedge.prepare.table import Table
+from crossedge.results import Result
+from crossedge.runtime import serial_blas
+
+R = TypeVar("R", bound=Result, covariant=True)
+
+MAX_LAYERS = 100
+_QUESTIONS: dict[str, type["Question[Result]"]] = {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Question(Common, ABC, Generic[R]):
+    analysis: ClassVar[str]  # its module's name, which is also its command's
+    result: ClassVar[type[Result]]
+    version: ClassVar[int] = 1  # of the method; raising it makes stored results stale
+    keeps_replicates: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "result" in vars(cls):
+            cls.analysis = cls.__module__.rpartition(".")[2]
+            _QUESTIONS[cls.analysis] = cls
+
+    @abstractmethod
+    def plan(self, chooser: FeatureChooser) -> Plan:
+        """Which columns and which tree the analysis needs."""
+
+    def needs_points(self, data: PreparedData, distinct: int) -> bool:
+        """Whether a stored tree of so many distinct points and the labels are too little, so features must be read."""
+        return True
+
+    @abstractmethod
+    def run(self, data: PreparedData, trees: TreeSource, checkpoints: Checkpoints) -> R:
+        """Compute the result. Whether the trees and checkpoints are stored is not its concern."""
+
+    def ask(self, table: Table) -> R:
+        """Answer on a table in memory."""
+        require(not self.where, f"{option('where')} is SQL, for stored datasets; index the array or frame instead.")
+        origin = Origin(functools.partial(table.read, [name for name, kind in table.kinds.items() if kind != "other"]))
+        with running(self.threads, self.scheduler, self.force), serial_blas:
+            rows, checkpoints = RowReader(table, self.plan(FeatureChooser(table))), Checkpoints()
+            return self.run(prepare(rows, rows.features()), TreeSource(origin, checkpoints), checkpoints)
+
+
+def find_question(analysis: str) -> type[Question[Result]]:
+    """The question of the analysis that has this name."""
+    modules = [module.name for module in pkgutil.iter_modules([str(Path(__file__).parent)])]
+    for name in [analysis] if analysis in modules else modules:
+        importlib.import_module(f"{__package__}.{name}")
+    return _QUESTIONS[find_name(analysis, _QUESTIONS, "analysis")]
+
+
+def layers_option(default: int) -> Any:
+    return declare(default, "Use this many edge-disjoint trees, the k-MST.", "K", within=(1, MAX_LAYERS))
+
+
+def label_option(default: object, use: str = "", **details: object) -> Any:
+    return declare(default, f"The column of classes{use}.", "COL", **details)

@@ -1,0 +1,103 @@
+"""How dependent are the columns all together?"""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Unpack
+
+import numpy as np
+
+from crossedge.analyses.mi import MIN_ROWS, Information, InformationQuestion, check_trees
+from crossedge.analyses.sources import Checkpoints, TreeSource
+from crossedge.errors import listed, option, require
+from crossedge.options import CommonOptions, declare
+from crossedge.prepare.data import PreparedData
+from crossedge.prepare.features import FeatureChooser
+from crossedge.prepare.plan import Plan, make_plan
+from crossedge.prepare.table import MemoryTable
+from crossedge.statistics import information
+from crossedge.storage.reading.frames import Data
+
+if TYPE_CHECKING:
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class CopulaDependence(Information):
+    """The result of `copula`. It has the fields of `Information` too."""
+
+    bias: float  #: the raw estimate's mean on independent ranks, which was removed
+    simulations: int
+    phi_squared_lower: float  #: Pearson's φ² is at least this
+    renyi_upper: float  #: the Rényi information of order 1 − p is at most this, in nats
+
+
+@dataclass(frozen=True, kw_only=True)
+class CopulaQuestion(InformationQuestion[CopulaDependence]):
+    result = CopulaDependence
+
+    permutations: int = declare(5, "Draws of uniform points to average.", "N")
+    simulations: int | None = declare(
+        None, "Simulations of independence.", "N", within=(5, 10**7), shown="200,000/rows, from 20 to 1,000"
+    )
+
+    def plan(self, chooser: FeatureChooser) -> Plan:
+        plan = make_plan(chooser, dataclasses.replace(self, scale="none"), min_rows=MIN_ROWS)
+        texts = [name for name in plan.spec.features if name not in plan.numeric]
+        require(
+            len(plan.spec.features) > 1, f"Dependence takes two columns or more; name them with {option('features')}."
+        )
+        require(not texts, f"{listed(texts)} is text, which has no ranks; use mutual information for it.")
+        return plan
+
+    def run(self, data: PreparedData, trees: TreeSource, checkpoints: Checkpoints) -> CopulaDependence:
+        from crossedge.statistics import copula
+
+        points, seed, draws = data.points[:, np.ptp(data.points, axis=0) > 0], self.seed, self.permutations
+        others = copula.uniform_rows(len(points), self.proportion)
+        count = self.simulations or copula.default_simulations(len(points))
+        estimate, each, bias = information.NOTHING, [], 0.0
+        if points.shape[1] > 1:
+            ranks, shape = copula.random_ranks(points, seed), (len(points), points.shape[1])
+            check_trees(ranks, draws * (count + 1) / self.proportion)
+
+            def replicate(number: int) -> list[float]:
+                return [copula.raw_estimate(ranks, others, seed, number)]
+
+            def simulation(number: int) -> list[float]:
+                return [copula.null_estimate(shape, others, seed, draws, number)]
+
+            raw = checkpoints.run([data.digest(), others, seed], draws, replicate, "Replicates")[:, 0]
+            null = checkpoints.run([shape, others, seed, draws], count, simulation, "Simulating", shared=True)[:, 0]
+            estimate, bias = copula.calibrate(raw, null, len(points), others), float(null.mean())
+            each = ((raw - bias) / (1 - bias)).tolist()
+        phi_squared, renyi = copula.implied_bounds(estimate.estimate, self.proportion)
+        return CopulaDependence(
+            **data.result_fields(checkpoints.work),
+            **estimate._asdict(),
+            proportion=self.proportion,
+            permutations=draws,
+            computed=checkpoints.computed,
+            replicates=each,
+            bias=bias,
+            simulations=count,
+            phi_squared_lower=phi_squared,
+            renyi_upper=renyi,
+        )
+
+
+def copula_dependence(
+    X: Data,
+    *,
+    proportion: float = CopulaQuestion.proportion,
+    permutations: int = CopulaQuestion.permutations,
+    simulations: int | None = None,
+    **common: Unpack[CommonOptions],
+) -> CopulaDependence:
+    """The total dependence of the columns: the divergence of their ranks from uniform points.
+
+    >>> x = np.random.default_rng(0).normal(size=300)
+    >>> copula_dependence({"x": x, "cube": x**3}, simulations=20).estimate > 0.5
+    True
+    """
+    question = CopulaQuestion.of(common, proportion=proportion, permutations=permutations, simulations=simulations)
+    return question.ask(MemoryTable(X))

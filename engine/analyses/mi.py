@@ -1,0 +1,148 @@
+"""How much do two groups of columns tell about one another?"""
+
+import functools
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Unpack
+
+import numpy as np
+
+from crossedge.analyses.base import Question, R
+from crossedge.analyses.sources import Checkpoints, TreeSource
+from crossedge.display import plots
+from crossedge.errors import listed, option, require
+from crossedge.options import REQUIRED, CommonOptions, Names, declare
+from crossedge.prepare.data import PreparedData
+from crossedge.prepare.features import FeatureChooser
+from crossedge.prepare.plan import Plan, make_plan
+from crossedge.prepare.table import MemoryTable
+from crossedge.results import Result, pvalue_text
+from crossedge.runtime import executor
+from crossedge.statistics import information
+from crossedge.storage.reading.frames import Data
+from crossedge.trees.limits import check_time
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MIN_ROWS = 10
+MIN_TREE_SECONDS = 2e-4  # to draw, build and count a tiny tree
+
+
+@dataclass(frozen=True, kw_only=True)
+class Information(Result):
+    """The result of `mi`."""
+
+    headline = "estimate"
+
+    estimate: float  #: HP mutual information, from 0 (independent) towards 1
+    unclipped: float
+    interval: list[float]  #: 95% interval
+    pvalue: float  #: for independence
+    proportion: float  #: the p of I_p
+    permutations: int
+    computed: int  #: replicates that had to be computed; the others were stored
+    replicates: list[float] = field(repr=False)  #: each replicate's own estimate
+
+    def summary(self) -> str:
+        verdict = "The columns are dependent" if self.pvalue <= 0.05 else "There is no evidence of dependence"
+        return (
+            f"{verdict} ({pvalue_text(self.pvalue)}); the HP mutual information at p = {self.proportion:g} is "
+            f"{self.estimate:.3f} ({self.interval[0]:.3f} to {self.interval[1]:.3f})."
+        )
+
+    def draw(self, axes: "Axes") -> None:
+        axes.axhspan(self.interval[0], self.interval[1], color=plots.BLUE, alpha=0.15, lw=0, label="95% interval")
+        axes.plot(self.replicates, "o", color=plots.BLUE, label="replicates")
+        axes.axhline(0, color=plots.GREY)
+        axes.set(xlabel="replicate", ylabel="HP mutual information")
+        axes.locator_params("x", integer=True)
+        axes.legend()
+
+
+@dataclass(frozen=True, kw_only=True)
+class InformationQuestion(Question[R]):
+    """What the analyses of dependence share."""
+
+    proportion: float = declare(0.5, "The p of I_p: the share of rows left as they are.", "P", within=(0.01, 0.99))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(
+            self.metric != "cosine" and not self.representation,
+            "The cosine metric and representations mix the columns, which makes them dependent; leave that option out.",
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class MiQuestion(InformationQuestion[Information]):
+    result = Information
+    keeps_replicates = True
+
+    x: Names = declare(REQUIRED, "The first group of columns. Text is one-hot encoded.", "COLS")
+    y: Names = declare(REQUIRED, "The second group.", "COLS")
+    permutations: int = declare(20, "Replicates to average.", "N")
+
+    def plan(self, chooser: FeatureChooser) -> Plan:
+        x, y = option("x"), option("y")
+        require(self.features is None, f"{x} and {y} name the features here; leave out {option('features')}.")
+        xs, ys = (chooser.choose(names, self.exclude)[0] for names in (self.x, self.y))
+        require(not set(xs) & set(ys), f"{listed(sorted(set(xs) & set(ys)))} is in both {x} and {y}; keep it in one.")
+        return make_plan(chooser, self, min_rows=MIN_ROWS, feature_groups=[xs, ys])
+
+    def run(self, data: PreparedData, trees: TreeSource, checkpoints: Checkpoints) -> Information:
+        from crossedge.statistics.draws import row_keys
+
+        points, width = data.points, sum(name in data.plan.feature_groups[0] for name in data.space.owners())
+        estimate, each, varies = information.NOTHING, [], np.ptp(points, axis=0) > 0
+        if varies[:width].any() and varies[width:].any():
+            check_trees(points, self.permutations)
+            kept, key = information.kept_rows(len(points), self.proportion), ["mi", width, self.proportion, self.seed]
+            draw = functools.partial(information.split_and_permute, points, width, row_keys(points, self.seed), kept)
+            values = trees.replicates(data, key, self.permutations, draw, information.measure)
+            estimate, each = information.combine(values, self.proportion), (1 - values[:, 0] / values[:, 1]).tolist()
+        return Information(
+            **data.result_fields(trees.work),
+            **estimate._asdict(),
+            proportion=self.proportion,
+            permutations=self.permutations,
+            computed=checkpoints.computed,
+            replicates=each,
+        )
+
+
+def check_count(trees: float, what: str, smaller: str) -> None:
+    """Refuse so many trees that they would take hours however small they were. Threads can't share Python's part."""
+    check_time(trees * MIN_TREE_SECONDS * (1 if executor().remote else executor().workers), what, smaller)
+
+
+def check_trees(points: np.ndarray, trees: float) -> None:
+    """Refuse so many trees of this size if they would take hours."""
+    check_count(trees, f"{trees:,.0f} trees", f"ask for fewer {option('permutations')}")
+    if trees * points.size * len(points) > 1e12:
+        from crossedge.trees.exact import cost
+        from crossedge.trees.points import distinct
+
+        check_time(trees * cost(distinct(points)[0]), f"{trees:,.0f} trees of {len(points):,} rows")
+
+
+def mutual_information(
+    x: Data,
+    y: Data,
+    *,
+    proportion: float = MiQuestion.proportion,
+    permutations: int = MiQuestion.permutations,
+    **common: Unpack[CommonOptions],
+) -> Information:
+    """The HP mutual information of two groups of columns, all of which are used.
+
+    It is the divergence between a share p of the rows and the others, whose `y` has been permuted.
+
+    >>> x = np.random.default_rng(0).normal(size=300)
+    >>> mutual_information(x, x**2).pvalue < 0.001
+    True
+    """
+    first = MemoryTable(x)
+    table, names = first.beside(MemoryTable(y, "y"))
+    return MiQuestion.of(common, x=list(first.kinds), y=names, proportion=proportion, permutations=permutations).ask(
+        table
+    )

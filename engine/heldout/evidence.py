@@ -1,0 +1,174 @@
+"""Held-out evidence on the Bayes error.
+
+No representation lowers the Bayes error, so a classifier's error on unseen rows bounds it from above. Likewise its
+Brier score, and the cross rate of a tree on such rows, bound the *risk* r = E[1 − Σ P(y|x)²] that R/N tends to, from
+which the HP lower bound is computed.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from crossedge.heldout import classifiers, gaussian, subset
+from crossedge.heldout.folds import folds
+from crossedge.runtime import executor, parallel
+from crossedge.statistics.counts import cross_edges
+from crossedge.trees.exact import tree_of
+
+MAX_COMPONENTS = 160  # wider data reaches the linear classifiers through its leading principal components
+
+
+class LabelledRows(NamedTuple):
+    """Labelled rows in random order, so that any first few are a fair subsample."""
+
+    scaled: np.ndarray
+    raw: np.ndarray
+    labels: np.ndarray
+    classes: int
+    seed: int
+    share: float = 1.0  # of the rows that the full search has
+
+    def first(self, count: int) -> "LabelledRows":
+        return LabelledRows(
+            self.scaled[:count],
+            self.raw[:count],
+            self.labels[:count],
+            self.classes,
+            self.seed,
+            count / len(self.labels),
+        )
+
+
+class Trial(NamedTuple):
+    """One classifier's held-out class scores for every row."""
+
+    scores: np.ndarray
+    dimension: int  # of the space that it searches for neighbours; 0 if it is parametric
+    tree_rate: float | None = None  # of the held-out rows' trees in the classifier's representation
+
+
+Procedure = Callable[[LabelledRows], dict[str, Trial]]
+
+
+def _cross_fit(rows: LabelledRows, matrix: np.ndarray, fit: Callable[..., dict[str, Trial]]) -> dict[str, Trial]:
+    """Join the folds' trials, for the classifiers that every fold produced."""
+    splits, labels = folds(rows.labels), rows.labels
+    found = executor().map(
+        lambda fold: fit(matrix[fold[0]], labels[fold[0]], matrix[fold[1]], labels[fold[1]]),
+        splits,
+        "Fitting classifiers",
+    )
+    back = np.argsort(np.concatenate([test for _, test in splits]))
+    joined = {}
+    for name in (name for name in found[0] if all(name in fold for fold in found)):
+        parts = [fold[name] for fold in found]
+        rates = [part.tree_rate for part in parts if part.tree_rate is not None]
+        scores = np.vstack([part.scores for part in parts], dtype=np.float32)[back]
+        joined[name] = Trial(scores, max(part.dimension for part in parts), float(np.mean(rates)) if rates else None)
+    return joined
+
+
+def _local(
+    name: str, train: np.ndarray, labels: np.ndarray, test: np.ndarray, truth: np.ndarray, classes: int
+) -> dict[str, Trial]:
+    """Nearest-row classifiers in a representation, with the cross rate of the held-out rows' tree there."""
+    rate = cross_edges(tree_of(test), truth, classes) / max(1, len(test) - 1)
+    counts = [3, 11, 41]
+    return {
+        f"the vote of {count} nearest rows in {name}": Trial(scores, train.shape[1], rate)
+        for count, scores in zip(counts, classifiers.nearest(train, labels, test, classes, counts), strict=True)
+    }
+
+
+def leading_components(matrix: np.ndarray, limit: int = MAX_COMPONENTS) -> np.ndarray:
+    """The matrix, or its first principal components if it has more columns. No label is used."""
+    if matrix.shape[1] <= limit:
+        return matrix
+    centred = matrix - matrix.mean(axis=0)
+    values, vectors = gaussian.principal(centred[:5000])
+    return centred @ vectors[:, np.argsort(-values)[:limit]]
+
+
+def projections(rows: LabelledRows) -> dict[str, Trial]:
+    classes = rows.classes
+
+    def fit(train: np.ndarray, labels: np.ndarray, test: np.ndarray, truth: np.ndarray) -> dict[str, Trial]:
+        model = gaussian.Model(train, labels, shrink=len(train) < 30 * train.shape[1])
+        fisher = model.columns_of(model.discriminants()[0]).T
+        trials = {
+            "Fisher's linear discriminant": Trial(
+                gaussian.plug_in(train @ fisher, labels, test @ fisher, classes, shared=True), 0
+            ),
+            "logistic regression": Trial(classifiers.logistic(train, labels, test, classes), 0),
+        }
+        for projection, _ in model.projections([1, 2, 3, 5, 8, 12, 20], steps=12):
+            columns, name = model.columns_of(projection).T, f"a {len(projection)}-d linear representation"
+            trials[f"the Gaussian classifier in {name}"] = Trial(
+                gaussian.plug_in(train @ columns, labels, test @ columns, classes), 0
+            )
+            if len(projection) <= 3:
+                trials |= _local(name, train @ columns, labels, test @ columns, truth, classes)
+        return trials
+
+    return _cross_fit(rows, leading_components(rows.scaled), fit)
+
+
+def subsets(rows: LabelledRows) -> dict[str, Trial]:
+    def fit(train: np.ndarray, labels: np.ndarray, test: np.ndarray, truth: np.ndarray) -> dict[str, Trial]:
+        path = subset.forward(train, labels, limit=6, rows=1000, shortlist=8, patience=2)
+        best = min(path, key=lambda step: step[1] * (1 + 0.03 * len(step[0])))[0]
+        sets = {"the best columns": best, "the best two columns": path[:2][-1][0]}
+        trials: dict[str, Trial] = {}
+        for name, chosen in sets.items():
+            trials |= _local(name, train[:, chosen], labels, test[:, chosen], truth, rows.classes)
+        return trials
+
+    return _cross_fit(rows, rows.scaled, fit)
+
+
+def kernels(rows: LabelledRows) -> dict[str, Trial]:
+    anchors = max(2, round(min(3000, len(rows.labels) / rows.share) * rows.share))
+    settings = {
+        "a smooth kernel classifier": (rows.scaled, 0.5, 0.3),
+        "a sharp kernel classifier": (rows.scaled, 2.0, 0.03),
+        "a kernel classifier on the unscaled columns": (rows.raw, 1.0, 0.03),
+    }
+    scores = parallel(
+        lambda one: classifiers.kernel_ridge(one[0], rows.labels, rows.classes, anchors, *one[1:]),
+        list(settings.values()),
+    )
+    return {name: Trial(found, rows.raw.shape[1]) for name, found in zip(settings, scores, strict=True)}
+
+
+def forest(rows: LabelledRows) -> dict[str, Trial]:
+    effort = len(rows.labels) / rows.share * (np.sqrt(rows.raw.shape[1]) + 2)
+    trees = int(np.clip(1.6e7 / effort, 48, 200))
+    return {
+        "a forest of extra trees": Trial(
+            classifiers.extra_trees(rows.scaled, rows.labels, rows.classes, trees, rows.seed), rows.raw.shape[1]
+        )
+    }
+
+
+PROCEDURES: list[Procedure] = [projections, subsets, kernels, forest]
+
+
+def risks(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Each row's Brier score, as it stands or recalibrated, whichever has the smaller mean.
+
+    Recalibration regresses mistakes on the classifier's margin. Where a share e of similar rows are mistakes, the
+    Brier score of predicting that share is 2e − e²K/(K − 1).
+    """
+    from scipy.optimize import isotonic_regression
+
+    classes = scores.shape[1]
+    brier = np.einsum("ij,ij->i", scores, scores) - 2 * scores[np.arange(len(labels)), labels] + 1
+    top = np.partition(scores, -2, axis=1)
+    order = np.argsort(top[:, -2] - top[:, -1], kind="stable")
+    wrong, chance = scores.argmax(axis=1) != labels, np.empty(len(labels))
+    chance[order] = isotonic_regression(wrong[order].astype(np.float64)).x
+    spread = classes / (classes - 1)
+    chance = chance.clip(max=1 / spread)  # doing worse than guessing, as on copies with other labels, is no skill
+    calibrated = spread * chance**2 + 2 * wrong * (1 - spread * chance)
+    return calibrated if calibrated.mean() < brier.mean() else brier

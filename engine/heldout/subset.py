@@ -1,0 +1,84 @@
+"""Forward selection of columns on the tree bound R/N."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from crossedge.runtime import executor
+from crossedge.statistics.counts import cross_edges
+from crossedge.trees.exact import tree_of
+
+PAIRED = 160  # the most columns whose pairs are screened
+
+
+def cross_rate(matrix: np.ndarray, labels: np.ndarray) -> float:
+    return cross_edges(tree_of(matrix), labels, int(labels.max()) + 1) / len(labels)
+
+
+def screen(matrix: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, list[int]]:
+    """Rank the columns by binned χ² scores, alone or in a pair, and name the best pair.
+
+    Forward selection can't see a pair that tells nothing column by column, as on a checkerboard; this can.
+    """
+    rows, columns = matrix.shape
+    bins = int(np.clip(np.sqrt(rows / 10), 3, 8))
+    cuts = np.quantile(matrix, np.arange(1, bins) / bins, axis=0)
+    codes = (matrix > cuts[:, None]).sum(axis=0, dtype=np.int8)
+    marks = (codes[:, :, None] == np.arange(bins, dtype=np.int8)).astype(np.float32)
+    groups = [labels == label for label in np.unique(labels)]
+
+    def score(count: Callable[[np.ndarray], np.ndarray], axes: int | tuple[int, int]) -> np.ndarray:
+        total, squares = np.float32(0), np.float32(0)
+        for group in groups:
+            table = count(group)
+            total, squares = total + table, squares + table**2 / np.float32(group.sum())
+        degrees = (np.count_nonzero(total, axis=axes) - 1) * (len(groups) - 1)
+        statistic = rows * ((squares / np.maximum(total, 1)).sum(axis=axes) - 1)
+        return (statistic - degrees) / rows
+
+    alone = score(lambda group: marks[group].sum(axis=0), 1)
+    best = np.argsort(-alone, kind="stable")[:PAIRED]
+    flat = marks[:, best].reshape(rows, -1)
+    paired = score(lambda group: ((part := flat[group]).T @ part).reshape(len(best), bins, len(best), bins), (1, 3))
+    merit = alone.copy()
+    merit[best] = np.maximum(alone[best], (paired - alone[best]).max(axis=1))
+    np.fill_diagonal(paired, -np.inf)
+    pair = best[list(np.unravel_index(paired.argmax(), paired.shape))]
+    return np.argsort(-merit, kind="stable"), sorted(
+        set(pair.tolist()), key=lambda column: -alone[column]
+    ) if columns > 1 else [0]
+
+
+def forward(
+    matrix: np.ndarray,
+    labels: np.ndarray,
+    limit: int,
+    rows: int,
+    shortlist: int,
+    penalty: Callable[[list[int]], float] | None = None,
+    patience: int | None = None,
+) -> list[tuple[list[int], float]]:
+    """Return the chosen columns at each size, with their cross rate on the first `rows` rows.
+
+    Each step tries the `shortlist` best screened columns that are left. `penalty` adds to a set's rate for the choice.
+    Selection stops early after `patience` steps without a gain.
+    """
+    ranked, pair = screen(matrix[: 4 * rows], labels[: 4 * rows])
+    matrix, labels = np.ascontiguousarray(matrix[:rows]), labels[:rows]
+
+    def trial(columns: list[int]) -> tuple[float, float]:
+        rate = cross_rate(matrix[:, columns], labels)
+        return rate + (penalty(columns) if penalty else 0), rate
+
+    path: list[tuple[list[int], float]] = []
+    chosen: list[int] = []
+    while len(chosen) < min(limit, len(ranked)):
+        sets = [[*chosen, column] for column in ranked.tolist() if column not in chosen][:shortlist]
+        sets += [pair] if len(chosen) == 1 else []
+        results = executor().map(trial, sets, "Selecting columns")
+        best = min(range(len(sets)), key=results.__getitem__)
+        chosen = sets[best]
+        path.append((chosen, results[best][1]))
+        if patience and len(path) - 1 - np.argmin([rate for _, rate in path]) >= patience:
+            break
+    return path

@@ -1,0 +1,55 @@
+"""The stored space of a question's rows.
+
+A whole dataset, each filter, each sample and each pair has a space of its own, fitted to its own rows, as on arrays.
+"""
+
+import json
+
+from crossedge.jobs.job import Job
+from crossedge.prepare.space import Space, SpaceSpec
+from crossedge.storage.catalogue import trees
+from crossedge.storage.schema import SpaceRecord, TreeRecord
+from crossedge.storage.session import Session
+
+
+class SpaceStore:
+    space: Space | None
+    space_id: int | None  # None until the space is saved
+
+    def __init__(self, job: Job, session: Session, spec: SpaceSpec, scope: str) -> None:
+        self.job, self.spec, self.scope = job, spec, scope
+        own = self._own(session)
+        self.space, self.space_id = (own[0][1], own[0][0].space_id) if own else (None, None)
+
+    def _matching(self, session: Session, **equal: object) -> list[tuple[SpaceRecord, Space]]:
+        found = (
+            (one, Space(**json.loads(one.definition))) for one in session.find(SpaceRecord, retired=False, **equal)
+        )
+        return [(one, space) for one, space in found if self.spec.describes(space)]
+
+    def _own(self, session: Session) -> list[tuple[SpaceRecord, Space]]:
+        return self._matching(session, dataset_id=self.job.dataset.dataset_id, scope=self.scope)
+
+    def trees_with_same_points(self, session: Session) -> list[TreeRecord]:
+        """The trees in which a row has the same point as here. If the scale depends on the rows, there are none."""
+        if not self.spec.representation and self.spec.scale != "none":
+            return []
+        alike = [
+            one for dataset in self.job.datasets for one, _ in self._matching(session, dataset_id=dataset.dataset_id)
+        ]
+        return [tree for one in alike for tree in session.find(TreeRecord, space_id=one.space_id, settings="")]
+
+    def replace(self, space: Space) -> None:
+        self.space, self.space_id = space, None
+        self.job.unsaved.append(self._write)
+
+    def _write(self, session: Session) -> None:
+        for record, space in self._own(session):
+            if space == self.space:  # another process has just fitted the same rows
+                self.space_id = record.space_id
+                return
+            session.update(SpaceRecord, record.space_id, retired=True)
+            if self.scope:  # or a file that is compared every day would leave a tree behind every day
+                trees.drop(session, [tree.tree_id for tree in session.find(TreeRecord, space_id=record.space_id)])
+        own = {"dataset_id": self.job.dataset.dataset_id, "scope": self.scope, "retired": False}
+        self.space_id = session.insert(SpaceRecord, **own, definition=json.dumps(vars(self.space)))

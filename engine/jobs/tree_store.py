@@ -1,0 +1,168 @@
+"""A source of trees that reuses and updates the stored ones, and leaves the new ones with the job to be saved."""
+
+import functools
+import json
+import time
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, get_args
+
+import numpy as np
+
+from crossedge.analyses.rowtree import Origin
+from crossedge.analyses.sources import Draw, Measure, TreeSource
+from crossedge.jobs.checkpoints import StoredCheckpoints
+from crossedge.jobs.job import SAVE_SECONDS, Job
+from crossedge.jobs.space_store import SpaceStore
+from crossedge.jobs.stored_tree import StoredTree, TreePatch, tree_over
+from crossedge.options import Record
+from crossedge.prepare.columns import Column, take
+from crossedge.prepare.data import PreparedData, could_be_distances, labels_only
+from crossedge.prepare.plan import PREPARATION_VERSION
+from crossedge.prepare.rows import RowReader
+from crossedge.prepare.space import Space
+from crossedge.runtime import executor
+from crossedge.storage import schema
+from crossedge.storage.catalogue import datasets, trees
+from crossedge.storage.catalogue.selection import Selection
+from crossedge.storage.schema import TreeRecord
+from crossedge.storage.session import Session, digest
+from crossedge.trees.tree import Tree, Work
+
+if TYPE_CHECKING:
+    from crossedge.trees.exact import UpdatableTree
+
+MAX_LAG = 0.02  # a stored scale serves changed rows while every column's spread is within this share of theirs
+MIN_KNOWN = 0.7  # and while this share of the rows are in its tree, which could not be updated otherwise
+
+
+def state_of(selections: Sequence[Selection], names: Sequence[str]) -> str:
+    """Changes whenever the rows that a tree joins do, in the columns that it depends on."""
+    return digest(PREPARATION_VERSION, names, [selection.fingerprint(names) for selection in selections])
+
+
+class TreeStore(TreeSource):
+    """`recall`, or else `read_base` and `fit`, are called while the rows are read and prepared."""
+
+    checkpoints: StoredCheckpoints
+
+    def __init__(self, job: Job, selections: Sequence[Selection], rows: RowReader, origin: Origin) -> None:
+        super().__init__(origin, StoredCheckpoints(job))
+        session, labels = selections[0].session, rows.labels_that_select()
+        self.job, self.plan, self.scope = job, rows.plan, job.scope(labels)
+        self.spaces = SpaceStore(job, session, self.plan.spec, self.scope)
+        self.state = state_of(selections, [*self.plan.spec.features, *labels]) if self.plan.layers else ""
+        self.record = (
+            next(iter(session.find(TreeRecord, **self._identity(), replicate=None)), None) if self.state else None
+        )
+        self._recalled: Tree | None = None
+        self._base: StoredTree | None = None
+        self._new: UpdatableTree | None = None
+
+    def _identity(self, settings: str = "") -> Record:
+        owners = {"dataset_id": self.job.dataset.dataset_id, "other_id": self.job.other_id}
+        return owners | {"space_id": self.spaces.space_id, "scope": self.scope, "settings": settings}
+
+    def _current(self) -> TreeRecord | None:
+        """The stored tree, if it is of exactly these rows and has enough layers."""
+        record = self.record
+        return record if record and record.state == self.state and record.layers >= self.plan.layers else None
+
+    def recall(self, session: Session, rows: RowReader) -> PreparedData | None:
+        """The data without its features, if the stored tree and the labels are all that the analysis needs."""
+        record, space, question = self._current(), self.spaces.space, self.job.question
+        if not record or not space or question.refit or could_be_distances(record.rows, len(space.features)):
+            return None
+        complete = np.ones(len(rows.ids), bool)
+        if record.rows != len(rows.ids):
+            complete = np.isin(rows.ids, trees.read(session, schema.members, record)["row_id"])
+        if question.needs_points(data := labels_only(rows, complete, space), record.points):
+            return None
+        self._recalled = tree_over(record, trees.read(session, schema.edges, record), data.ids)
+        return data
+
+    def read_base(self, session: Session) -> None:
+        """Read the tree that the new one can start from: its own, the largest of a whole dataset, or the latest."""
+        candidates = [self.record] if self.record else self.spaces.trees_with_same_points(session) if self.state else []
+        if record := max(candidates, key=lambda one: (0 if one.scope else one.rows, one.updated), default=None):
+            held = self.job.store.last_trees.get(bool(record.scope))
+            if not isinstance(held, StoredTree) or held.record != record:
+                held = self.job.store.last_trees[bool(record.scope)] = StoredTree.read(session, record)
+            self._base = held
+
+    def fit(self, columns: dict[str, Column]) -> Space:
+        """The space of these rows. Only where that lets trees be updated is a slightly outdated one kept."""
+        stored = self.spaces.space
+        if not self.plan.layers and not self.job.question.keeps_replicates:
+            self.spaces.space_id = None
+            return self.plan.spec.fit(columns)
+        if stored and not self.job.question.refit and (self._current() or self._is_worth_keeping(stored, columns)):
+            return stored
+        if (space := self.plan.spec.fit(columns)) != stored:
+            self.spaces.replace(space)
+            self.record, self._base = None, None if self.plan.spec.fits_scale else self._base
+        return space
+
+    def _is_worth_keeping(self, space: Space, columns: dict[str, Column]) -> bool:
+        from crossedge.trees.digests import match, row_digests
+
+        if self._base and space.fitted:
+            rows = len(next(one for one in columns.values() if isinstance(one, np.ndarray)))
+            probed = np.linspace(0, rows - 1, min(rows, 200)).astype(int)
+            if not space.is_close(columns, MAX_LAG):
+                return False
+            digests = np.unique(row_digests(space.points({name: take(one, probed) for name, one in columns.items()})))
+            return len(np.unique(match(self._base.updatable.digests, digests))) > MIN_KNOWN * len(digests)
+        return self.job.question.keeps_replicates and space.is_close(columns, MAX_LAG)
+
+    def tree(self, data: PreparedData) -> Tree:
+        if self._recalled:
+            return self._recalled.layers(self.plan.layers)
+        from crossedge.trees.exact import update_or_build
+
+        start = time.monotonic()
+        self._new = new = update_or_build(data.points, self._base.updatable if self._base else None, self.plan.layers)
+        self.work = new.work
+        if not self._current():
+            patch = TreePatch(new, data.ids, self._base if self.record else None)
+            self.job.unsaved.append(functools.partial(self._write, patch, self.state, "", None))
+            if time.monotonic() - start > 5 * SAVE_SECONDS:  # whatever follows, a crash must not cost this again
+                self.job.save(self.work)
+        return new.tree.layers(self.plan.layers)
+
+    def _write(self, patch: TreePatch, state: str, settings: str, replicate: int | None, session: Session) -> None:
+        values = {"state": state, "data_version": self.job.dataset.version, "updated": datasets.now()}
+        written = patch.write(session, self._identity(settings) | {"replicate": replicate}, **values)
+        if replicate is None:
+            self.record, self.job.store.last_trees[bool(self.scope)] = written.record, written
+
+    def subset_builder(self) -> Callable[[np.ndarray], Tree]:
+        from crossedge.trees.exact import update_or_build
+
+        whole = self._new
+        return lambda points: update_or_build(points, whole, keep=False).tree
+
+    def replicates(self, data: PreparedData, key: list[object], count: int, draw: Draw, measure: Measure) -> np.ndarray:
+        from crossedge.trees.exact import update_or_build
+
+        settings, owner = json.dumps(key), self.job.dataset.dataset_id
+        state = self.job.key(owner, key, data.digest(), self.scope)
+
+        def step(item: "tuple[int, UpdatableTree | None]") -> "tuple[list[float], UpdatableTree, np.ndarray]":
+            points, partner = draw(item[0])
+            new = update_or_build(points, item[1]).as_stored()
+            return measure(new.tree, partner), new, partner
+
+        def run(batch: list[int]) -> list[list[float]]:
+            bases = {}
+            if self.spaces.space_id and data.space.scale != "rank":  # a new row moves every rank
+                with self.job.read() as session:
+                    stored = session.find(TreeRecord, **self._identity(settings))
+                    bases = {one.replicate: StoredTree.read(session, one) for one in stored if one.replicate in batch}
+            found = executor().map(step, [(at, bases[at].updatable if at in bases else None) for at in batch])
+            for at, (_, new, partner) in zip(batch, found, strict=True):
+                self.work = max(self.work, new.work, key=get_args(Work).index)
+                patch = TreePatch(new, data.ids, bases.get(at), partner)
+                self.job.unsaved.append(functools.partial(self._write, patch, state, settings, at))
+            return [values for values, _, _ in found]
+
+        return self.checkpoints.resume(state, owner, count, run, "Replicates")

@@ -1,0 +1,142 @@
+"""Options, each declared once. Its default, its validation, its flag and its help all come from its dataclass field."""
+
+import dataclasses
+import math
+import numbers
+import types
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol, Self, TypeAlias, TypedDict, Union, get_args, get_origin
+
+from crossedge.errors import find_name, option, require, require_whole
+
+Record: TypeAlias = dict[str, Any]  # plain values by name, as in JSON
+Names: TypeAlias = str | int | Sequence[str | int]  # columns: a list of names or globs, or one text with commas
+Scale = Literal["standard", "robust", "rank", "none"]
+Metric = Literal["euclidean", "cosine"]
+
+
+def declare(default: object, text: str, metavar: str | None = None, **details: object) -> Any:
+    """An option's field. `default` is REQUIRED if there is none.
+
+    The details are `within`, a number's range; `shown`, the default in words; and `flags`, if not the name's own.
+    """
+    return dataclasses.field(default=default, metadata={"help": text, "metavar": metavar, **details})
+
+
+REQUIRED = dataclasses.MISSING
+
+
+def value_type(field: dataclasses.Field[object]) -> Any:
+    """The first of the types that an option takes."""
+    return get_args(field.type)[0] if get_origin(field.type) in (Union, types.UnionType) else field.type
+
+
+def _validated(field: dataclasses.Field[object], value: Any) -> object:
+    """The value in its one standard form, so that equal questions have equal keys."""
+    kind, name = value_type(field), field.name
+    if get_origin(kind) is Literal:
+        return find_name(value, get_args(kind), name.replace("_", " "))
+    if kind is int:
+        require_whole(value, name, *field.metadata.get("within", (1, 10**7)))
+    elif kind is float:
+        low, high = field.metadata.get("within", (0, math.inf))
+        limits = f"from {low} to {high}" if high < math.inf else f"of {low} or more"
+        is_valid = isinstance(value, numbers.Real) and low <= value <= high
+        require(is_valid, f"{option(name)} is {value!r}; give a number {limits}.")
+    elif field.metadata["metavar"] == "COLS":  # a frame's columns may be named by numbers
+        return list(map(str, value)) if isinstance(value, Iterable) and not isinstance(value, str) else str(value)
+    elif kind is not str or not isinstance(value, numbers.Integral):
+        return bool(value) if kind is bool else value
+    return kind(value)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """A set of declared options, which is valid once it exists."""
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            if (value := getattr(self, field.name)) is not field.default:
+                object.__setattr__(self, field.name, _validated(field, value))
+
+    @classmethod
+    def of(cls, common: Mapping[str, object], /, **own: object) -> Self:
+        """From a caller's keyword arguments. None stands for the default."""
+        fields = {field.name: field for field in dataclasses.fields(cls)}
+        given: Record = {name: value for name, value in {**common, **own}.items() if value is not None}
+        for name in given:
+            require(name == find_name(name, fields, "option"), f"Write the option {name!r} in lower case.")
+        for name, field in fields.items():
+            require(name in given or field.default is not REQUIRED, f"This needs {option(name)}; give it.")
+        return cls(**given)
+
+    def given(self) -> Record:
+        """The options that differ from their defaults."""
+        return {one.name: value for one in dataclasses.fields(self) if (value := vars(self)[one.name]) != one.default}
+
+
+class Fitted(Protocol):
+    """The result of `represent`."""
+
+    @property
+    def space(self) -> Record: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Running(Options):
+    """How a job runs. These change no result."""
+
+    threads: int | None = declare(None, "Threads to use.", "N", within=(1, 4096), shown="all cores")
+    scheduler: str | None = declare(None, "Run on this Dask cluster.", "ADDRESS")
+    force: bool = declare(False, "Start even if the job is forecast to outrun memory or take hours.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Common(Running):
+    """The options of every analysis."""
+
+    features: Names | None = declare(None, "Columns to use: names or globs.", "COLS", shown="the numeric ones")
+    exclude: Names | None = declare(None, "Columns to leave out.", "COLS")
+    where: str | None = declare(None, "Use only the stored rows for which this holds.", "SQL")
+    scale: Scale | None = declare(None, "How each column is scaled.", shown="standard; none with cosine")
+    metric: Metric = declare("euclidean", "The distance between rows.")
+    representation: str | Fitted | Record | None = declare(None, "Work in one that `represent` fitted.", "NAME")
+    sample: int | None = declare(None, "Use a random subset of this many rows.", "ROWS", within=(4, 2**31))
+    seed: int = declare(0, "The seed of all random draws.", "N", within=(0, 2**63 - 1))
+    refit: bool = declare(False, "Fit the stored scale again, to the current rows.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "representation", getattr(self.representation, "space", self.representation))
+
+    @property
+    def chosen_scale(self) -> Scale:
+        return self.scale or ("none" if self.metric == "cosine" else "standard")
+
+
+class RunOptions(TypedDict, total=False):
+    """`Running`, as the keyword arguments that an editor completes."""
+
+    threads: int | None
+    scheduler: str | None
+    force: bool
+
+
+class CommonOptions(RunOptions, total=False):
+    """The keyword arguments of every analysis."""
+
+    features: Names | None
+    exclude: Names | None
+    scale: Scale | None
+    metric: Metric
+    representation: str | Fitted | None
+    sample: int | None
+    seed: int
+
+
+class StoredOptions(CommonOptions, total=False):
+    """The keyword arguments of every analysis of a stored dataset."""
+
+    where: str | None
+    refit: bool

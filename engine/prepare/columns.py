@@ -1,0 +1,101 @@
+"""A column in memory: an array of numbers with NaN for missing, or `Levels` for text."""
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+import numpy as np
+
+from crossedge.spelling import plain_text
+from crossedge.storage.names import Kind
+from crossedge.storage.reading.frames import Arrow
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+MISSING = -1
+
+
+class Levels(NamedTuple):
+    codes: np.ndarray  # positions in `names`, or MISSING
+    names: list[str]
+
+    def texts(self) -> np.ndarray:
+        return np.array([*self.names, None], object)[self.codes]
+
+    def sizes(self) -> dict[str, int]:
+        return dict(zip(self.names, np.bincount(self.codes).tolist(), strict=True))
+
+
+Column: TypeAlias = np.ndarray | Levels
+
+
+def arrow_kind(arrow_type: "pa.DataType") -> Kind:
+    from pyarrow import types
+
+    if types.is_integer(arrow_type) or types.is_floating(arrow_type) or types.is_decimal(arrow_type):
+        return "number"
+    if "binary" in str(arrow_type):
+        return "other"
+    return "boolean" if types.is_boolean(arrow_type) else "time" if types.is_temporal(arrow_type) else "text"
+
+
+def from_arrow(column: Arrow) -> Column:
+    import pyarrow as pa
+
+    kind = column.type
+    if pa.types.is_decimal(kind):  # Arrow's own cast to a real can be off in the last digit
+        return column.cast(pa.large_string()).cast(pa.float64()).to_numpy()
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind):
+        values = column.to_numpy()
+        # A gap turns integers into floats. Those too long for that go on as text, which loses no digit.
+        if not (column.null_count and pa.types.is_integer(kind) and (np.abs(values) >= 2**53).any()):
+            return values
+    encoded = column.cast(pa.large_binary() if arrow_kind(kind) == "other" else pa.large_string())
+    encoded = encoded.combine_chunks().dictionary_encode()
+    names = encoded.dictionary.to_pylist()
+    if arrow_kind(kind) == "other":
+        names = [name.decode(errors="backslashreplace") for name in names]
+    elif pa.types.is_temporal(kind):  # as DuckDB writes times, without zeros after the seconds
+        names = [re.sub(r"(?<=:\d\d)(\.\d*[1-9]|)\.?0*", r"\1", name) for name in names]
+    return _sorted_levels(encoded.indices.fill_null(MISSING).to_numpy(), names)
+
+
+def _sorted_levels(codes: np.ndarray, names: Sequence[str]) -> Levels:
+    """Levels in alphabetical order and as plain text, so that neither row order nor invisible differences matter."""
+    names = [plain_text(name) for name in names]
+    if len(truths := {name for name in names if name.lower() in ("true", "false")}) > len(set(map(str.lower, truths))):
+        names = [name.lower() if name in truths else name for name in names]  # a boolean column has met a text one
+    ordered = sorted(set(names) - {""})
+    position = {name: at for at, name in enumerate(ordered)}
+    return Levels(np.array([*(position.get(name, MISSING) for name in names), MISSING], np.int32).take(codes), ordered)
+
+
+def missing(column: Column) -> np.ndarray:
+    return column.codes == MISSING if isinstance(column, Levels) else np.isnan(column)
+
+
+def take(column: Column, rows: np.ndarray) -> Column:
+    return Levels(column.codes[rows], column.names) if isinstance(column, Levels) else column[rows]
+
+
+def as_levels(column: Column) -> Levels:
+    """The levels that occur. Numbers are in numeric order."""
+    if isinstance(column, Levels):
+        used = np.bincount(column.codes + 1, minlength=len(column.names) + 1)[1:] > 0
+        if used.all():
+            return column
+        codes = np.append(used.cumsum() - 1, MISSING).astype(np.int32)[column.codes]
+        return Levels(codes, [name for name, occurs in zip(column.names, used, strict=True) if occurs])
+    absent = np.isnan(column)
+    values = np.unique(column[~absent])
+    codes = np.where(absent, MISSING, values.searchsorted(column)).astype(np.int32)
+    return Levels(codes, [str(value + 0).removesuffix(".0") for value in values])
+
+
+def joined(first: Column, second: Column) -> Column:
+    if not isinstance(first, Levels) and not isinstance(second, Levels):
+        return np.concatenate([first, second])
+    a, b = as_levels(first), as_levels(second)
+    codes = np.concatenate([a.codes, np.where(b.codes == MISSING, MISSING, b.codes + len(a.names))])
+    return _sorted_levels(codes, a.names + b.names)

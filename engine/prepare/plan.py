@@ -1,0 +1,68 @@
+"""A plan: which columns a question uses, and how they become points. Making one reads little of the table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from crossedge.errors import find_name, option, require
+from crossedge.options import Common
+from crossedge.prepare.features import FeatureChooser
+from crossedge.prepare.space import Space, SpaceSpec
+
+#: Part of every stored key. Raise it whenever the same table and options would give other rows or points.
+PREPARATION_VERSION = 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    spec: SpaceSpec
+    left_out: dict[str, str]
+    numeric: set[str]  # the features that are numbers, even if they are stored as text
+    required_labels: Sequence[str]  # a row that lacks one is dropped
+    optional_labels: Sequence[str]
+    sample: int | None
+    seed: int
+    layers: int  # the k of the tree that the analysis needs, or 0
+    min_rows: int
+    feature_groups: Sequence[list[str]]  # for an analysis that sets some features against others
+
+
+def make_plan(
+    chooser: FeatureChooser,
+    options: Common,
+    labels: Sequence[str] = (),
+    *,
+    optional_labels: Sequence[str] = (),
+    layers: int = 0,
+    min_rows: int = 4,
+    feature_groups: Sequence[list[str]] = (),
+    left_out: dict[str, str] | None = None,
+) -> Plan:
+    """The features are the `feature_groups` if there are any, and otherwise as the options say."""
+    kinds, fitted = chooser.table.kinds, None
+    required, optional = ([find_name(name, kinds, "column") for name in some] for some in (labels, optional_labels))
+    if isinstance(options.representation, dict):
+        fitted = Space(**options.representation).spelled_as(kinds)
+        require(
+            options.features is options.exclude is options.scale is None
+            and options.metric in ("euclidean", fitted.metric),
+            f"A representation fixes the features, scale and metric; leave those out, or {option('representation')}.",
+        )
+    else:
+        require(not options.representation, "Without a database, give the result of `represent` as the representation.")
+    if feature_groups:
+        features = [name for group in feature_groups for name in group]
+    else:
+        named = fitted.features if fitted else options.features
+        features, left_out = chooser.choose(named, options.exclude, required + optional)
+    return Plan(
+        spec=SpaceSpec(features, options.chosen_scale, options.metric, fitted),
+        left_out=left_out or {},
+        numeric={name for name in features if (name not in fitted.levels if fitted else chooser.is_numeric(name))},
+        required_labels=required,
+        optional_labels=optional,
+        sample=options.sample,
+        seed=options.seed,
+        layers=layers,
+        min_rows=min_rows,
+        feature_groups=feature_groups,
+    )

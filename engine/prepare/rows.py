@@ -1,0 +1,67 @@
+"""Reading the rows that a plan asks for: all of them, or a random sample of the complete ones."""
+
+import zlib
+from collections.abc import Iterable
+
+import numpy as np
+
+from crossedge.prepare.columns import Column, Levels, missing
+from crossedge.prepare.features import as_numbers
+from crossedge.prepare.plan import Plan
+from crossedge.prepare.table import Rows, Table
+
+
+class RowReader:
+    """The labels are read at once, and the features on request, since a stored tree may make them unnecessary."""
+
+    def __init__(self, table: Table, plan: Plan) -> None:
+        self.table, self.plan, self.sides = table, plan, table.sides
+        self._among, self.dropped = self._draw_sample(plan.sample) if plan.sample else (None, 0)
+        self.ids, self.labels = table.read([*plan.required_labels, *plan.optional_labels], self._among)
+
+    def labels_that_select(self) -> list[str]:
+        """The labels that have a say in which rows are used."""
+        return [name for name in self.plan.required_labels if self.plan.sample or missing(self.labels[name]).any()]
+
+    def features(self) -> dict[str, Column]:
+        return self._parsed(self.table.read(self.plan.spec.features, self._among))
+
+    def _parsed(self, rows: Rows) -> dict[str, Column]:
+        return {
+            name: as_numbers(name, one, rows.ids) if name in self.plan.numeric and isinstance(one, Levels) else one
+            for name, one in rows.columns.items()
+        }
+
+    def _draw_sample(self, size: int) -> tuple[np.ndarray | None, int]:
+        """The sample's ids, or None for all, and how many incomplete rows it was drawn without.
+
+        It depends on the seed and on the rows' content, and not on their order.
+        """
+        from crossedge.statistics.draws import digest_keys
+        from crossedge.trees.digests import row_digests
+
+        ids, digests, dropped = [np.empty(0, np.int64)], [np.empty(0, np.int64)], 0
+        for batch in self.table.batches([*self.plan.spec.features, *self.plan.required_labels]):
+            columns = self._parsed(batch).values()
+            complete = is_complete(columns, len(batch.ids))
+            ids.append(batch.ids[complete])
+            digests.append(row_digests(np.column_stack(list(map(_as_reals, columns))))[complete])
+            dropped += len(complete) - len(ids[-1])
+        if sum(map(len, ids)) <= size:
+            return None, 0
+        return np.concatenate(ids)[np.argsort(digest_keys(np.concatenate(digests), self.plan.seed))[:size]], dropped
+
+
+def is_complete(columns: Iterable[Column], rows: int) -> np.ndarray:
+    complete = np.ones(rows, bool)
+    for column in columns:
+        if isinstance(column, Levels) or column.dtype.kind == "f":
+            complete &= ~missing(column)
+    return complete
+
+
+def _as_reals(column: Column) -> np.ndarray:
+    """A level's code differs from batch to batch, so a checksum of its name stands for it."""
+    if isinstance(column, Levels):
+        return np.array([*(zlib.crc32(name.casefold().encode()) for name in column.names), -1], float)[column.codes]
+    return column.astype(np.float64)

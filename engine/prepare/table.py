@@ -1,0 +1,127 @@
+"""What preparation asks of a table, and the answers for one in memory. `jobs.stored_table` answers for a dataset."""
+
+import copy
+import numbers
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from crossedge.errors import find_name, require
+from crossedge.prepare.columns import Column, arrow_kind, from_arrow
+from crossedge.spelling import fold
+from crossedge.storage.names import Kind, unused
+from crossedge.storage.reading import frames
+from crossedge.storage.reading.frames import Arrow, Data
+
+
+class Rows(NamedTuple):
+    ids: np.ndarray
+    columns: dict[str, Column]
+
+
+class Table(ABC):
+    """Named columns that can be read. A table decides nothing about them."""
+
+    kinds: dict[str, Kind]
+    default_exclusions: dict[str, str]  # columns declared to be no features, with the reason
+    with_units: Collection[str] = ()  # numbers that were read from cells such as $3.50
+    sides: Sequence[str] = ()  # the names of two pooled tables
+
+    @abstractmethod
+    def read(self, names: Sequence[str], among: np.ndarray | None = None, limit: int | None = None) -> Rows:
+        """The named columns, in the table's order: of all rows, those `among` some ids, or the first few."""
+
+    @abstractmethod
+    def count_matches(self, name: str, patterns: Sequence[str]) -> np.ndarray:
+        """For each regular expression, the number of a column's cells whose text it matches."""
+
+    def batches(self, names: Sequence[str]) -> Iterator[Rows]:
+        """As `read`, but in parts that fit in memory, and in any order."""
+        yield self.read(names)
+
+    def origins(self) -> list["Table"]:
+        """The whole tables that these rows come from."""
+        return [self]
+
+
+class MemoryTable(Table):
+    """An array, whose columns are named x0, x1, …, or a frame. Columns are converted only if they are used."""
+
+    def __init__(self, data: Data, prefix: str = "x") -> None:
+        self.values: dict[str, np.ndarray | Arrow]
+        if (matrix := frames.as_matrix(data)) is not None:
+            self.values = {f"{prefix}{at}": column for at, column in enumerate(matrix.T)}
+            self.default_exclusions, self.is_named, self.rows = {}, False, len(matrix)
+        else:
+            table = frames.to_arrow(data, prefix)
+            self.values, self.rows = dict(zip(table.column_names, table.columns, strict=True)), len(table)
+            self.default_exclusions = frames.declared_exclusions(table.schema)
+            self.is_named = table.column_names != [f"{prefix}{at}" for at in range(table.num_columns)]
+        self.kinds = {
+            name: "number" if isinstance(one, np.ndarray) else arrow_kind(one.type) for name, one in self.values.items()
+        }
+        self._origin = self
+
+    def read(self, names: Sequence[str], among: np.ndarray | None = None, limit: int | None = None) -> Rows:
+        def column(values: "np.ndarray | Arrow") -> Column:
+            values = values[:limit] if among is None else values.take(ids)
+            return values if isinstance(values, np.ndarray) else from_arrow(values)
+
+        ids = np.arange(min(self.rows, limit or self.rows)) if among is None else np.sort(among)
+        return Rows(ids, {name: column(self.values[name]) for name in names})
+
+    def count_matches(self, name: str, patterns: Sequence[str]) -> np.ndarray:
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        values = self.values[name]
+        texts = (pa.array(values, from_pandas=True) if isinstance(values, np.ndarray) else values).cast("large_string")
+        return np.array([pc.sum(pc.match_substring_regex(texts, one)).as_py() or 0 for one in patterns])
+
+    def origins(self) -> list[Table]:
+        return [self._origin]
+
+    def renamed(self, names: Sequence[str]) -> Self:
+        table, new = copy.copy(self), dict(zip(self.kinds, names, strict=True))
+        table.values = {new[name]: values for name, values in self.values.items()}
+        table.kinds = {new[name]: kind for name, kind in self.kinds.items()}
+        table.default_exclusions = {new[name]: reason for name, reason in self.default_exclusions.items()}
+        table._origin = table
+        return table
+
+    def beside(self, other: "MemoryTable") -> tuple[Self, list[str]]:
+        """This table with another's columns added, and the names that they go by there."""
+        require(
+            self.rows == other.rows, f"The inputs have {self.rows} and {other.rows} rows; give the same rows of each."
+        )
+        names: list[str] = []
+        for name in other.kinds:
+            names.append(unused(name, {*map(fold, self.kinds), *map(fold, names)}))
+        table, other = copy.copy(self), other.renamed(names)
+        table.values, table.kinds = self.values | other.values, self.kinds | other.kinds
+        table.default_exclusions = self.default_exclusions | other.default_exclusions
+        return table, names
+
+    def labelled(self, labels: Data) -> tuple[Self, str]:
+        """This table with its label column, which is given by name or by value."""
+        if isinstance(labels, str | numbers.Integral):
+            return self, find_name(str(labels), self.kinds, "column")
+        column = MemoryTable(labels, "y")
+        require(len(column.kinds) == 1, f"The labels have {len(column.kinds)} columns; give one.")
+        table, (name,) = self.beside(column)
+        if column.is_named:  # a column of that name in the frame would give the label away
+            table.default_exclusions |= dict.fromkeys(column.kinds.keys() & self.kinds.keys(), "label")
+        return table, name
+
+    def aligned(self, data: Data) -> "MemoryTable":
+        """A second sample. Two frames' columns meet by name; those of an array, or single columns, by position."""
+        other = MemoryTable(data)
+        widths = len(self.kinds), len(other.kinds)
+        if self.is_named and other.is_named and widths != (1, 1):
+            return other
+        if other.is_named and "x0" in self.kinds.keys() & other.kinds.keys():
+            return other
+        require(widths[0] == widths[1], "The samples have {} and {} columns; give the same in both.".format(*widths))
+        return other.renamed(list(self.kinds))

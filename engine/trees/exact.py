@@ -1,0 +1,89 @@
+"""From a matrix to its tree by the cheapest exact way: reuse, update or build."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from crossedge.runtime import executor
+from crossedge.trees.building.boruvka import Edges
+from crossedge.trees.building.build import build
+from crossedge.trees.building.choice import LOW, forecast
+from crossedge.trees.building.merge import build_in_groups
+from crossedge.trees.digests import match, row_digests
+from crossedge.trees.limits import check_memory, check_time
+from crossedge.trees.points import Points, distinct
+from crossedge.trees.searching.neighbour_cache import NeighbourCache
+from crossedge.trees.searching.search import NONE
+from crossedge.trees.tree import Tree, Work
+from crossedge.trees.updating.update import update
+
+MAX_CHANGE = 0.25  # an update pays while the points added and removed are at most this share of the earlier ones
+MAX_REMOVED = 0.7  # or while none is added, neighbour lists are stored, and at most this share is removed
+MAX_ADDED_BY_COLUMN = 0.035  # builds in few columns are so quick that only this share for each is worth adding
+FEW_ADDED = 5000  # so many added points take no time either way
+
+
+class UpdatableTree(NamedTuple):
+    """A tree with what a later update needs."""
+
+    tree: Tree
+    digests: np.ndarray  # of each point
+    cache: NeighbourCache | None
+    work: Work = "reused"
+
+    def as_stored(self) -> "UpdatableTree":
+        """Without what serves only an update in the same process."""
+        return self._replace(cache=self.cache._replace(index=None) if self.cache and self.cache.storable else None)
+
+
+def tree_of(matrix: np.ndarray, layers: int = 1, algorithm: str = "auto") -> Tree:
+    """Build the tree of a matrix's rows."""
+    check_memory(len(matrix), matrix.shape[1], copies=2)
+    points, point = distinct(matrix)
+    return Tree.of(point, _build(points, layers, algorithm, keep=False)[0])
+
+
+def update_or_build(
+    matrix: np.ndarray, base: UpdatableTree | None, layers: int = 1, keep: bool = True
+) -> UpdatableTree:
+    """The same tree as `tree_of` gives, starting from the tree of other rows in the same space where that pays.
+
+    Without `keep`, a tree that is built comes without neighbour caches.
+    """
+    points, point = distinct(matrix)
+    digests = row_digests(points.data)[points.rows]
+    if base:
+        number = match(base.digests, digests)
+        removed = np.count_nonzero(number == NONE)
+        added = len(digests) - len(number) + removed
+        earlier = Edges(base.tree.first, base.tree.second, base.tree.squares)
+        same = not added and not removed and len(base.tree.sizes) >= layers
+        # Once the slots of removed points outnumber the others, a build clears them away.
+        worn = base.cache and added and len(base.cache.lists.lower_bounds) + added > 2 * len(digests)
+        few = added + removed <= MAX_CHANGE * len(number) and not worn
+        few = few and added <= max(FEW_ADDED, MAX_ADDED_BY_COLUMN * matrix.shape[1] * len(number))
+        thinned = base.cache and base.cache.storable and not added and removed <= MAX_REMOVED * len(number)
+        if same:
+            tree = Tree(point, *earlier.renumbered(number), base.tree.sizes)
+            cache = base.cache and base.cache.renumbered(number, len(digests))
+            return UpdatableTree(tree, digests, cache, "reused" if len(point) == len(base.tree.point) else "updated")
+        if layers == 1 and (few or thinned):
+            edges, cache = update(points, earlier.subset(slice(base.tree.sizes[0])), base.cache, number)
+            return UpdatableTree(Tree.of(point, [edges]), digests, cache, "updated")
+    forests, cache = _build(points, layers, "auto", keep)
+    return UpdatableTree(Tree.of(point, forests), digests, cache, "built")
+
+
+def cost(points: Points) -> float:
+    """A forecast of a build's core-seconds."""
+    count, dimension = len(points.rows), points.data.shape[1]
+    return count * 1e-6 * dimension if dimension <= LOW or count < 1000 else min(forecast(points).values())
+
+
+def _build(points: Points, layers: int, algorithm: str, keep: bool) -> tuple[list[Edges], NeighbourCache | None]:
+    count, dimension = len(points.rows), points.data.shape[1]
+    if count * count * (dimension + 16) > 1e13:  # anything less takes minutes at worst
+        check_time(cost(points), f"A tree of {count:,} points × {dimension:,} columns")
+    if layers == 1 and count >= 1000 and executor().remote:
+        return [build_in_groups(points, executor())], None
+    return build(points, layers, algorithm, keep)

@@ -1,0 +1,43 @@
+"""What a build learns about each point's neighbourhood, kept so that an update need not learn it again."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from crossedge.runtime import in_chunks
+from crossedge.trees.compiled import U, kernel
+from crossedge.trees.searching.search import NONE, NeighbourLists
+
+MAX_UNSTORED_COLUMNS = 4  # up to this many columns, searching again costs less than storing the lists
+
+
+class NeighbourCache(NamedTuple):
+    """A point keeps its slot for as long as it exists, so few lists change. An update's places are these slots."""
+
+    slots: np.ndarray  # of each point; a slot beyond the lists belongs to a point that was stored without one
+    lists: NeighbourLists  # each slot's neighbouring slots, which may include those of removed points
+    algorithm: str  # the search that suited the points
+    storable: bool = True  # if not, it is kept only in memory
+    index: Any = None  # what that search can use again
+    changed: np.ndarray = np.empty(0, np.bool_)  # for each slot, whether the last update wrote it
+
+    def renumbered(self, number: np.ndarray, count: int) -> "NeighbourCache":
+        """Those of `count` points, given each earlier point's new number or NONE. New points have the slot NONE."""
+        slots = np.full(count + 1, NONE, np.int32)  # the spare one takes the points that are gone
+        slots[number] = self.slots
+        return self._replace(slots=slots[:-1], changed=np.empty(0, np.bool_))
+
+    def lists_among(self, old: np.ndarray) -> NeighbourLists:
+        """A copy of the lists without the places that aren't `old`. Their own lists are empty, with no bound."""
+        out = NeighbourLists.blank(len(old), self.lists.places.shape[1])
+        in_chunks(lambda start, stop: _copy(self.lists, old, out, start, stop), len(old), 2**16)
+        return out
+
+
+@kernel
+def _copy(lists: NeighbourLists, old: np.ndarray, out: NeighbourLists, start: int, stop: int) -> None:
+    for own in range(U(start), U(stop)):
+        out.lower_bounds[own] = lists.lower_bounds[own] if old[own] else np.inf
+        for rank in range(out.places.shape[1]):
+            other = U(lists.places[own, rank]) if old[own] else own
+            out.places[own, rank] = other if old[other] else own

@@ -1,0 +1,1 @@
+"""Updating a tree when points are added or removed."""

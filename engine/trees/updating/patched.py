@@ -1,0 +1,46 @@
+"""A search of changed points that uses an earlier k-d tree, and a small one of the points that it lacks."""
+
+import numpy as np
+
+from crossedge.trees.points import Points
+from crossedge.trees.searching.kdsearch import Index, KdSearch
+from crossedge.trees.searching.neighbour_update import NeighbourUpdate
+from crossedge.trees.searching.search import Eligibility, NeighbourLists
+from crossedge.trees.updating import kdsweep
+
+MAX_PATCHED = 1 / 8  # an index serves while the points that it lacks, or holds in vain, are at most this share of it
+
+
+class PatchedSearch:
+    def __init__(self, laid_out: Points, order: np.ndarray, index: Index | None, wanted: np.ndarray) -> None:
+        self.laid_out, self.order, self.parts, count = laid_out, order, [], int(np.count_nonzero(wanted))
+        if index and index.tree.columns.dtype == laid_out.data.dtype and 2 * count > len(index.places):
+            shown, lacking = wanted.take(index.places), wanted.copy()
+            lacking[index.places] = False
+            missing = np.flatnonzero(lacking)
+            if len(shown) - count + 2 * len(missing) <= MAX_PATCHED * len(shown):
+                self.parts = [KdSearch(laid_out, order, index, shown)]
+                wanted, count = lacking, len(missing)
+        if count:
+            self.parts.append(KdSearch(laid_out, order, Index.of(laid_out, np.flatnonzero(wanted))))
+        self.index = self.parts[0].index
+
+    def among(self, wanted: np.ndarray) -> "PatchedSearch":
+        return PatchedSearch(self.laid_out, self.order, self.index, wanted)
+
+    def add_new_points(self, update: NeighbourUpdate) -> None:
+        kdsweep.add_new_points([(part.index.tree, part.places) for part in self.parts], update)
+
+    def query(self, queries: np.ndarray, cutoffs: np.ndarray, width: int, eligibility: Eligibility) -> NeighbourLists:
+        """For a width of 1, where a list's lower bound is the distance of its point if it has one."""
+        first, *others = (part.query(queries, cutoffs, width, eligibility) for part in self.parts)
+        for other in others:
+            ours, theirs = (
+                np.where(one.places[:, 0] == queries, len(self.order), self.order.take(one.places[:, 0]))
+                for one in (first, other)
+            )
+            nearer = (other.lower_bounds < first.lower_bounds) | (
+                (other.lower_bounds == first.lower_bounds) & (theirs < ours)
+            )
+            first.places[nearer], first.lower_bounds[nearer] = other.places[nearer], other.lower_bounds[nearer]
+        return first

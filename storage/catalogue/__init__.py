@@ -1,0 +1,1 @@
+"""The records of datasets, their input files, trees and results, and every change to a dataset."""
