@@ -12,7 +12,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import duckdb
-import sqlalchemy as sa
 
 from crossedge.errors import (
     CrossedgeError,
@@ -69,7 +68,7 @@ def explained(path: Path) -> Iterator[None]:
     except Exception as caught:
         if _interrupted(caught, outer):
             raise KeyboardInterrupt from None
-        error = caught.orig if isinstance(caught, sa.exc.DBAPIError) else caught
+        error = getattr(caught, "orig", caught)  # SQLAlchemy wraps the errors of a migration
         if isinstance(error, duckdb.Error | OSError) and (explanation := _explanation(error, path)):
             raise explanation from error
         raise

@@ -3,11 +3,8 @@
 There are no foreign keys and the primary keys are declared only here: in DuckDB both slow every write.
 """
 
-from collections.abc import Iterator
 from datetime import datetime
-from typing import Annotated, NamedTuple, TypeVar, get_args
-
-import sqlalchemy as sa
+from typing import Annotated, NamedTuple, TypeVar
 
 REVISION = "0002"  # the newest in `migrations/versions`
 VERSION_TABLE = "_ce_version"
@@ -17,18 +14,6 @@ R = TypeVar("R", bound=NamedTuple)
 Key = Annotated[int, "primary key"]
 Big = Annotated[int, "64 bits"]
 Small = Annotated[int, "16 bits"]
-_SQL_TYPES: dict[object, type] = {Key: sa.Integer, int: sa.Integer, Big: sa.BigInteger, Small: sa.SmallInteger}
-_SQL_TYPES |= {str: sa.Text, float: sa.Double, bool: sa.Boolean, datetime: sa.DateTime}
-
-metadata = sa.MetaData()
-
-
-def _table(name: str, /, **fields: object) -> sa.Table:
-    columns: Iterator[sa.Column[object]] = (
-        sa.Column(field, _SQL_TYPES.get(kind) or _SQL_TYPES[get_args(kind)[0]], primary_key=kind is Key)
-        for field, kind in fields.items()
-    )
-    return sa.Table(f"_ce_{name}", metadata, *columns)
 
 
 class DatasetRecord(NamedTuple):
@@ -130,23 +115,28 @@ class RepresentationRecord(NamedTuple):
     definition: str
 
 
-_RECORDS = (
-    DatasetRecord,
-    InputRecord,
-    SpaceRecord,
-    TreeRecord,
-    JobRecord,
-    ResultRecord,
-    StepRecord,
-    RepresentationRecord,
-)
-TABLES: dict[type, sa.Table] = {
-    kind: _table(kind.__name__.removesuffix("Record").lower() + "s", **kind.__annotations__) for kind in _RECORDS
-}
+# A tree's many rows are read and written as arrays.
+class EdgeRecord(NamedTuple):
+    tree_id: int
+    source: Big
+    target: Big
+    layer: Small  # 0 for an edge from a point's first row to one of its copies
+    square: float
 
-# A tree's many rows are read as arrays. Layer 0 holds the edges from a point's first row to its copies.
-edges = _table("edges", tree_id=int, source=Big, target=Big, layer=Small, square=float)
-members = _table("members", tree_id=int, row_id=Big, digest=Big, slot=int, partner_offset=Big)
+
+class MemberRecord(NamedTuple):
+    tree_id: int
+    row_id: Big
+    digest: Big
+    slot: int
+    partner_offset: Big
+
+
 # The slots of each point's nearest points, less its own slot, so that 0 is a gap. A slot's last row counts.
-neighbours = _table("neighbours", tree_id=int, slot=int, lower_bound=float, **dict.fromkeys(NEIGHBOURS, int))
-TREE_PARTS = (edges, members, neighbours)
+_LISTS = dict.fromkeys(NEIGHBOURS, int)
+NeighbourRecord = NamedTuple("NeighbourRecord", ({"tree_id": int, "slot": int, "lower_bound": float} | _LISTS).items())  # type: ignore[misc]
+TREE_PARTS: list[type[NamedTuple]] = [EdgeRecord, MemberRecord, NeighbourRecord]
+
+
+def table_name(kind: type) -> str:
+    return f"_ce_{kind.__name__.removesuffix('Record').lower()}s"

@@ -16,7 +16,6 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
-import sqlalchemy as sa
 
 from crossedge.errors import StorageError, database_option, option
 from crossedge.runtime import log, thread_count
@@ -162,6 +161,7 @@ class Store:
 
     def _upgrade(self, path: Path, files: bool) -> None:
         """Migrate a file in one transaction, which SQLAlchemy runs."""
+        import sqlalchemy as sa
         from duckdb_sqlalchemy import ConnectionWrapper
 
         from crossedge import migrations

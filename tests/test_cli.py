@@ -39,7 +39,16 @@ def test_a_stored_answer_loads_nothing_heavy(run, tmp_path):
     loaded = set(
         subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     )
-    assert "reused" in loaded and not loaded & {"numba", "scipy", "pandas", "pyarrow", "alembic", "igraph", "sklearn"}
+    assert "reused" in loaded and not loaded & {
+        "numba",
+        "scipy",
+        "pandas",
+        "pyarrow",
+        "alembic",
+        "igraph",
+        "sklearn",
+        "sqlalchemy",
+    }
 
 
 @pytest.mark.parametrize(

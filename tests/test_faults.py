@@ -21,7 +21,7 @@ from duckdb_sqlalchemy import Dialect
 
 import crossedge
 from crossedge import migrations
-from crossedge.storage import failures, schema
+from crossedge.storage import failures, schema, statements
 
 ROUNDS = int(os.environ.get("CROSSEDGE_KILL_ROUNDS", "4"))
 FIRST_FORMAT = Path(__file__).parent / "data" / "format-0001.duckdb.gz"
@@ -230,7 +230,7 @@ def test_migrations_make_the_declared_schema(db, tmp_path):
     assert max(migrations.revisions()) == schema.REVISION
     assert (tmp_path / "test.duckdb").read_bytes()[8:13] == b"DUCK" + bytes([64])  # the storage format of DuckDB 1.0
     with db._store.read() as session:
-        for table in schema.metadata.tables.values():
+        for table in (statements.table(kind) for name, kind in vars(schema).items() if name.endswith("Record")):
             declared = sa.select(*(sa.cast(sa.null(), column.type).label(column.name) for column in table.c))
             assert session.types(table.name) == session.types(f"({declared.compile(dialect=Dialect())})")
 

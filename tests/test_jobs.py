@@ -161,11 +161,14 @@ def test_unscaled_batches_start_from_the_reference(db, rng):
         "ALTER TABLE d ALTER row_id TYPE DOUBLE",
     ],
 )
-def test_outside_edits_are_seen(db, data, edit, tmp_path):
+@pytest.mark.parametrize("then_change", [False, True])
+def test_outside_edits_are_seen(db, data, edit, tmp_path, then_change):
     before = data.compare(by="y", scale="none")
     with duckdb.connect(tmp_path / "test.duckdb") as client:
         client.execute(edit)
         frame = client.sql("SELECT COLUMNS(c -> c <> 'row_id') FROM d").df()
+    if then_change:
+        data.append(frame[:2].assign(x1=77.0)), data.delete("x1 = 77")
     found = data.compare(by="y", scale="none")
     assert found.statistic == crossedge.compare(frame, by="y", scale="none").statistic and db.check()["ok"]
     assert found != before

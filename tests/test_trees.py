@@ -166,7 +166,7 @@ def test_oversized_jobs_are_refused_with_an_estimate(monkeypatch, rng):
     with pytest.raises(crossedge.LimitError, match=r"0\.1 GB.*`sample`"):
         crossedge.emst(points)
     assert len(crossedge.emst(points, force=True).edges) == 599_999
-    with pytest.raises(crossedge.LimitError, match=r"hours.*--force"):
+    with pytest.raises(crossedge.LimitError, match=r"hours.*`force=True`"):
         limits.check_time(1e7, "A tree")
 
 

@@ -50,6 +50,6 @@ class SpaceStore:
                 return
             session.update(SpaceRecord, record.space_id, retired=True)
             if self.scope:  # or a file that is compared every day would leave a tree behind every day
-                trees.drop(session, [tree.tree_id for tree in session.find(TreeRecord, space_id=record.space_id)])
+                trees.drop(session, session.find(TreeRecord, space_id=record.space_id))
         own = {"dataset_id": self.job.dataset.dataset_id, "scope": self.scope, "retired": False}
         self.space_id = session.insert(SpaceRecord, **own, definition=json.dumps(vars(self.space)))

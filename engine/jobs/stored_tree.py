@@ -1,7 +1,6 @@
 """Trees in the database: reading one back, and writing only what an update changed."""
 
 import functools
-from collections.abc import Sized
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -32,7 +31,7 @@ class StoredTree:
 
     @classmethod
     def read(cls, session: Session, record: TreeRecord) -> "StoredTree":
-        return cls(record, *(trees.read(session, table, record) for table in schema.TREE_PARTS))
+        return cls(record, *(trees.read(session, kind, record) for kind in schema.TREE_PARTS))
 
     @functools.cached_property
     def updatable(self) -> "UpdatableTree":
@@ -77,10 +76,10 @@ class TreePatch:
             "slot": cache.slots.take(tree.point) if cache else np.zeros(len(ids), np.int32),
             "partner_offset": np.zeros(len(ids), np.int64) if partner is None else ids[partner] - ids,
         }
-        self.differences = []
-        if self.base:
-            parts = [(self.base.edges, self.edges, "target"), (self.base.members, self.members, "row_id")]
-            self.differences = parallel(lambda part: _difference(*part), parts)
+        parts = (
+            [(base.edges, self.edges, "target"), (base.members, self.members, "row_id")] if base and self.base else []
+        )
+        self.differences = parallel(lambda part: _difference(*part), parts)
 
     def _neighbours(self, changed_only: bool) -> Arrays:
         if not (cache := self.cache):
@@ -105,26 +104,23 @@ class TreePatch:
         values["neighbour_rows"] = logged if appends else slots
         if earlier:
             session.update(TreeRecord, tree_id := earlier.tree_id, **values)
-            outdated = [] if is_patch else [schema.edges, schema.members]
-            trees.clear(
-                session,
-                [tree_id],
-                outdated if appends or not earlier.neighbour_rows else [*outdated, schema.neighbours],
-            )
+            for kind in schema.TREE_PARTS:
+                if not (appends if kind is schema.NeighbourRecord else is_patch):
+                    session.delete(kind, tree_id=tree_id)
         else:
             tree_id = session.insert(TreeRecord, **identity, **values)
         (record,) = session.find(TreeRecord, tree_id=tree_id)
-        changes = self.differences if is_patch else [((), self.edges), ((), self.members)]
-        for table, (removed, added) in zip(schema.TREE_PARTS, [*changes, ((), self._neighbours(appends))], strict=True):
-            trees.patch(session, table, record, removed, added)
+        changes = self.differences if is_patch else [({}, self.edges), ({}, self.members)]
+        for kind, (removed, added) in zip(schema.TREE_PARTS, [*changes, ({}, self._neighbours(appends))], strict=True):
+            trees.patch(session, kind, record, removed, added)
         written = StoredTree(record, self.edges, self.members, {})
         written.updatable = self.new
         return written
 
 
-def _difference(old: Arrays, new: Arrays, key: str) -> tuple[Sized, Arrays]:
+def _difference(old: Arrays, new: Arrays, key: str) -> tuple[Arrays, Arrays]:
     """The keys of the rows to remove, and the rows to add."""
     from crossedge.trees.digests import differing_rows
 
     removed, added = differing_rows(*([one[key], *(one[name] for name in new if name != key)] for one in (old, new)))
-    return old[key].take(removed), {name: one.take(added) for name, one in new.items()}
+    return {key: old[key].take(removed)}, {name: one.take(added) for name, one in new.items()}

@@ -21,10 +21,9 @@ from crossedge.prepare.plan import PREPARATION_VERSION
 from crossedge.prepare.rows import RowReader
 from crossedge.prepare.space import Space
 from crossedge.runtime import executor
-from crossedge.storage import schema
 from crossedge.storage.catalogue import datasets, trees
 from crossedge.storage.catalogue.selection import Selection
-from crossedge.storage.schema import TreeRecord
+from crossedge.storage.schema import EdgeRecord, MemberRecord, TreeRecord
 from crossedge.storage.session import Session, digest
 from crossedge.trees.tree import Tree, Work
 
@@ -74,10 +73,10 @@ class TreeStore(TreeSource):
             return None
         complete = np.ones(len(rows.ids), bool)
         if record.rows != len(rows.ids):
-            complete = np.isin(rows.ids, trees.read(session, schema.members, record)["row_id"])
+            complete = np.isin(rows.ids, trees.read(session, MemberRecord, record)["row_id"])
         if question.needs_points(data := labels_only(rows, complete, space), record.points):
             return None
-        self._recalled = tree_over(record, trees.read(session, schema.edges, record), data.ids)
+        self._recalled = tree_over(record, trees.read(session, EdgeRecord, record), data.ids)
         return data
 
     def read_base(self, session: Session) -> None:

@@ -44,14 +44,14 @@ def check(store: Store, repair: bool) -> Record:
         problem, compared = _examine(store, one.tree_id, [names[at] for at in (one.dataset_id, one.other_id) if at])
         rebuilt += compared
         if problem:
-            bad.append(one.tree_id)
+            bad.append(one)
             problems.append(
                 {"dataset": names[one.dataset_id], "tree_id": one.tree_id, "problem": problem, "repair": fix}
             )
     if repair and bad:
         with store.write() as session:
-            for tree_id in bad:
-                session.delete(ResultRecord, tree_id=tree_id)
+            for one in bad:
+                session.delete(ResultRecord, tree_id=one.tree_id)
             trees.drop(session, bad)
     is_sound = len(problems) == (len(bad) if repair else 0)
     return {"ok": is_sound, "trees": len(stored), "compared_with_data": rebuilt, "problems": problems}

@@ -45,7 +45,7 @@ def reading_context(session: Session, name: str) -> tuple[Conventions, list[str]
 
 def append(session: Session, name: str, incoming: Incoming, again: bool = False) -> tuple[DatasetRecord, Record]:
     """Add rows, matching columns by name. Returns the dataset, and the rows `added` and the files `skipped`."""
-    dataset = datasets.adopt_edits(session, name)
+    dataset = datasets.for_change(session, name)
     table, types = quoted(dataset.table_name), datasets.columns(session, dataset)
     names = _match_names(dataset, types, session.types(incoming.parts[0].relation))
     conventions = Conventions.from_json(dataset.conventions)
@@ -74,6 +74,7 @@ def append(session: Session, name: str, incoming: Incoming, again: bool = False)
         rows = f"(SELECT {_replacing(values)} FROM {NEW})"
     if retyped:
         session.enable_threads()
+        dataset = datasets.adopt_edits(session, name)  # since the fingerprint is about to be taken afresh
         rebuilding.rewrite(session, dataset.table_name, f"SELECT {_replacing(retyped)} FROM {table}")
     first = dataset.next_row
     added = session.value(

@@ -6,7 +6,6 @@ import json
 import re
 
 import duckdb
-import sqlalchemy as sa
 
 from crossedge.errors import InputError, find_name, option, require
 from crossedge.options import Record
@@ -15,11 +14,9 @@ from crossedge.storage.catalogue import inputs, trees
 from crossedge.storage.catalogue.inputs import Incoming
 from crossedge.storage.names import ROW_ID, check_width, kind_of, quoted, unused
 from crossedge.storage.schema import (
-    TABLES,
     DatasetRecord,
     InputRecord,
     JobRecord,
-    ResultRecord,
     SpaceRecord,
     StepRecord,
     TreeRecord,
@@ -118,6 +115,19 @@ def adopt_edits(session: Session, name: str) -> DatasetRecord:
     return new_version(session, dataset, version=dataset.version, edited=dataset.edited, follows=False)
 
 
+def for_change(session: Session, name: str) -> DatasetRecord:
+    """The dataset, about to gain or lose rows. That needs sound ids and counts, but no checksum.
+
+    The change is added to the fingerprint, so any other edit leaves it wrong, and the next question sees that.
+    """
+    dataset = named(session, name)
+    if columns(session, dataset) and session.types(table := quoted(dataset.table_name)).get(ROW_ID) == "BIGINT":
+        counts = session.row(f"SELECT count(*), count(*) FILTER ({ROW_ID} < {dataset.next_row}) FROM {table}")
+        if set(counts) == {dataset.rows}:
+            return dataset
+    return adopt_edits(session, name)
+
+
 def store(
     session: Session,
     name: str,
@@ -178,33 +188,29 @@ def store(
 
 
 def delete(session: Session, name: str, where: str) -> tuple[DatasetRecord, int]:
-    dataset = adopt_edits(session, name)
+    dataset = for_change(session, name)
     table, types = quoted(dataset.table_name), columns(session, dataset)
     session.enable_threads(dataset.rows * len(types))
     session.run(
-        f"CREATE TEMP TABLE _ce_doomed AS SELECT rowid AS physical FROM {table} WHERE"
+        f"CREATE TEMP TABLE _ce_unwanted AS SELECT rowid AS physical FROM {table} WHERE"
         f" {guard.condition(session, where, table)}"
     )
     inputs.before_change(session, dataset)
-    doomed = f"{table} WHERE rowid IN (FROM _ce_doomed)"
-    fingerprint = int(dataset.fingerprint) - checksum(session, doomed, types)
-    removed = session.value(f"DELETE FROM {doomed}")
+    unwanted = f"{table} WHERE rowid IN (FROM _ce_unwanted)"
+    fingerprint = int(dataset.fingerprint) - checksum(session, unwanted, types)
+    removed = session.value(f"DELETE FROM {unwanted}")
     return (new_version(session, dataset, fingerprint, rows=dataset.rows - removed) if removed else dataset), removed
 
 
 def drop(session: Session, name: str) -> DatasetRecord:
     """Remove a dataset, with every tree and result that involves it."""
     dataset = named(session, name)
-    number, jobs, results = dataset.dataset_id, TABLES[JobRecord], TABLES[ResultRecord]
-    trees.drop(
-        session,
-        [tree.tree_id for role in ("dataset_id", "other_id") for tree in session.find(TreeRecord, **{role: number})],
-    )
-    involved = sa.or_(jobs.c.dataset_id == number, jobs.c.other_id == number)
-    session.run(results.delete().where(results.c.job_id.in_(sa.select(jobs.c.job_id).where(involved))))
-    session.run(jobs.delete().where(involved))
+    for role in {"dataset_id": dataset.dataset_id}, {"other_id": dataset.dataset_id}:
+        trees.drop(session, session.find(TreeRecord, **role))
+        session.delete(JobRecord, **role)
+    session.run("DELETE FROM _ce_results WHERE job_id NOT IN (SELECT job_id FROM _ce_jobs)")
     for kind in StepRecord, SpaceRecord, InputRecord, DatasetRecord:
-        session.delete(kind, dataset_id=number)
+        session.delete(kind, dataset_id=dataset.dataset_id)
     rebuilding.require_unreferenced(session, dataset.table_name)
     session.run(f"DROP TABLE IF EXISTS {quoted(dataset.table_name)}")
     return dataset

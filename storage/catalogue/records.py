@@ -6,7 +6,7 @@ from typing import NamedTuple
 from crossedge.errors import find_name
 from crossedge.options import Record
 from crossedge.runtime import log
-from crossedge.storage.schema import TABLES, RepresentationRecord, ResultRecord, StepRecord, TreeRecord
+from crossedge.storage.schema import RepresentationRecord, ResultRecord, StepRecord, TreeRecord
 from crossedge.storage.session import Session
 
 
@@ -26,7 +26,7 @@ def add_steps(session: Session, key: str, dataset_id: int | None, done: dict[int
 
     if fresh := sorted(done.keys() - steps(session, key).keys()):  # another process may have been doing the same job
         rows = [{"key": key, "step": at, "value": float(done[at][0]), "result": json.dumps(done[at])} for at in fresh]
-        session.insert_many(TABLES[StepRecord], pa.Table.from_pylist(rows), dataset_id=dataset_id)
+        session.insert_many(StepRecord, pa.Table.from_pylist(rows), dataset_id=dataset_id)
 
 
 def drop_loose_steps(session: Session) -> None:
