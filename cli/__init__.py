@@ -44,8 +44,8 @@ def main() -> None:
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would try again as it exits
         if not isinstance(error, BrokenPipeError):
-            place = error.filename or "The output"
-            click.echo(f"Error: {place} can't be used ({error.strerror or error}); check it and its disk.", err=True)
+            file = error.filename or "The output"
+            click.echo(f"Error: {file} can't be used ({error.strerror or error}); check it and its disk.", err=True)
         status = 1
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from crossedge.jobs.database import Database
 
 OTHER = argument("other", required=False)
+TARGET = argument("other", metavar="TARGET")
+DOMAIN = option("--domain", "other", metavar="TARGET", help="With the subset family: columns that suit this table too.")
 EXPORT = option("--export", metavar="FILE", help="Write the edges as .csv or .parquet, or the graph as .graphml.")
 PLOT = option("--plot", metavar="FILE", help="Also draw the result, as .png, .svg or .pdf.")
 
@@ -60,15 +62,9 @@ question(
     "represent",
     "Find the few dimensions or columns that give the least error.",
     "wdbc.csv --label diagnosis --family subset --dimension 10",
-    more=option(
-        "--domain", "other", metavar="TARGET", help="With the subset family: columns that suit this table too."
-    ),
+    more=DOMAIN,
 )
-question(
-    "shift",
-    "Find which columns have moved in another table, and bound a classifier's error there.",
-    more=argument("other", metavar="TARGET"),
-)
+question("shift", "Find the columns that have moved in another table, and bound the error there.", more=TARGET)
 question("fisher", "Estimate the Fisher information and its Cramér-Rao bound.")
 question("suspects", "Rank rows that look mislabelled, and show where two groups differ.", more=OTHER)
 question("graph", "Inspect the tree: hubs, paths, neighbourhoods, components.", more=EXPORT)

@@ -28,11 +28,8 @@ def import_(db: "Database", files: tuple[str, ...], name: str | None = None, **o
     - is standard input.
     """
     found = db.add(name, list(files), **options).imported or {}
-    return Output(
-        found,
-        f"Imported {found['rows']:,} rows and {len(found['columns']):,} columns as {found['name']!r}.",
-        max_rows=40,
-    )
+    size = f"{found['rows']:,} rows and {len(found['columns']):,} columns"
+    return Output(found, f"Imported {size} as {found['name']!r}.", max_rows=40)
 
 
 @command(options=READING)
@@ -142,17 +139,13 @@ def refresh(db: "Database", name: str, **options: Any) -> Output:
 def check(db: "Database", repair: bool) -> Output:
     """Verify the stored trees against their data."""
     found = db.check(repair)
-    return Output(
-        found,
-        "The database is sound." if found["ok"] else "The database needs the repairs above.",
-        failed=not found["ok"],
-    )
+    sentence = "The database is sound." if found["ok"] else "The database needs the repairs above."
+    return Output(found, sentence, failed=not found["ok"])
 
 
 @command()
 def compact(db: "Database") -> Output:
     """Drop superseded trees, and shrink the file."""
     found = db.compact()
-    return Output(
-        found, f"The file went from {found['bytes_before'] / 1e6:.1f} MB to {found['bytes_after'] / 1e6:.1f} MB."
-    )
+    before, after = found["bytes_before"] / 1e6, found["bytes_after"] / 1e6
+    return Output(found, f"The file went from {before:.1f} MB to {after:.1f} MB.")

@@ -1,36 +1,24 @@
-from .analyses.bayes import BayesError as BayesError
-from .analyses.bayes import bayes_error as bayes_error
-from .analyses.compare import Comparison as Comparison
-from .analyses.compare import compare as compare
-from .analyses.copula import CopulaDependence as CopulaDependence
-from .analyses.copula import copula_dependence as copula_dependence
-from .analyses.dependence import Dependence as Dependence
-from .analyses.dependence import dependence as dependence
-from .analyses.fisher import Fisher as Fisher
-from .analyses.fisher import fisher as fisher
-from .analyses.graph import Graph as Graph
-from .analyses.graph import graph as graph
-from .analyses.mi import Information as Information
-from .analyses.mi import mutual_information as mutual_information
+from .analyses.bayes import BayesError as BayesError, bayes_error as bayes_error
+from .analyses.compare import Comparison as Comparison, compare as compare
+from .analyses.copula import CopulaDependence as CopulaDependence, copula_dependence as copula_dependence
+from .analyses.dependence import Dependence as Dependence, dependence as dependence
+from .analyses.fisher import Fisher as Fisher, fisher as fisher
+from .analyses.graph import Graph as Graph, graph as graph
+from .analyses.mi import Information as Information, mutual_information as mutual_information
 from .analyses.report import report as report
-from .analyses.represent import Representation as Representation
-from .analyses.represent import represent as represent
-from .analyses.shift import Shift as Shift
-from .analyses.shift import shift as shift
-from .analyses.suspects import Suspects as Suspects
-from .analyses.suspects import suspects as suspects
-from .analyses.tree import SpanningTree as SpanningTree
-from .analyses.tree import emst as emst
-from .analyses.tree import tree as tree
-from .errors import CrossedgeError as CrossedgeError
-from .errors import InputError as InputError
-from .errors import LimitError as LimitError
-from .errors import StorageError as StorageError
-from .jobs.database import Database as Database
-from .jobs.database import open as open
+from .analyses.represent import Representation as Representation, represent as represent
+from .analyses.shift import Shift as Shift, shift as shift
+from .analyses.suspects import Suspects as Suspects, suspects as suspects
+from .analyses.tree import SpanningTree as SpanningTree, emst as emst, tree as tree
+from .errors import (
+    CrossedgeError as CrossedgeError,
+    InputError as InputError,
+    LimitError as LimitError,
+    StorageError as StorageError,
+)
+from .jobs.database import Database as Database, open as open
 from .jobs.dataset import Dataset as Dataset
-from .options import CommonOptions as CommonOptions
-from .options import StoredOptions as StoredOptions
+from .options import CommonOptions as CommonOptions, StoredOptions as StoredOptions
 from .representation.transformer import MinimumErrorRepresentation as MinimumErrorRepresentation
 from .results import Result as Result
 from .version import __version__ as __version__

@@ -57,9 +57,7 @@ class Cluster:
                     watchdog.check()
                     failures += 1 - watchdog.is_waiting
                     if at is None or isinstance(error, KilledWorker) or failures > 8 * self.workers:
-                        raise CrossedgeError(
-                            "Workers keep dying or can't be reached; give them more memory."
-                        ) from error
+                        raise CrossedgeError("Workers keep dying or dropping out; give them more memory.") from error
                     waiting.append(at)
                 numbers.pop(future, None)
         return [results[at] for at in range(len(items))]

@@ -64,9 +64,8 @@ def find_name(name: str, names: Collection[str], kind: str) -> str:
         return folded[fold(name)]
     if near := difflib.get_close_matches(fold(name), folded, n=1):
         raise InputError(f"There is no {kind} {name!r}; did you mean {folded[near[0]]!r}?")
-    raise InputError(
-        f"There is no {kind} {name!r}; " + (f"choose from {listed(names)}." if names else "add one first.")
-    )
+    fix = f"choose from {listed(names)}" if names else "add one first"
+    raise InputError(f"There is no {kind} {name!r}; {fix}.")
 
 
 def listed(names: Collection[str], limit: int = 8) -> str:

@@ -2,15 +2,11 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from crossedge.display import html, plots
 from crossedge.options import Record
 from crossedge.trees.tree import Work
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,11 +37,11 @@ class Result:
         """The answer in a sentence."""
         raise NotImplementedError
 
-    def draw(self, axes: "Axes") -> None:
+    def draw(self, axes: "plots.Axes") -> None:
         """Draw the result on matplotlib axes."""
         raise NotImplementedError
 
-    def plot(self) -> "Figure":
+    def plot(self) -> "plots.Figure":
         """Draw the result as a matplotlib figure."""
         return plots.figure(self.draw)
 

@@ -13,13 +13,7 @@ from pathlib import Path
 
 import duckdb
 
-from crossedge.errors import (
-    CrossedgeError,
-    InputError,
-    StorageError,
-    database_option,
-    out_of_memory,
-)
+from crossedge.errors import CrossedgeError, InputError, StorageError, database_option, out_of_memory
 
 _OF_THE_SQL = duckdb.ProgrammingError, duckdb.DataError, duckdb.PermissionException, duckdb.NotSupportedError
 _OF_THE_USERS_KEYS = duckdb.IntegrityError, duckdb.DependencyException
@@ -53,11 +47,8 @@ def _interrupted(error: BaseException | None, outer: BaseException | None) -> bo
         return False
     wrapped = type(error) is duckdb.Error and str(error).startswith("KeyboardInterrupt:")
     said = wrapped or (type(error) is RuntimeError and str(error) == "Query interrupted")
-    return (
-        said
-        or isinstance(error, KeyboardInterrupt | duckdb.InterruptException)
-        or _interrupted(error.__context__, outer)
-    )
+    raised = isinstance(error, KeyboardInterrupt | duckdb.InterruptException)
+    return said or raised or _interrupted(error.__context__, outer)
 
 
 @contextlib.contextmanager
@@ -99,8 +90,7 @@ def _explanation(error: Exception, path: Path) -> CrossedgeError | None:
 def _hint(error: Exception) -> str:
     if not isinstance(error, duckdb.BinderException | duckdb.CatalogException):
         return ""
-    near = [
-        line.strip() for line in str(error).split("\n")[1:3] if line.startswith(("Candidate bindings", "Did you mean"))
-    ]
+    lines = str(error).split("\n")[1:3]
+    near = [line.strip() for line in lines if line.startswith(("Candidate bindings", "Did you mean"))]
     quotes = ["Text takes single quotes."] if first_line(error).startswith("Referenced column") else []
     return "".join(f" {line}" for line in near[:1] + quotes)

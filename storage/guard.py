@@ -22,19 +22,13 @@ _MACROS = {"neighbours", "class_mixing", "cross_edges"}
 def query(session: Session, text: str) -> str:
     """Return the text if it is one SELECT statement."""
     parsed = json.loads(session.value(f"SELECT json_serialize_sql({literal(text)})"))
-    require(
-        parsed.get("error_type") != "parser", f"The SQL can't be parsed: {parsed.get('error_message')}; correct it."
-    )
-    require(
-        not parsed["error"] and len(parsed["statements"]) == 1,
-        "Only one SELECT statement can be run; use `append`, `delete` or `relabel` to change data.",
-    )
+    cause = parsed.get("error_message")
+    require(parsed.get("error_type") != "parser", f"The SQL can't be parsed: {cause}; correct it.")
+    is_select = not parsed["error"] and len(parsed["statements"]) == 1
+    require(is_select, "Only one SELECT statement can be run; use `append`, `delete` or `relabel` to change data.")
     for name in _table_functions(parsed):
         allowed = name in _TABLE_FUNCTIONS | _MACROS or name.startswith(("duckdb_", "pragma_"))
-        require(
-            allowed,
-            f"The table function {name} is not allowed, since SQL here reads only this database; `import` files first.",
-        )
+        require(allowed, f"The table function {name} is not allowed; SQL reads only this database, so `import` files.")
     return text
 
 

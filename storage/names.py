@@ -19,9 +19,7 @@ MAX_SPELLINGS, MAX_LABEL_LENGTH = 1000, 8
 _INTEGER = re.compile(r"U?(TINYINT|SMALLINT|INTEGER|BIGINT)")
 _REAL = re.compile(r"FLOAT|DOUBLE|U?HUGEINT|DECIMAL\(\d+,\d+\)")
 _INDEX = re.compile(r"unnamed(: \d+|_\d+)?|__index_level_\d+__", re.IGNORECASE)
-_IDENTIFIER = re.compile(
-    r"(.*[ _.])?(id|index|idx|row|rowid|number|no\.?|nr|#)(_\d+)?|(?-i:.*[a-z](Id|ID))", re.IGNORECASE
-)
+_IDENTIFIER = re.compile(r"(?i:(.*[ _.])?(id|index|idx|row|rowid|number|no\.?|nr|#)(_\d+)?)|.*[a-z](Id|ID)")
 
 
 def is_integer(sql_type: str) -> bool:
@@ -33,9 +31,8 @@ def kind_of(sql_type: str) -> Kind:
         return "number"
     if sql_type.endswith("]") or sql_type.startswith(("STRUCT", "MAP", "UNION", "BLOB")):
         return "other"
-    return (
-        "boolean" if sql_type == "BOOLEAN" else "time" if sql_type.startswith(("DATE", "TIME", "INTERVAL")) else "text"
-    )
+    is_time = sql_type.startswith(("DATE", "TIME", "INTERVAL"))
+    return "time" if is_time else "boolean" if sql_type == "BOOLEAN" else "text"
 
 
 def is_index(name: str) -> bool:

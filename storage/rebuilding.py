@@ -14,9 +14,8 @@ Table = tuple[str, str]  # its schema and name
 
 
 def _about(table: Table) -> str:
-    return (
-        f"database_name = current_database() AND schema_name = {literal(table[0])} AND table_name = {literal(table[1])}"
-    )
+    schema, name = map(literal, table)
+    return f"database_name = current_database() AND schema_name = {schema} AND table_name = {name}"
 
 
 def _sql_name(table: Table) -> str:
@@ -26,10 +25,8 @@ def _sql_name(table: Table) -> str:
 def _parents(session: Session) -> dict[Table, set[Table]]:
     """Every table, with those that its foreign keys point to."""
     own = "database_name = current_database()"
-    parents: dict[Table, set[Table]] = {
-        table: set()
-        for table in session.run(f"SELECT schema_name, table_name FROM duckdb_tables() WHERE {own}").fetchall()
-    }
+    tables = session.run(f"SELECT schema_name, table_name FROM duckdb_tables() WHERE {own}").fetchall()
+    parents: dict[Table, set[Table]] = {table: set() for table in tables}
     spelled = {(schema, name.lower()): (schema, name) for schema, name in parents}
     for schema, child, parent in session.run(
         "SELECT schema_name, table_name, referenced_table FROM duckdb_constraints()"
@@ -52,18 +49,17 @@ def _additions(session: Session, table: Table) -> list[str]:
         f"""SELECT NULL, comment FROM duckdb_tables() WHERE {_about(table)} AND comment IS NOT NULL UNION ALL
         SELECT column_name, comment FROM duckdb_columns() WHERE {_about(table)} AND comment IS NOT NULL"""
     ).fetchall():
-        target = f"COLUMN {name}.{quoted(column)}" if column else f"TABLE {name}"
-        statements.append(f"COMMENT ON {target} IS {literal(comment)}")
+        destination = f"COLUMN {name}.{quoted(column)}" if column else f"TABLE {name}"
+        statements.append(f"COMMENT ON {destination} IS {literal(comment)}")
     return statements
 
 
 def is_customised(session: Session, table_name: str) -> bool:
     """Whether a user has given the table an index, a constraint, a default or a comment."""
     table = ("main", table_name)
-    return bool(
+    counts = "count(*) FROM duckdb_constraints()", "count(column_default) FROM duckdb_columns()"
+    return any(session.value(f"SELECT {one} WHERE {_about(table)}") for one in counts) or any(
         _additions(session, table)
-        or session.value(f"SELECT count(*) FROM duckdb_constraints() WHERE {_about(table)}")
-        or session.value(f"SELECT count(column_default) FROM duckdb_columns() WHERE {_about(table)}")
     )
 
 
@@ -83,10 +79,8 @@ def rewrite(session: Session, table_name: str, select: str) -> int:
             related.append(other)
     definitions = [session.value(f"SELECT sql FROM duckdb_tables() WHERE {_about(one)}") for one in related]
     additions = [_additions(session, one) for one in related]
-    rows = [
-        session.value(f"CREATE TEMP TABLE _ce_kept_{at} AS {f'FROM {_sql_name(one)}' if at else select}")
-        for at, one in enumerate(related)
-    ]
+    contents = [select, *(f"FROM {_sql_name(one)}" for one in related[1:])]
+    rows = [session.value(f"CREATE TEMP TABLE _ce_kept_{at} AS {query}") for at, query in enumerate(contents)]
     old_types = session.types(quoted(table_name))
     for one in reversed(related):
         session.run(f"DROP TABLE {_sql_name(one)}")
@@ -105,16 +99,16 @@ def rewrite(session: Session, table_name: str, select: str) -> int:
     return int(rows[0])
 
 
-def copy_database(session: Session, source: str, target: str) -> None:
+def copy_database(session: Session, source: str, destination: str) -> None:
     """Copy everything. DuckDB's own copy fills the tables in any order, which a foreign key forbids."""
-    session.run(f"USE {source}; COPY FROM DATABASE {source} TO {target} (SCHEMA)")
+    session.run(f"USE {source}; COPY FROM DATABASE {source} TO {destination} (SCHEMA)")
     for table in graphlib.TopologicalSorter(_parents(session)).static_order():
-        _fill(session, table, f"{target}.{_sql_name(table)}", f"{source}.{_sql_name(table)}")
+        _fill(session, table, f"{destination}.{_sql_name(table)}", f"{source}.{_sql_name(table)}")
 
 
-def _fill(session: Session, table: Table, target: str, source: str) -> None:
+def _fill(session: Session, table: Table, destination: str, source: str) -> None:
     """Insert the rows of a table, or of its copy. A row that points to another of them must come after it."""
-    defaults = {column: default for column, _, _, _, default, _ in session.run(f"DESCRIBE {target}").fetchall()}
+    defaults = {column: default for column, _, _, _, default, _ in session.run(f"DESCRIBE {destination}").fetchall()}
     expressions = session.run(f"SELECT column_name, column_default FROM duckdb_columns() WHERE {_about(table)}")
     # A generated column has an expression, but no default.
     stored = ", ".join(quoted(column) for column, value in expressions.fetchall() if defaults[column] or not value)
@@ -123,12 +117,13 @@ def _fill(session: Session, table: Table, target: str, source: str) -> None:
         f" WHERE {_about(table)} AND lower(referenced_table) = lower(table_name)"
     ).fetchall()
     if not links:
-        session.run(f"INSERT INTO {target} ({stored}) SELECT {stored} FROM {source}")
+        session.run(f"INSERT INTO {destination} ({stored}) SELECT {stored} FROM {source}")
         return
-    ready = " AND ".join(
-        f"({quoted(own)} IS NULL OR {quoted(own)} IN (SELECT {quoted(key)} FROM {target}))" for own, key in links
-    )
-    waiting = f"(SELECT {stored} FROM {source} EXCEPT ALL SELECT {stored} FROM {target})"
-    while session.value(f"INSERT INTO {target} ({stored}) FROM {waiting} WHERE {ready}"):
+    has_parent = "({0} IS NULL OR {0} IN (SELECT {1} FROM {2}))".format
+    ready = " AND ".join(has_parent(quoted(own), quoted(key), destination) for own, key in links)
+    waiting = f"(SELECT {stored} FROM {source} EXCEPT ALL SELECT {stored} FROM {destination})"
+    while session.value(f"INSERT INTO {destination} ({stored}) FROM {waiting} WHERE {ready}"):
         pass
-    session.run(f"INSERT INTO {target} ({stored}) FROM {waiting}")  # rows that point in a circle fail, and aren't lost
+    session.run(
+        f"INSERT INTO {destination} ({stored}) FROM {waiting}"
+    )  # rows that point in a circle fail, and aren't lost

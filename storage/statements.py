@@ -27,9 +27,8 @@ def table(kind: type) -> sa.Table:
 def template(verb: str, kind: type, assigned: tuple[str, ...], tested: tuple[str, ...]) -> str:
     """A statement with a numbered gap for each value. Compiling one takes longer than running it."""
     gaps: list[sa.ColumnElement[object]] = [sa.literal_column(f"{{{at}}}") for at in range(len(assigned + tested))]
-    tests = [
-        table(kind).c[name].is_not_distinct_from(gap) for name, gap in zip(tested, gaps[len(assigned) :], strict=True)
-    ]
+    columns = table(kind).c
+    tests = [columns[name].is_not_distinct_from(gaps[at]) for at, name in enumerate(tested, len(assigned))]
     statement = getattr(table(kind), verb)()
     statement = statement.values(dict(zip(assigned, gaps, strict=False))) if assigned else statement
     return str((statement.where(*tests) if tests else statement).compile(dialect=_DIALECT))

@@ -94,9 +94,8 @@ class Store:
         with _turns.setdefault(self.path, threading.RLock()), explained(self.path):
             if not self.exists():
                 if not write:
-                    raise StorageError(
-                        f"There is no database at {self.path}; import a file, or name one with {database_option()}."
-                    )
+                    fix = f"import a file first, or name one with {database_option()}"
+                    raise StorageError(f"There is no database at {self.path}; {fix}.")
                 self._create()
             with self._cursor(self.path, write, files) as cursor:
                 session = Session(cursor.begin())
@@ -131,17 +130,14 @@ class Store:
             revision = session.value(f"SELECT version_num FROM {VERSION_TABLE}")
         except duckdb.CatalogException:
             if session.run("SHOW ALL TABLES").fetchall():
-                raise StorageError(
-                    f"{self.path} holds another program's data; name a different file with {database_option()}."
-                ) from None
+                fix = f"name a different file with {database_option()}"
+                raise StorageError(f"{self.path} holds another program's data; {fix}.") from None
             return None
         if revision != REVISION:
             from crossedge import migrations
 
             if revision not in migrations.revisions():
-                raise StorageError(
-                    f"{self.path} was written by a newer crossedge (format {revision}); upgrade crossedge to open it."
-                )
+                raise StorageError(f"{self.path} was written by a newer crossedge (format {revision}); upgrade it.")
         return str(revision)
 
     def _create(self) -> None:
@@ -217,9 +213,8 @@ class Store:
             return instance
         # DuckDB names its spill files alike in every instance, so each needs a folder of its own.
         beside = self.path.parent if os.access(self.path.parent, os.W_OK) else Path(tempfile.gettempdir())
-        instance = duckdb.connect(
-            config=_SETTINGS | {"temp_directory": str(beside / f"{self.path.name}.{uuid.uuid4().hex[:12]}.tmp")}
-        )
+        folder = beside / f"{self.path.name}.{uuid.uuid4().hex[:12]}.tmp"
+        instance = duckdb.connect(config=_SETTINGS | {"temp_directory": str(folder)})
         # These two ways of compressing take much of a write's time, and save little on coordinates and lengths.
         return instance.execute("SET disabled_compression_methods = 'alprd,rle'; SET enable_progress_bar = false")
 
@@ -246,10 +241,8 @@ class Store:
                     raise
             waited = time.monotonic() - start
             if waited > self.timeout:
-                raise StorageError(
-                    f"Another connection, in this program or another, has held {path} for {waited:.0f} s; close it,"
-                    f" or wait longer with {option('timeout')}."
-                )
+                cause = f"Another connection, in this program or another, has held {path} for {waited:.0f} s"
+                raise StorageError(f"{cause}; close it, or wait longer with {option('timeout')}.")
             if waited > min(2, self.timeout / 2) and not said:
                 log.warning("Waiting for %s, which another connection holds.", path)
                 said = True

@@ -8,8 +8,7 @@ from datetime import date, datetime
 import openpyxl
 import pyarrow as pa
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import crossedge
 from crossedge.storage.reading import cells, delimited

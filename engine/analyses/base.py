@@ -13,11 +13,7 @@ from crossedge.analyses.sources import Checkpoints, TreeSource
 from crossedge.distributed import running
 from crossedge.errors import find_name, option, require
 from crossedge.options import Common, declare
-from crossedge.prepare.data import PreparedData, prepare
-from crossedge.prepare.features import FeatureChooser
-from crossedge.prepare.plan import Plan
-from crossedge.prepare.rows import RowReader
-from crossedge.prepare.table import Table
+from crossedge.prepare import FeatureChooser, Plan, PreparedData, RowReader, Table, prepare
 from crossedge.results import Result
 from crossedge.runtime import serial_blas
 

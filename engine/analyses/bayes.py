@@ -11,21 +11,14 @@ from crossedge.analyses.sources import Checkpoints, TreeSource
 from crossedge.display import plots
 from crossedge.errors import option, require
 from crossedge.options import REQUIRED, CommonOptions, Record, declare
-from crossedge.prepare.columns import Levels, take
-from crossedge.prepare.data import PreparedData
-from crossedge.prepare.features import FeatureChooser
-from crossedge.prepare.plan import Plan, make_plan
-from crossedge.prepare.table import MemoryTable
+from crossedge.prepare import Data, FeatureChooser, Levels, MemoryTable, Plan, PreparedData, make_plan, take
 from crossedge.results import Result
 from crossedge.runtime import serial_blas
 from crossedge.statistics import bounds
 from crossedge.statistics.counts import crossing, mixing
-from crossedge.storage.reading.frames import Data
 from crossedge.trees.tree import Tree
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
     from crossedge.heldout.evidence import LabelledRows
 
 MAX_GAUSSIAN = 30  # classes, beyond which bounds that sum over pairs are useless
@@ -65,7 +58,7 @@ class BayesError(Result):
         records: list[Record] = [{"a": a, "b": b, "overlap": self.overlap[i][j]} for (i, a), (j, b) in pairs]
         return super().shown() | {"classes_that_overlap_most": sorted(records, key=lambda one: -one["overlap"])[:5]}
 
-    def draw(self, axes: "Axes") -> None:
+    def draw(self, axes: "plots.Axes") -> None:
         from matplotlib.ticker import PercentFormatter
 
         if not self.curve:
@@ -81,7 +74,7 @@ class BayesError(Result):
         axes.yaxis.set_major_formatter(PercentFormatter(1))
         axes.legend(loc="upper right")
 
-    def draw_overlap(self, axes: "Axes") -> None:
+    def draw_overlap(self, axes: "plots.Axes") -> None:
         """Draw the classes' overlap as a heat map."""
         from matplotlib import colormaps
 
@@ -105,9 +98,7 @@ class BayesQuestion(Question[BayesError]):
 
     label: str = label_option(REQUIRED)
     quick: bool = declare(False, "Give only the large-sample bounds from one tree, with no held-out evidence.")
-    target: float | None = declare(
-        None, "An error rate to judge: reachable, unlikely or undecided.", "ERROR", within=(0, 1)
-    )
+    target: float | None = declare(None, "An error rate to judge as reachable or unlikely.", "ERROR", within=(0, 1))
 
     def plan(self, chooser: FeatureChooser) -> Plan:
         biased = f"The quick bounds can't judge a target, since they run high; leave out {option('quick')}."
@@ -175,9 +166,8 @@ def _held_out_ends(data: PreparedData, tree: Tree, rate: float) -> Record:
     lower, curve = interval.lower_end(findings, rate, least_error)
     for point in curve:
         size = point["rows"]
-        point["cross_rate"] = (
-            rate if size == len(data.ids) else subset.cross_rate(rows.scaled[:size], rows.labels[:size])
-        )
+        some = rows.first(size)
+        point["cross_rate"] = rate if size == len(data.ids) else subset.cross_rate(some.scaled, some.labels)
     if rows.classes <= MAX_GAUSSIAN:
         with serial_blas:
             model = gaussian.Model(evidence.leading_components(rows.scaled, 100), rows.labels)

@@ -2,7 +2,7 @@
 
 import itertools
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
 import numpy as np
 
@@ -11,20 +11,12 @@ from crossedge.analyses.sources import Checkpoints, TreeSource, build_tree
 from crossedge.display import plots
 from crossedge.errors import option, require
 from crossedge.options import CommonOptions, Record, declare
-from crossedge.prepare import pooling
-from crossedge.prepare.data import PreparedData
-from crossedge.prepare.features import FeatureChooser
-from crossedge.prepare.plan import Plan, make_plan
-from crossedge.prepare.table import MemoryTable
+from crossedge.prepare import Data, FeatureChooser, MemoryTable, Plan, PreparedData, make_plan, pooling
 from crossedge.results import Result, pvalue_text
 from crossedge.statistics import divergence
 from crossedge.statistics.edgetests import Test, default_permutations, edge_test, holm
 from crossedge.storage.names import SIDE
-from crossedge.storage.reading.frames import Data
 from crossedge.trees.tree import Tree
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 MAX_PAIRED = 50  # groups, beyond which there is no pairwise table
 
@@ -57,7 +49,7 @@ class Comparison(Result):
             f"({self.interval[0]:.3f} to {self.interval[1]:.3f}), where 0 is the same distribution and 1 is no overlap."
         )
 
-    def draw(self, axes: "Axes") -> None:
+    def draw(self, axes: "plots.Axes") -> None:
         if self.pairs:
             pairs = sorted(self.pairs, key=lambda pair: pair["divergence"])
             values = {f"{pair['a']} – {pair['b']}": pair["divergence"] for pair in pairs}
@@ -77,14 +69,16 @@ class CompareQuestion(Question[Comparison]):
     test: Test = declare("original", "The edge-count test; the original one is Friedman and Rafsky's.")
     k: int = layers_option(1)
     permutations: int | None = declare(
-        None, "Relabellings for the p-value.", "N", within=(0, 10**7), shown="999 for small groups, else 0"
+        None,
+        "Relabellings for the p-value.",
+        "N",
+        within=(0, 10**7),
+        shown="999 where the normal approximation is poor, else 0",
     )
 
     def plan(self, chooser: FeatureChooser) -> Plan:
         is_pair = bool(chooser.table.sides)
-        require(
-            bool(self.by) != is_pair, f"Say what to compare: either a column with {option('by')}, or a second table."
-        )
+        require(bool(self.by) != is_pair, f"Say what to compare: a column with {option('by')}, or a second table.")
         return make_plan(chooser, self, [self.by or SIDE], layers=self.k)
 
     def needs_points(self, data: PreparedData, distinct: int) -> bool:
@@ -108,14 +102,9 @@ class CompareQuestion(Question[Comparison]):
         outcome = edge_test(tree, labels, self.test, permutations, self.seed)
         first = outcome if len(tree.sizes) == 1 else edge_test(tree.layers(1), labels)
         unclipped = divergence.estimate(first.cross_edges, first.expected)
-        return {
-            "cross_edges": outcome.cross_edges,
+        shared = "cross_edges", "statistic", "pvalue", "normal_pvalue", "permutation_pvalue", "permutations"
+        return {name: getattr(outcome, name) for name in shared} | {
             "expected_cross_edges": outcome.expected,
-            "statistic": outcome.statistic,
-            "pvalue": outcome.pvalue,
-            "normal_pvalue": outcome.normal_pvalue,
-            "permutation_pvalue": outcome.permutation_pvalue,
-            "permutations": outcome.permutations,
             "divergence": divergence.clip(unclipped),
             "unclipped": unclipped,
             "interval": divergence.interval(unclipped, first.expected, first.variance),
@@ -163,7 +152,5 @@ def compare(
     True
     """
     require(b is None or by is None, "Give either a second sample or the groups, as `by`.")
-    table, by = (
-        MemoryTable(a).labelled(by) if by is not None else (MemoryTable(a) if b is None else pooling.pair(a, b), None)
-    )
+    table, by = MemoryTable(a).labelled(by) if by is not None else (pooling.one_or_two(a, b), None)
     return CompareQuestion.of(common, by=by, test=test, k=k, permutations=permutations).ask(table)

@@ -10,12 +10,8 @@ from crossedge.analyses.mi import MIN_ROWS, Information, InformationQuestion, ch
 from crossedge.analyses.sources import Checkpoints, TreeSource
 from crossedge.errors import listed, option, require
 from crossedge.options import CommonOptions, declare
-from crossedge.prepare.data import PreparedData
-from crossedge.prepare.features import FeatureChooser
-from crossedge.prepare.plan import Plan, make_plan
-from crossedge.prepare.table import MemoryTable
+from crossedge.prepare import Data, FeatureChooser, MemoryTable, Plan, PreparedData, make_plan
 from crossedge.statistics import information
-from crossedge.storage.reading.frames import Data
 
 if TYPE_CHECKING:
     pass
@@ -37,15 +33,13 @@ class CopulaQuestion(InformationQuestion[CopulaDependence]):
 
     permutations: int = declare(5, "Draws of uniform points to average.", "N")
     simulations: int | None = declare(
-        None, "Simulations of independence.", "N", within=(5, 10**7), shown="200,000/rows, from 20 to 1,000"
+        None, "Simulations of independence.", "N", within=(5, 10**7), shown="200,000/rows, 20 to 1,000"
     )
 
     def plan(self, chooser: FeatureChooser) -> Plan:
         plan = make_plan(chooser, dataclasses.replace(self, scale="none"), min_rows=MIN_ROWS)
         texts = [name for name in plan.spec.features if name not in plan.numeric]
-        require(
-            len(plan.spec.features) > 1, f"Dependence takes two columns or more; name them with {option('features')}."
-        )
+        require(len(plan.spec.features) > 1, f"This takes two columns or more; name them with {option('features')}.")
         require(not texts, f"{listed(texts)} is text, which has no ranks; use mutual information for it.")
         return plan
 

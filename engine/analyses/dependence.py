@@ -12,17 +12,12 @@ from crossedge.analyses.sources import Checkpoints, TreeSource, build_tree
 from crossedge.display import plots
 from crossedge.errors import find_name, option, require
 from crossedge.options import CommonOptions, Record, declare
-from crossedge.prepare.data import PreparedData
-from crossedge.prepare.features import FeatureChooser
-from crossedge.prepare.plan import Plan, make_plan
-from crossedge.prepare.table import MemoryTable
+from crossedge.prepare import Data, FeatureChooser, MemoryTable, Plan, PreparedData, make_plan
 from crossedge.results import Result
 from crossedge.statistics import information
-from crossedge.storage.reading.frames import Data
 
 if TYPE_CHECKING:
     import igraph
-    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,15 +41,14 @@ class Dependence(Result):
         text = f"{found} of {len(self.pairs)} pairs are dependent at a false discovery rate of {self.alpha:.0%}"
         return text + (f"; the strongest is {top['x']} with {top['y']} ({top['estimate']:.3f})." if found else ".")
 
-    def draw(self, axes: "Axes") -> None:
+    def draw(self, axes: "plots.Axes") -> None:
         if self.target:
             values = {pair["x"]: pair["estimate"] for pair in self.pairs}
             plots.bars(axes, values, f"HP mutual information with {self.target}")
             return
         pairs = self.tree[: plots.MAX_NAMES - 1]
-        graph = _pair_graph(
-            [name for name in self.features if any(name in (one["x"], one["y"]) for one in pairs)], pairs
-        )
+        drawn = {pair[end] for pair in pairs for end in "xy"}
+        graph = _pair_graph([name for name in self.features if name in drawn], pairs)
         roots = [max(part, key=graph.degree) for part in graph.connected_components()]
         depth, texts = np.min(graph.distances(roots), axis=0), plots.shortened(graph.vs["name"])
         # Each column has its own line, indented by its depth, so that no names collide.

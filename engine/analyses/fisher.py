@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
 import numpy as np
 
@@ -13,18 +13,11 @@ from crossedge.analyses.sources import Checkpoints, TreeSource, build_tree
 from crossedge.display import plots
 from crossedge.errors import InputError, option, require
 from crossedge.options import REQUIRED, CommonOptions, Names, Record, declare
-from crossedge.prepare.columns import Levels
-from crossedge.prepare.data import PreparedData
-from crossedge.prepare.features import FeatureChooser, as_numbers
-from crossedge.prepare.plan import Plan, make_plan
-from crossedge.prepare.table import MemoryTable
+from crossedge.prepare import Data, FeatureChooser, Levels, MemoryTable, Plan, PreparedData, make_plan
+from crossedge.prepare.features import as_numbers
 from crossedge.results import Result
 from crossedge.statistics import divergence
 from crossedge.statistics.edgetests import edge_test
-from crossedge.storage.reading.frames import Data
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 Sampler = Callable[[np.ndarray, int, "np.random.Generator"], Data]
 
@@ -51,7 +44,7 @@ class Fisher(Result):
         lowest = ", ".join(f"{error:.3g}/√n for {name}" for name, error in errors)
         return f"From n rows, no unbiased estimate has a standard error below {lowest}."
 
-    def draw(self, axes: "Axes") -> None:
+    def draw(self, axes: "plots.Axes") -> None:
         fitted, measured = ([pair[name] for pair in self.pairs] for name in ("fitted", "measured"))
         axes.plot(fitted, measured, "o", color=plots.BLUE, markersize=4)
         axes.axline((0, 0), slope=1, color=plots.GREY)
@@ -72,9 +65,8 @@ class FisherQuestion(Question[Fisher]):
     def run(self, data: PreparedData, trees: TreeSource, checkpoints: Checkpoints) -> Fisher:
         from crossedge.statistics import fisher as method
 
-        values = [
-            as_numbers(name, one, data.ids) if isinstance(one, Levels) else one for name, one in data.labels.items()
-        ]
+        labels = data.labels.items()
+        values = [as_numbers(name, one, data.ids) if isinstance(one, Levels) else one for name, one in labels]
         count, points, thetas = len(values), data.points, np.column_stack(values).astype(np.float64)
         settings, setting, sizes = np.unique(thetas, axis=0, return_inverse=True, return_counts=True)
         require(sizes.min() >= MIN_ROWS, f"A setting has {sizes.min()} rows; draw at least {MIN_ROWS} at each.")
@@ -97,13 +89,12 @@ class FisherQuestion(Question[Fisher]):
         require(found.min() < 0.9, "The samples barely overlap, so they say nothing of small steps; draw closer ones.")
         matrix = method.fit(steps, squared, errors)
         table = np.column_stack([found, squared, method.design(steps) @ matrix.ravel()]).tolist()
+        is_regular = np.linalg.cond(matrix * np.outer(spans, spans)) < 1e6
         return Fisher(
             **data.result_fields(checkpoints.work),
             parameters=list(data.labels),
             information=matrix.tolist(),
-            cramer_rao=np.linalg.inv(matrix).tolist()
-            if np.linalg.cond(matrix * np.outer(spans, spans)) < 1e6
-            else None,
+            cramer_rao=np.linalg.inv(matrix).tolist() if is_regular else None,
             settings=len(settings),
             pairs=[dict(zip(("divergence", "measured", "fitted"), row, strict=True)) for row in table],
         )
@@ -121,9 +112,7 @@ def _simulate(sampler: Sampler, theta: Data, rows: int, seed: int) -> tuple[np.n
                 break
             axis *= np.clip(np.sqrt(0.13 / max(found, 1e-3)), 0.25, 2)
         else:
-            raise InputError(
-                f"No step in parameter {at} changes the samples moderately; check that the sampler uses it."
-            )
+            raise InputError(f"No step in parameter {at} changes the samples moderately; check the sampler.")
     diagonals = [(a + sign * b) / np.sqrt(2) for a, b in itertools.combinations(axes, 2) for sign in (-1, 1)]
     settings = [centre + sign * step for step in [*axes, *diagonals] for sign in (-1, 1)] * (1 if len(axes) > 1 else 4)
     draws = [np.asarray(sampler(setting, rows, rng)) for setting in settings]

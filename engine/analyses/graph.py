@@ -12,13 +12,8 @@ from crossedge.analyses.sources import Checkpoints, TreeSource
 from crossedge.analyses.tree import SpanningTree, tree_fields
 from crossedge.errors import option, require
 from crossedge.options import CommonOptions, Record, declare
-from crossedge.prepare.columns import Levels
-from crossedge.prepare.data import PreparedData
-from crossedge.prepare.features import FeatureChooser
-from crossedge.prepare.plan import Plan, make_plan
-from crossedge.prepare.table import MemoryTable
+from crossedge.prepare import Data, FeatureChooser, Levels, MemoryTable, Plan, PreparedData, make_plan
 from crossedge.statistics.counts import mixing
-from crossedge.storage.reading.frames import Data
 from crossedge.trees.tree import Tree
 
 if TYPE_CHECKING:
@@ -73,12 +68,8 @@ class GraphQuestion(Question[Graph]):
             return int(found[0])
 
         def describe(vertices: Sequence[int], name: str, values: Sequence[float]) -> list[Record]:
-            return [
-                {"row_id": int(data.ids[one])}
-                | ({"label": classes.names[classes.codes[one]]} if classes else {})
-                | {name: value}
-                for one, value in zip(vertices, values, strict=True)
-            ]
+            labels = [{"label": classes.names[classes.codes[one]]} if classes else {} for one in vertices]
+            return [{"row_id": int(data.ids[one]), **labels[at], name: values[at]} for at, one in enumerate(vertices)]
 
         def reach(vertices: Sequence[int]) -> list[Record]:
             return describe(vertices, "distance", network.distances(vertices[0], vertices, weights="length")[0])

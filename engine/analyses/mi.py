@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
 import numpy as np
 
@@ -11,18 +11,11 @@ from crossedge.analyses.sources import Checkpoints, TreeSource
 from crossedge.display import plots
 from crossedge.errors import listed, option, require
 from crossedge.options import REQUIRED, CommonOptions, Names, declare
-from crossedge.prepare.data import PreparedData
-from crossedge.prepare.features import FeatureChooser
-from crossedge.prepare.plan import Plan, make_plan
-from crossedge.prepare.table import MemoryTable
+from crossedge.prepare import Data, FeatureChooser, MemoryTable, Plan, PreparedData, make_plan
 from crossedge.results import Result, pvalue_text
 from crossedge.runtime import executor
 from crossedge.statistics import information
-from crossedge.storage.reading.frames import Data
 from crossedge.trees.limits import check_time
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 MIN_ROWS = 10
 MIN_TREE_SECONDS = 2e-4  # to draw, build and count a tiny tree
@@ -50,7 +43,7 @@ class Information(Result):
             f"{self.estimate:.3f} ({self.interval[0]:.3f} to {self.interval[1]:.3f})."
         )
 
-    def draw(self, axes: "Axes") -> None:
+    def draw(self, axes: "plots.Axes") -> None:
         axes.axhspan(self.interval[0], self.interval[1], color=plots.BLUE, alpha=0.15, lw=0, label="95% interval")
         axes.plot(self.replicates, "o", color=plots.BLUE, label="replicates")
         axes.axhline(0, color=plots.GREY)
@@ -67,10 +60,8 @@ class InformationQuestion(Question[R]):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require(
-            self.metric != "cosine" and not self.representation,
-            "The cosine metric and representations mix the columns, which makes them dependent; leave that option out.",
-        )
+        mixes = self.metric == "cosine" or self.representation
+        require(not mixes, "The cosine metric and representations make the columns dependent; leave that option out.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -143,6 +134,5 @@ def mutual_information(
     """
     first = MemoryTable(x)
     table, names = first.beside(MemoryTable(y, "y"))
-    return MiQuestion.of(common, x=list(first.kinds), y=names, proportion=proportion, permutations=permutations).ask(
-        table
-    )
+    question = MiQuestion.of(common, x=list(first.kinds), y=names, proportion=proportion, permutations=permutations)
+    return question.ask(table)

@@ -4,7 +4,7 @@ import base64
 import io
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, Unpack
+from typing import Protocol, Unpack
 
 from crossedge.analyses.base import Question, R
 from crossedge.analyses.bayes import BayesQuestion
@@ -16,14 +16,10 @@ from crossedge.analyses.suspects import SuspectsQuestion
 from crossedge.display import html, plots
 from crossedge.errors import InputError, require
 from crossedge.options import CommonOptions, Record
-from crossedge.prepare.table import MemoryTable
+from crossedge.prepare import Data, MemoryTable
 from crossedge.results import Result
 from crossedge.storage.export.tables import replacing
-from crossedge.storage.reading.frames import Data
 from crossedge.version import __version__
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 DEPENDENCE_COLUMNS = 30
 DEPENDENCE_ROWS = 5000
@@ -33,16 +29,14 @@ class Ask(Protocol):
     def __call__(self, question: Question[R], /) -> R: ...
 
 
-def _picture(draw: Callable[["Axes"], None]) -> str:
+def _picture(draw: Callable[["plots.Axes"], None]) -> str:
     plots.render(plots.figure(draw), stream := io.BytesIO())
     return "data:image/png;base64," + base64.b64encode(stream.getvalue()).decode()
 
 
 def write_report(ask: Ask, name: str, question: BayesQuestion, output: str | Path) -> Record:
     """`ask` answers each part, so that a stored dataset's report is made of stored results."""
-    require(
-        Path(output).suffix.lower() in (".html", ".htm"), f"{output} would hold HTML; give a name that ends in .html."
-    )
+    require(Path(output).suffix.lower() in (".html", ".htm"), f"{output} would hold HTML; end its name in .html.")
     bayes, label, skipped = ask(question), question.label, {}
     common = {key: value for key, value in question.given().items() if key not in ("label", "quick", "target", "refit")}
 
@@ -81,6 +75,5 @@ def report(
     150
     """
     table, label = MemoryTable(X).labelled(y)
-    return write_report(
-        lambda part: part.ask(table), "the table", BayesQuestion.of(common, label=label, target=target), output
-    )
+    question = BayesQuestion.of(common, label=label, target=target)
+    return write_report(lambda part: part.ask(table), "the table", question, output)

@@ -2,7 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, Unpack
+from typing import Literal, Unpack
 
 import numpy as np
 
@@ -11,19 +11,21 @@ from crossedge.analyses.sources import Checkpoints, Step, TreeSource
 from crossedge.display import plots
 from crossedge.errors import option, require
 from crossedge.options import REQUIRED, Common, CommonOptions, Record, declare
-from crossedge.prepare import pooling
-from crossedge.prepare.columns import MISSING
-from crossedge.prepare.data import PreparedData, prepare
-from crossedge.prepare.features import FeatureChooser
-from crossedge.prepare.plan import Plan, make_plan
-from crossedge.prepare.rows import RowReader
-from crossedge.prepare.table import MemoryTable, Table
+from crossedge.prepare import (
+    MISSING,
+    Data,
+    FeatureChooser,
+    MemoryTable,
+    Plan,
+    PreparedData,
+    RowReader,
+    Table,
+    make_plan,
+    pooling,
+    prepare,
+)
 from crossedge.results import Result
 from crossedge.storage.names import SIDE
-from crossedge.storage.reading.frames import Data
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 Family = Literal["linear", "lda", "subset", "quantizer", "all"]
 
@@ -48,9 +50,7 @@ class Representation(Result):
         table, features = MemoryTable(data), self.space["features"]
         if not table.is_named and not table.kinds.keys() >= set(features):
             width = len(table.kinds)
-            require(
-                width == len(features), f"The array has {width} columns; give the {len(features)} that were fitted."
-            )
+            require(width == len(features), f"The array has {width} columns; give the {len(features)} fitted ones.")
             table = table.renamed(features)
         return transform(self.space, table)
 
@@ -60,7 +60,7 @@ class Representation(Result):
         names = f" ({', '.join(self.columns)})" if self.columns else ""
         return f"Keep {kept}{names} of the {self.family} family: the cross-validated error is {self.cv_error:.1%}."
 
-    def draw(self, axes: "Axes") -> None:
+    def draw(self, axes: "plots.Axes") -> None:
         from matplotlib.ticker import PercentFormatter
 
         def series(family: str, name: str) -> np.ndarray:
@@ -117,10 +117,9 @@ class RepresentQuestion(Question[Representation]):
         owners, notes = data.space.owners(), []
         if self.dimension and member.cost != self.dimension:
             notes.append(f"These features and classes allow no dimension of {self.dimension}, so it is {member.cost}.")
+        work = "built" if self.family in ("subset", "all") else "reused"  # the other families use no tree
         return Representation(
-            **data.result_fields(
-                "built" if self.family in ("subset", "all") else "reused", notes
-            ),  # others use no tree
+            **data.result_fields(work, notes),
             family=point["family"],
             dimension=member.cost,
             cv_error=point["cv_error"],

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from crossedge.errors import require
-from crossedge.prepare.columns import Levels, take
-from crossedge.prepare.table import Rows
+from crossedge.prepare import Levels, Rows, take
 from crossedge.trees.tree import Tree, positions
 
 if TYPE_CHECKING:
@@ -62,12 +61,8 @@ class RowTree:
         """A graph with a vertex for each row, which carries its `row_id` and its columns; edges carry `length`."""
         import igraph
 
-        return igraph.Graph(
-            len(self.ids),
-            positions(self.ids, self.edges),
-            vertex_attrs=self._vertices(columns),
-            edge_attrs={"length": self.lengths.tolist()},
-        )
+        edges, lengths = positions(self.ids, self.edges), {"length": self.lengths.tolist()}
+        return igraph.Graph(len(self.ids), edges, vertex_attrs=self._vertices(columns), edge_attrs=lengths)
 
     def _vertices(self, columns: bool) -> dict[str, list[object]]:
         vertices = {}
@@ -90,6 +85,5 @@ class RowTree:
         if Path(path).suffix.lower() == ".graphml":
             write_graphml(path, self._vertices(True), positions(self.ids, self.edges).tolist(), self.lengths.tolist())
         else:
-            write_table(
-                path, {"source": self.edges[:, 0], "target": self.edges[:, 1], "length": self.lengths}, also=".graphml"
-            )
+            columns = {"source": self.edges[:, 0], "target": self.edges[:, 1], "length": self.lengths}
+            write_table(path, columns, also=".graphml")

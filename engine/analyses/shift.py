@@ -1,7 +1,7 @@
 """How far can a classifier's error move from one domain to another, and which columns have moved?"""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
 import numpy as np
 
@@ -11,19 +11,11 @@ from crossedge.analyses.sources import Checkpoints, TreeSource, build_tree
 from crossedge.display import plots
 from crossedge.errors import require
 from crossedge.options import CommonOptions, Record, declare
-from crossedge.prepare import pooling
-from crossedge.prepare.columns import MISSING
-from crossedge.prepare.data import PreparedData
-from crossedge.prepare.features import FeatureChooser
-from crossedge.prepare.plan import Plan, make_plan
+from crossedge.prepare import MISSING, Data, FeatureChooser, Plan, PreparedData, make_plan, pooling
 from crossedge.results import Result
 from crossedge.statistics import divergence
 from crossedge.statistics.edgetests import edge_test
 from crossedge.storage.names import SIDE
-from crossedge.storage.reading.frames import Data
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 MIN_ROWS = 20  # in each domain, and of labelled rows
 MAX_SKEW = 2  # unequal domains loosen the bound, so the larger is thinned to this many times the smaller
@@ -55,7 +47,7 @@ class Shift(Result):
         errors = f"{self.source_error:.1%} error on the source errs at most {self.bound:.1%} on the target"
         return f"A classifier with {errors}; {carried}."
 
-    def draw(self, axes: "Axes") -> None:
+    def draw(self, axes: "plots.Axes") -> None:
         plots.bars(axes, {one["column"]: one["divergence"] for one in self.columns}, "divergence between the domains")
 
 

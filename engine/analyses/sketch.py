@@ -3,7 +3,6 @@
 import random
 import threading
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,13 +11,8 @@ from crossedge.analyses.rowtree import RowTree
 from crossedge.analyses.sources import Checkpoints, TreeSource, build_tree
 from crossedge.display import plots
 from crossedge.options import REQUIRED
-from crossedge.prepare.data import PreparedData
-from crossedge.prepare.features import FeatureChooser
-from crossedge.prepare.plan import Plan, make_plan
+from crossedge.prepare import FeatureChooser, Plan, PreparedData, make_plan
 from crossedge.results import Result
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 MAX_ROWS = 2000
 COLOURS = [plots.BLUE, "#e8a33d", "#3f9e6b", "#8c6bb1", "#4bb8c9", "#8c613c", "#e58fc0", "#9aa832"]
@@ -38,7 +32,7 @@ class Sketch(Result):
         some = f"a sample of {len(self.labels):,} of the rows" if len(self.labels) < self.rows else "all the rows"
         return f"The tree of {some}, with the edges between different classes marked."
 
-    def draw(self, axes: "Axes") -> None:
+    def draw(self, axes: "plots.Axes") -> None:
         from matplotlib import colormaps
         from matplotlib.collections import LineCollection
 

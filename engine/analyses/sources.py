@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from crossedge.analyses.rowtree import Origin
-from crossedge.prepare.data import PreparedData
+from crossedge.prepare import PreparedData
 from crossedge.runtime import executor
 from crossedge.trees.tree import Tree, Work
 

@@ -1,30 +1,21 @@
 """Which rows look mislabelled, and where do two samples differ?"""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
 import numpy as np
 
 from crossedge.analyses.base import Question, label_option, layers_option
 from crossedge.analyses.sources import Checkpoints, TreeSource
 from crossedge.display import plots
-from crossedge.errors import InputError, option, require
+from crossedge.errors import option, require
 from crossedge.options import CommonOptions, Record, declare
-from crossedge.prepare import pooling
-from crossedge.prepare.columns import Levels
-from crossedge.prepare.data import PreparedData
-from crossedge.prepare.features import FeatureChooser
-from crossedge.prepare.plan import Plan, make_plan
-from crossedge.prepare.table import MemoryTable
+from crossedge.prepare import Data, FeatureChooser, Levels, MemoryTable, Plan, PreparedData, make_plan, pooling
 from crossedge.results import Result
 from crossedge.statistics.edgetests import edge_test
 from crossedge.storage.names import SIDE
-from crossedge.storage.reading.frames import Data
 from crossedge.trees.limits import check_memory
 from crossedge.trees.tree import Tree
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 MAX_REGIONS = 10
 
@@ -44,7 +35,7 @@ class Suspects(Result):
         regions = f"{len(self.regions)} regions" if len(self.regions) > 1 else "1 region"
         return f"{text} One group dominates in {regions}." if self.regions else text
 
-    def draw(self, axes: "Axes") -> None:
+    def draw(self, axes: "plots.Axes") -> None:
         scores = {f"{one['row_id']}: {one['label']} → {one['likelier']}": one["score"] for one in self.suspects}
         plots.bars(axes, scores, "lead of the likelier label in the neighbours' vote")
 
@@ -98,19 +89,11 @@ def _regions(data: PreparedData, tree: Tree, groups: Levels) -> list[Record]:
         if excess[one] < 1 + np.sqrt(2 * np.log(len(codes))):
             break
         inside = np.flatnonzero(region == one)
-        ranges = {
-            name: np.quantile(column[inside], [0.05, 0.95], method="nearest").tolist()
-            for name, column in numeric.items()
-        }
+        ranges = {name: np.quantile(numeric[name][inside], [0.05, 0.95], method="nearest").tolist() for name in numeric}
         held = {name: np.mean((numeric[name] >= low) & (numeric[name] <= high)) for name, (low, high) in ranges.items()}
-        records.append(
-            {
-                "group": groups.names[side[inside[0]]],
-                "rows": len(inside),
-                "share": float(np.mean(codes[inside] == side[inside[0]])),
-                "ranges": {name: ranges[name] for name in sorted(held, key=held.__getitem__)[:3]},
-            }
-        )
+        group, telling = side[inside[0]], {name: ranges[name] for name in sorted(held, key=held.__getitem__)[:3]}
+        purity = float(np.mean(codes[inside] == group))
+        records.append({"group": groups.names[group], "rows": len(inside), "share": purity, "ranges": telling})
     return records
 
 
@@ -128,9 +111,6 @@ def suspects(
     >>> suspects(np.arange(12), list("aabaaabbbbbb"), k=2).suspects[0]["row_id"]
     2
     """
-    if y is not None and other is None:
-        table, label = MemoryTable(X).labelled(y)
-        return SuspectsQuestion.of(common, label=label, top=top, k=k).ask(table)
-    if y is not None or other is None:
-        raise InputError("Give either the labels or a second sample, as `other`.")
-    return SuspectsQuestion.of(common, top=top, k=k).ask(pooling.pair(X, other))
+    require((y is None) != (other is None), "Give either the labels or a second sample, as `other`.")
+    table, label = (pooling.one_or_two(X, other), None) if y is None else MemoryTable(X).labelled(y)
+    return SuspectsQuestion.of(common, label=label, top=top, k=k).ask(table)

@@ -17,19 +17,16 @@ from crossedge.display import plots
 from crossedge.distributed import running
 from crossedge.errors import find_name, require, require_whole
 from crossedge.options import CommonOptions, Record, Running, RunOptions
-from crossedge.prepare.data import DISTANCES, PreparedData, is_distance_matrix
-from crossedge.prepare.features import FeatureChooser
-from crossedge.prepare.plan import Plan, make_plan
-from crossedge.prepare.table import MemoryTable
+from crossedge.prepare import Data, FeatureChooser, MemoryTable, Plan, PreparedData, make_plan
+from crossedge.prepare.data import DISTANCES, is_distance_matrix
 from crossedge.results import Result
 from crossedge.runtime import log
 from crossedge.statistics.counts import total_edges
-from crossedge.storage.reading.frames import Data, as_matrix
+from crossedge.storage.reading.frames import as_matrix
 from crossedge.trees.tree import Tree
 
 if TYPE_CHECKING:
     import igraph
-    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,11 +64,10 @@ class SpanningTree(Result):
         self.graph.export(path)
 
     def summary(self) -> str:
-        return (
-            f"{self.edge_count:,} edges join the {self.rows:,} rows, with a total length of {self.total_length:,.4f}."
-        )
+        length = f"{self.total_length:,.4f}"
+        return f"{self.edge_count:,} edges join the {self.rows:,} rows, with a total length of {length}."
 
-    def draw(self, axes: "Axes") -> None:
+    def draw(self, axes: "plots.Axes") -> None:
         axes.hist(self.lengths, bins=60, log=True, color=plots.BLUE)
         axes.set(xlabel="edge length", ylabel="edges")
         axes.yaxis.set_major_formatter("{x:g}")

@@ -11,10 +11,7 @@ def render(template: str, **values: object) -> str:
 
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    environment.filters |= {
-        "cell": tables.cell,
-        "percent": lambda share: f"{share:.1%}" if 0.01 <= share <= 0.99 or share in (0, 1) else f"{share:.2%}",
-    }
+    environment.filters |= {"cell": tables.cell, "percent": tables.percent}
     return environment.get_template(template).render(values, grid=tables.grid)
 
 

@@ -21,9 +21,8 @@ def cell(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.9g}" if abs(value) >= 10 else f"{value:.4g}" if abs(value) < 1 else f"{value:.6g}"
     if isinstance(value, dict):
-        return ", ".join(f"{name}: {cell(one)}" for name, one in list(value.items())[:8]) + (
-            f" and {len(value) - 8} more" if len(value) > 8 else ""
-        )
+        more = f" and {len(value) - 8} more" if len(value) > 8 else ""
+        return ", ".join(f"{name}: {cell(one)}" for name, one in list(value.items())[:8]) + more
     if isinstance(value, list | tuple):
         if value and all(isinstance(one, str) for one in value):
             return listed(value, 12) if any("'" in one for one in value) else listed(value, 12).replace("'", "")
@@ -31,14 +30,14 @@ def cell(value: object) -> str:
     return str(value)
 
 
+def percent(share: float) -> str:
+    return f"{share:.1%}" if 0.01 <= share <= 0.99 or share in (0, 1) else f"{share:.2%}"
+
+
 def grid(title: str, records: Sequence[Mapping[str, object]], limit: int | None = MAX_ROWS) -> Grid:
     shown = records[:limit]
-    return Grid(
-        title,
-        list(records[0]),
-        [[cell(value) for value in record.values()] for record in shown],
-        len(records) - len(shown),
-    )
+    rows = [[cell(value) for value in record.values()] for record in shown]
+    return Grid(title, list(records[0]), rows, len(records) - len(shown))
 
 
 def split(fields: Mapping[str, object], limit: int | None = MAX_ROWS) -> tuple[dict[str, str], list[Grid]]:

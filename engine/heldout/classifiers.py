@@ -8,18 +8,17 @@ from scipy.spatial import KDTree
 
 from crossedge.runtime import in_chunks, parallel
 
+STAGE = "Fitting classifiers"
+
 
 def nearest(
     train: np.ndarray, labels: np.ndarray, test: np.ndarray, classes: int, counts: list[int]
 ) -> list[np.ndarray]:
     """The class shares among each test row's nearest training rows, for each number of them."""
-    found = KDTree(train).query(test, k=np.arange(1, min(max(counts), len(train)) + 1), eps=0.5 * (train.shape[1] > 3))[
-        1
-    ]
+    ranks = np.arange(1, min(max(counts), len(train)) + 1)
+    found = KDTree(train).query(test, k=ranks, eps=0.5 if train.shape[1] > 3 else 0)[1]
     bins = labels[found] + classes * np.arange(len(test))[:, None]
-    tallies = [
-        np.bincount(bins[:, :count].ravel(), minlength=classes * len(test)).reshape(-1, classes) for count in counts
-    ]
+    tallies = [np.bincount(bins[:, :k].ravel(), minlength=classes * len(test)).reshape(-1, classes) for k in counts]
     return [tally / tally.sum(axis=1, keepdims=True) for tally in tallies]
 
 
@@ -40,18 +39,16 @@ def kernel_ridge(
         block -= norms[:anchors]
         return np.exp(block.clip(-20, 0, out=block), out=block)  # clipping keeps subnormal numbers out of LAPACK
 
-    targets = np.eye(classes, dtype=np.float32)[labels[:anchors]] - np.float32(1 / classes)
+    indicators = np.eye(classes, dtype=np.float32)[labels[:anchors]] - np.float32(1 / classes)
     gram = similarity(0, anchors)
     np.fill_diagonal(gram, 1 + ridge)
     factor, failed = lapack.spotrf(gram.T, lower=True, overwrite_a=True)
     if failed:
         return np.full((len(points), classes), 1 / classes)
     inverse = lapack.strtri(factor, lower=True, overwrite_c=True)[0]
-    weights = inverse.T @ (inverse @ targets)
-    left_out = targets - weights / np.einsum("ij,ij->j", inverse, inverse)[:, None]
-    others = in_chunks(
-        lambda start, stop: similarity(anchors + start, anchors + stop) @ weights, len(points) - anchors, 512
-    )
+    weights = inverse.T @ (inverse @ indicators)
+    left_out = indicators - weights / np.einsum("ij,ij->j", inverse, inverse)[:, None]
+    others = in_chunks(lambda a, b: similarity(anchors + a, anchors + b) @ weights, len(points) - anchors, 512)
     return np.vstack([left_out, *others]) + 1 / classes
 
 
@@ -65,15 +62,14 @@ def extra_trees(matrix: np.ndarray, labels: np.ndarray, classes: int, trees: int
 
     def vote(number: int) -> tuple[np.ndarray, np.ndarray]:
         held = np.random.default_rng([seed, number // 4]).permutation(len(points)) % 4 == number % 4
-        tree = ExtraTreeClassifier(
-            random_state=(seed + number) % 2**32, max_features=max(2, round(np.sqrt(points.shape[1])))
-        )
+        width = max(2, round(np.sqrt(points.shape[1])))
+        tree = ExtraTreeClassifier(random_state=(seed + number) % 2**32, max_features=width)
         tree.fit(columns, labels, sample_weight=(~held).astype(np.float64), check_input=False)
         return np.flatnonzero(held), tree.predict_proba(points[held], check_input=False).astype(np.float32)
 
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The number of unique classes")  # many classes, few rows: still a classifier
-        votes = parallel(vote, range(trees // 4 * 4), "Fitting classifiers")
+        votes = parallel(vote, range(trees // 4 * 4), STAGE)
     for rows, shares in votes:
         scores[np.ix_(rows, present)] += shares
     return scores / (trees // 4)

@@ -30,14 +30,8 @@ class LabelledRows(NamedTuple):
     share: float = 1.0  # of the rows that the full search has
 
     def first(self, count: int) -> "LabelledRows":
-        return LabelledRows(
-            self.scaled[:count],
-            self.raw[:count],
-            self.labels[:count],
-            self.classes,
-            self.seed,
-            count / len(self.labels),
-        )
+        share = count / len(self.labels)
+        return self._replace(scaled=self.scaled[:count], raw=self.raw[:count], labels=self.labels[:count], share=share)
 
 
 class Trial(NamedTuple):
@@ -55,9 +49,7 @@ def _cross_fit(rows: LabelledRows, matrix: np.ndarray, fit: Callable[..., dict[s
     """Join the folds' trials, for the classifiers that every fold produced."""
     splits, labels = folds(rows.labels), rows.labels
     found = executor().map(
-        lambda fold: fit(matrix[fold[0]], labels[fold[0]], matrix[fold[1]], labels[fold[1]]),
-        splits,
-        "Fitting classifiers",
+        lambda at: fit(matrix[at[0]], labels[at[0]], matrix[at[1]], labels[at[1]]), splits, classifiers.STAGE
     )
     back = np.argsort(np.concatenate([test for _, test in splits]))
     joined = {}
@@ -75,10 +67,8 @@ def _local(
     """Nearest-row classifiers in a representation, with the cross rate of the held-out rows' tree there."""
     rate = cross_edges(tree_of(test), truth, classes) / max(1, len(test) - 1)
     counts = [3, 11, 41]
-    return {
-        f"the vote of {count} nearest rows in {name}": Trial(scores, train.shape[1], rate)
-        for count, scores in zip(counts, classifiers.nearest(train, labels, test, classes, counts), strict=True)
-    }
+    votes = zip(counts, classifiers.nearest(train, labels, test, classes, counts), strict=True)
+    return {f"the vote of {k} nearest rows in {name}": Trial(scores, train.shape[1], rate) for k, scores in votes}
 
 
 def leading_components(matrix: np.ndarray, limit: int = MAX_COMPONENTS) -> np.ndarray:
@@ -96,17 +86,13 @@ def projections(rows: LabelledRows) -> dict[str, Trial]:
     def fit(train: np.ndarray, labels: np.ndarray, test: np.ndarray, truth: np.ndarray) -> dict[str, Trial]:
         model = gaussian.Model(train, labels, shrink=len(train) < 30 * train.shape[1])
         fisher = model.columns_of(model.discriminants()[0]).T
-        trials = {
-            "Fisher's linear discriminant": Trial(
-                gaussian.plug_in(train @ fisher, labels, test @ fisher, classes, shared=True), 0
-            ),
-            "logistic regression": Trial(classifiers.logistic(train, labels, test, classes), 0),
-        }
+        linear = gaussian.plug_in(train @ fisher, labels, test @ fisher, classes, shared=True)
+        logistic = classifiers.logistic(train, labels, test, classes)
+        trials = {"Fisher's linear discriminant": Trial(linear, 0), "logistic regression": Trial(logistic, 0)}
         for projection, _ in model.projections([1, 2, 3, 5, 8, 12, 20], steps=12):
             columns, name = model.columns_of(projection).T, f"a {len(projection)}-d linear representation"
-            trials[f"the Gaussian classifier in {name}"] = Trial(
-                gaussian.plug_in(train @ columns, labels, test @ columns, classes), 0
-            )
+            scores = gaussian.plug_in(train @ columns, labels, test @ columns, classes)
+            trials[f"the Gaussian classifier in {name}"] = Trial(scores, 0)
             if len(projection) <= 3:
                 trials |= _local(name, train @ columns, labels, test @ columns, truth, classes)
         return trials
@@ -134,21 +120,16 @@ def kernels(rows: LabelledRows) -> dict[str, Trial]:
         "a sharp kernel classifier": (rows.scaled, 2.0, 0.03),
         "a kernel classifier on the unscaled columns": (rows.raw, 1.0, 0.03),
     }
-    scores = parallel(
-        lambda one: classifiers.kernel_ridge(one[0], rows.labels, rows.classes, anchors, *one[1:]),
-        list(settings.values()),
-    )
+    labelled = rows.labels, rows.classes, anchors
+    scores = parallel(lambda one: classifiers.kernel_ridge(one[0], *labelled, *one[1:]), list(settings.values()))
     return {name: Trial(found, rows.raw.shape[1]) for name, found in zip(settings, scores, strict=True)}
 
 
 def forest(rows: LabelledRows) -> dict[str, Trial]:
     effort = len(rows.labels) / rows.share * (np.sqrt(rows.raw.shape[1]) + 2)
     trees = int(np.clip(1.6e7 / effort, 48, 200))
-    return {
-        "a forest of extra trees": Trial(
-            classifiers.extra_trees(rows.scaled, rows.labels, rows.classes, trees, rows.seed), rows.raw.shape[1]
-        )
-    }
+    scores = classifiers.extra_trees(rows.scaled, rows.labels, rows.classes, trees, rows.seed)
+    return {"a forest of extra trees": Trial(scores, rows.raw.shape[1])}
 
 
 PROCEDURES: list[Procedure] = [projections, subsets, kernels, forest]

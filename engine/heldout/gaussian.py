@@ -11,15 +11,15 @@ from sklearn.covariance import ledoit_wolf_shrinkage
 POOL = 40  # the directions, besides Fisher's, among which `linear` searches
 
 
-def _shrunk(centred: np.ndarray, least: float) -> np.ndarray:
-    """The covariance, drawn towards a multiple of the identity by at least `least`.
+def _shrunk(centred: np.ndarray, minimum: float) -> np.ndarray:
+    """The covariance, drawn towards a multiple of the identity by at least `minimum`.
 
     Ledoit and Wolf's amount would flatten the few telling directions along with the noise, so it applies in full
     only where rows are fewer than twice the columns.
     """
     covariance = centred.T @ centred / len(centred)
     amount = ledoit_wolf_shrinkage(centred, assume_centered=True) if len(centred) > 2 else 1.0
-    amount = min(1.0, max(amount * min(1, 2 * len(covariance) / len(centred)), least))
+    amount = min(1.0, max(amount * min(1, 2 * len(covariance) / len(centred)), minimum))
     return (1 - amount) * covariance + amount * np.trace(covariance) / len(covariance) * np.eye(len(covariance))
 
 
@@ -117,9 +117,8 @@ def plug_in(train: np.ndarray, labels: np.ndarray, test: np.ndarray, classes: in
         lean = 1 + size / 4  # rows' worth of the pooled covariance, which keeps every class's regular
         factor = np.linalg.cholesky(pooled if shared else (scatter + lean * pooled) / (len(group) - 1 + lean))
         standard = (test - group.mean(axis=0)) @ np.linalg.inv(factor).T
-        scores[:, label] = (
-            np.log(len(group)) - np.log(factor.diagonal()).sum() - 0.5 * np.einsum("ij,ij->i", standard, standard)
-        )
+        mahalanobis = np.einsum("ij,ij->i", standard, standard)
+        scores[:, label] = np.log(len(group)) - np.log(factor.diagonal()).sum() - 0.5 * mahalanobis
     return softmax(scores, axis=1)
 
 

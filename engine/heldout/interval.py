@@ -95,9 +95,8 @@ def upper_end(findings: Findings, tree: Tree, labels: np.ndarray) -> tuple[Bound
     # These use all the rows. They stand outside that allowance, so they are held to 99%.
     others = {"always naming the largest class": 1 - np.bincount(labels).max() / len(labels)}
     if len(labels) * classes <= 10**8:
-        others["the vote of tree neighbours"] = np.mean(
-            votes(tree, labels, classes, nearness=2).argmax(axis=1) != labels
-        )
+        voted = votes(tree, labels, classes, nearness=2).argmax(axis=1)
+        others["the vote of tree neighbours"] = np.mean(voted != labels)
     for name, error in others.items():
         evidence = f"{name} errs on {error:.2%} of {len(labels):,} rows"
         bounds.append((Bound(min(upper_limit(float(error), labels, 2.33), 1 - 1 / classes), evidence), float(error)))
@@ -106,12 +105,9 @@ def upper_end(findings: Findings, tree: Tree, labels: np.ndarray) -> tuple[Bound
 
 def leading_classifier(findings: Findings) -> str:
     """Of the classifiers whose risk is not significantly above the least, the one that resolves fewest dimensions."""
-    least = findings.risks[min(findings.trials, key=findings.risk)]
-    close = [
-        name
-        for name, own in findings.risks.items()
-        if own.mean() - least.mean() <= Z * (own - least).std() / math.sqrt(len(own))
-    ]
+    lowest = findings.risks[min(findings.trials, key=findings.risk)]
+    excess = {name: own - lowest for name, own in findings.risks.items()}
+    close = [name for name, one in excess.items() if one.mean() <= Z * one.std() / math.sqrt(len(one))]
     return min(close, key=lambda name: (findings.trials[name].dimension, findings.risk(name)))
 
 
@@ -124,15 +120,10 @@ def lower_end(findings: Findings, tree_rate: float, least_error: float) -> tuple
     """
     rows, classes, count = findings.rows, findings.rows.classes, len(findings.rows.labels)
     leader = leading_classifier(findings)
-    contenders = sorted(
-        (name for name in findings.trials if findings.risk(name) <= CONTENDERS * findings.risk(leader)),
-        key=findings.risk,
-    )
-    rivals = {
-        findings.makers[name]: name
-        for name in reversed(contenders)
-        if findings.trials[name].dimension and count > FEW_ROWS
-    }
+    ranked = sorted(findings.trials, key=findings.risk)
+    contenders = [name for name in ranked if findings.risk(name) <= CONTENDERS * findings.risk(leader)]
+    local = [name for name in reversed(contenders) if findings.trials[name].dimension and count > FEW_ROWS]
+    rivals = {findings.makers[name]: name for name in local}
     own = findings.makers[leader]
     with serial_blas:
         quarter = {maker: maker(rows.first(count // 4)) for maker in {own, *rivals}} if count >= 80 else {}
@@ -163,16 +154,13 @@ def lower_end(findings: Findings, tree_rate: float, least_error: float) -> tuple
 
     dimension = findings.trials[leader].dimension
     limits = {name: findings.risk(name) - fall(name) / 2 for maker, name in rivals.items() if maker is not own}
-    limits[leader] = findings.risk(leader) - fall(leader) * (
-        1.5 / (4 ** (1 / min(max(dimension, 2), 8)) - 1) if dimension else 1 / 3
-    )
+    still_to_come = 1.5 / (4 ** (1 / min(max(dimension, 2), 8)) - 1) if dimension else 1 / 3
+    limits[leader] = findings.risk(leader) - fall(leader) * still_to_come
     name = min(limits, key=limits.__getitem__)
     rates = [trial.tree_rate for trial in findings.trials.values() if trial.tree_rate is not None]
     of_error = 2 * least_error - least_error**2 * classes / (classes - 1)
     limit = min(limits[name], tree_rate, of_error, *rates) - spread - findings.risk(leader) * (FEW_ROWS / count) ** 1.5
     if limit <= 0:
         return Bound(0.0, f"the risk of {name} is too small, or still falling too fast, to rule out 0"), curve
-    evidence = (
-        f"the HP bound at risk {limit:.4f}: that of {name}, {findings.risk(name):.4f}, less what more rows may remove"
-    )
+    evidence = f"the HP bound at risk {limit:.4f}: that of {name}, {findings.risk(name):.4f}, less its likely fall"
     return Bound(lower_bound(limit, classes), evidence), curve

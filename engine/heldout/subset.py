@@ -44,9 +44,8 @@ def screen(matrix: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, list[int
     merit[best] = np.maximum(alone[best], (paired - alone[best]).max(axis=1))
     np.fill_diagonal(paired, -np.inf)
     pair = best[list(np.unravel_index(paired.argmax(), paired.shape))]
-    return np.argsort(-merit, kind="stable"), sorted(
-        set(pair.tolist()), key=lambda column: -alone[column]
-    ) if columns > 1 else [0]
+    best_pair = sorted(set(pair.tolist()), key=lambda column: -alone[column]) if columns > 1 else [0]
+    return np.argsort(-merit, kind="stable"), best_pair
 
 
 def forward(

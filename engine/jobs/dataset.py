@@ -25,9 +25,8 @@ from crossedge.jobs import files, runner
 from crossedge.jobs.job import selecting
 from crossedge.jobs.stored_table import StoredTable
 from crossedge.options import Names, Record, RunOptions, StoredOptions
-from crossedge.prepare.columns import Levels
+from crossedge.prepare import FeatureChooser, Levels
 from crossedge.prepare.counters import row_counters
-from crossedge.prepare.features import FeatureChooser
 from crossedge.spelling import fold
 from crossedge.statistics.edgetests import Test
 from crossedge.storage.catalogue import appending, datasets, inputs, labelling, records
@@ -173,9 +172,8 @@ class Dataset:
         name = question.name or f"{self.name}_{question.family}" if isinstance(question, RepresentQuestion) else None
         result = runner.answer(self._store, question.of(question.given(), name=name), names, whole)
         if isinstance(result, Representation):
-            record = RepresentationRecord(
-                str(result.name), self.name, result.family, result.dimension, json.dumps(result.space)
-            )
+            definition = json.dumps(result.space)
+            record = RepresentationRecord(str(name), self.name, result.family, result.dimension, definition)
             with self._store.read(light=True) as session:
                 held = [one.definition for one in session.find(RepresentationRecord, name=record.name)]
             if not held or (renames and record.definition not in held):

@@ -5,14 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from crossedge.errors import (
-    InputError,
-    UnclearFileError,
-    database_option,
-    find_name,
-    on_command_line,
-    require,
-)
+from crossedge.errors import InputError, UnclearFileError, database_option, find_name, on_command_line, require
 from crossedge.options import Record
 from crossedge.runtime import log
 from crossedge.storage import rebuilding
@@ -20,9 +13,7 @@ from crossedge.storage.catalogue import datasets, inputs
 from crossedge.storage.catalogue.conventions import Conventions
 from crossedge.storage.catalogue.inputs import Incoming
 from crossedge.storage.names import unused
-from crossedge.storage.schema import (
-    DatasetRecord,
-)
+from crossedge.storage.schema import DatasetRecord
 from crossedge.storage.session import Session
 from crossedge.storage.store import Store
 
@@ -44,9 +35,8 @@ def _unchanged(dataset: DatasetRecord, path: Path) -> bool:
     state = json.loads(dataset.source_state)
     if state["stamps"] and state["stamps"][0] != path.stat().st_size:
         return False
-    return bool(state["stamps"] and state["stamps"] == inputs.stamps(path)) or state["digest"] == inputs.file_digest(
-        path
-    )
+    is_untouched = bool(state["stamps"]) and state["stamps"] == inputs.stamps(path)
+    return is_untouched or state["digest"] == inputs.file_digest(path)
 
 
 def _is_named(dataset: DatasetRecord, name: str | None) -> bool:
@@ -84,11 +74,8 @@ def resolve(store: Store, source: str | Path, beside: str | None = None) -> Reso
 
     if earlier and stands_for_file and _unchanged(earlier, path):
         if earlier.edited:
-            log.warning(
-                "The dataset %r has been changed since it was imported from %s; the answer is about the dataset.",
-                earlier.name,
-                source,
-            )
+            note = "The dataset %r has been changed since it was imported from %s; the answer is about the dataset."
+            log.warning(note, earlier.name, source)
         return Resolved(earlier.name)
 
     def keep(session: Session, incoming: Incoming, options: Record) -> Resolved:
@@ -116,20 +103,14 @@ def resolve(store: Store, source: str | Path, beside: str | None = None) -> Reso
 
 
 def _by_name(store: Store, name: str, known: dict[str, DatasetRecord]) -> str:
-    looks_like_file = (Path(name).suffix or len(Path(name).parts) > 1) and name.casefold() not in map(
-        str.casefold, known
-    )
+    is_known = name.casefold() in map(str.casefold, known)
+    looks_like_file = (Path(name).suffix or len(Path(name).parts) > 1) and not is_known
     require(not looks_like_file, f"There is no file or dataset {name!r}; check the path.")
-    require(
-        known, f"There is no file {name!r}, and {store.path} holds no dataset; check the name and {database_option()}."
-    )
+    require(known, f"There is no file {name!r}, and {store.path} holds no dataset; check it and {database_option()}.")
     dataset = known[find_name(name, known, "dataset")]
     if dataset.source and Path(dataset.source).is_file() and not _unchanged(dataset, Path(dataset.source)):
-        log.warning(
-            "%s has changed since it was imported as %r; name the file to ask about its new content.",
-            dataset.source,
-            dataset.name,
-        )
+        note = "%s has changed since it was imported as %r; name the file to ask about its new content."
+        log.warning(note, dataset.source, dataset.name)
     return str(dataset.name)
 
 
@@ -139,9 +120,8 @@ def _is_disposable(session: Session, dataset: DatasetRecord) -> bool:
         return False
     if dataset.table_name.casefold() not in session.table_names():
         return True
-    return not datasets.adopt_edits(session, dataset.name).edited and not rebuilding.is_customised(
-        session, dataset.table_name
-    )
+    is_edited = datasets.adopt_edits(session, dataset.name).edited
+    return not is_edited and not rebuilding.is_customised(session, dataset.table_name)
 
 
 def _read_again(

@@ -14,10 +14,7 @@ from crossedge.errors import option, require
 from crossedge.jobs.job import Job, selecting
 from crossedge.jobs.stored_table import table_of
 from crossedge.jobs.tree_store import TreeStore
-from crossedge.prepare.data import prepare
-from crossedge.prepare.features import FeatureChooser
-from crossedge.prepare.rows import RowReader
-from crossedge.prepare.table import Rows
+from crossedge.prepare import FeatureChooser, RowReader, Rows, prepare
 from crossedge.results import Result
 from crossedge.runtime import serial_blas
 from crossedge.storage.catalogue import inputs, records
@@ -42,9 +39,7 @@ def answer(store: Store, question: Question[R], names: Sequence[str], with_edges
                 stored["work"] = "reused"
                 return cast(R, question.result(**stored))
             is_repeatable = not question.where or key == _result_key(job, question, selections)
-            require(
-                is_repeatable, f"The filter picks other rows each time; use {option('sample')} for a random subset."
-            )
+            require(is_repeatable, f"The filter picks other rows each time; for random rows use {option('sample')}.")
 
             table = table_of(selections)
             rows = RowReader(table, question.plan(FeatureChooser(table)))

@@ -6,7 +6,7 @@ A whole dataset, each filter, each sample and each pair has a space of its own, 
 import json
 
 from crossedge.jobs.job import Job
-from crossedge.prepare.space import Space, SpaceSpec
+from crossedge.prepare import Space, SpaceSpec
 from crossedge.storage.catalogue import trees
 from crossedge.storage.schema import SpaceRecord, TreeRecord
 from crossedge.storage.session import Session
@@ -22,9 +22,8 @@ class SpaceStore:
         self.space, self.space_id = (own[0][1], own[0][0].space_id) if own else (None, None)
 
     def _matching(self, session: Session, **equal: object) -> list[tuple[SpaceRecord, Space]]:
-        found = (
-            (one, Space(**json.loads(one.definition))) for one in session.find(SpaceRecord, retired=False, **equal)
-        )
+        records = session.find(SpaceRecord, retired=False, **equal)
+        found = ((one, Space(**json.loads(one.definition))) for one in records)
         return [(one, space) for one, space in found if self.spec.describes(space)]
 
     def _own(self, session: Session) -> list[tuple[SpaceRecord, Space]]:
@@ -34,9 +33,7 @@ class SpaceStore:
         """The trees in which a row has the same point as here. If the scale depends on the rows, there are none."""
         if not self.spec.representation and self.spec.scale != "none":
             return []
-        alike = [
-            one for dataset in self.job.datasets for one, _ in self._matching(session, dataset_id=dataset.dataset_id)
-        ]
+        alike = [one for own in self.job.datasets for one, _ in self._matching(session, dataset_id=own.dataset_id)]
         return [tree for one in alike for tree in session.find(TreeRecord, space_id=one.space_id, settings="")]
 
     def replace(self, space: Space) -> None:

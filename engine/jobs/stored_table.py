@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from crossedge.prepare import Rows, Table
 from crossedge.prepare.columns import from_arrow
 from crossedge.prepare.pooling import PooledTable
-from crossedge.prepare.table import Rows, Table
 from crossedge.storage.catalogue.conventions import Conventions
 from crossedge.storage.catalogue.selection import Selection
 from crossedge.storage.names import ROW_ID, kind_of
@@ -35,9 +35,7 @@ class StoredTable(Table):
         return np.array(self.selection.count_matches(name, patterns))
 
     def origins(self) -> list[Table]:
-        return [
-            StoredTable(Selection(self.selection.session, self.selection.dataset)) if self.selection.where else self
-        ]
+        return [StoredTable(Selection(self.selection.session, self.selection.dataset))]
 
 
 def _rows(table: "pa.Table", names: Sequence[str]) -> Rows:

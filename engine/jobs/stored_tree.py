@@ -37,7 +37,7 @@ class StoredTree:
     def updatable(self) -> "UpdatableTree":
         from crossedge.trees.exact import UpdatableTree
         from crossedge.trees.searching.neighbour_cache import NeighbourCache
-        from crossedge.trees.searching.search import NeighbourLists
+        from crossedge.trees.searching.search import Neighbours
 
         tree, cache = tree_over(self.record, self.edges, self.members["row_id"]), None
         if self.record.algorithm:
@@ -46,7 +46,7 @@ class StoredTree:
             np.maximum.at(last, slots, np.arange(len(slots)))
             places = np.column_stack([self.neighbours[name].take(last) for name in schema.NEIGHBOURS])
             places += np.arange(len(last), dtype=np.int32)[:, None]
-            lists = NeighbourLists(places, self.neighbours["lower_bound"].take(last))
+            lists = Neighbours(places, self.neighbours["lower_bound"].take(last))
             cache = NeighbourCache(self.members["slot"].take(tree.first_rows), lists, self.record.algorithm)
         return UpdatableTree(tree, self.members["digest"].take(tree.first_rows), cache)
 
@@ -76,9 +76,8 @@ class TreePatch:
             "slot": cache.slots.take(tree.point) if cache else np.zeros(len(ids), np.int32),
             "partner_offset": np.zeros(len(ids), np.int64) if partner is None else ids[partner] - ids,
         }
-        parts = (
-            [(base.edges, self.edges, "target"), (base.members, self.members, "row_id")] if base and self.base else []
-        )
+        old = self.base
+        parts = [(old.edges, self.edges, "target"), (old.members, self.members, "row_id")] if old else []
         self.differences = parallel(lambda part: _difference(*part), parts)
 
     def _neighbours(self, changed_only: bool) -> Arrays:

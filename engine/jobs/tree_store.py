@@ -15,11 +15,9 @@ from crossedge.jobs.job import SAVE_SECONDS, Job
 from crossedge.jobs.space_store import SpaceStore
 from crossedge.jobs.stored_tree import StoredTree, TreePatch, tree_over
 from crossedge.options import Record
-from crossedge.prepare.columns import Column, take
-from crossedge.prepare.data import PreparedData, could_be_distances, labels_only
+from crossedge.prepare import Column, PreparedData, RowReader, Space, take
+from crossedge.prepare.data import could_be_distances, labels_only
 from crossedge.prepare.plan import PREPARATION_VERSION
-from crossedge.prepare.rows import RowReader
-from crossedge.prepare.space import Space
 from crossedge.runtime import executor
 from crossedge.storage.catalogue import datasets, trees
 from crossedge.storage.catalogue.selection import Selection
@@ -50,9 +48,7 @@ class TreeStore(TreeSource):
         self.job, self.plan, self.scope = job, rows.plan, job.scope(labels)
         self.spaces = SpaceStore(job, session, self.plan.spec, self.scope)
         self.state = state_of(selections, [*self.plan.spec.features, *labels]) if self.plan.layers else ""
-        self.record = (
-            next(iter(session.find(TreeRecord, **self._identity(), replicate=None)), None) if self.state else None
-        )
+        self.record = next(iter(session.find(TreeRecord, **self._identity())), None) if self.state else None
         self._recalled: Tree | None = None
         self._base: StoredTree | None = None
         self._new: UpdatableTree | None = None

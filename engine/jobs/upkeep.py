@@ -10,10 +10,7 @@ from crossedge.jobs.stored_table import table_of
 from crossedge.jobs.stored_tree import StoredTree, tree_over
 from crossedge.jobs.tree_store import state_of
 from crossedge.options import Common, Record
-from crossedge.prepare.data import prepare
-from crossedge.prepare.features import FeatureChooser
-from crossedge.prepare.plan import make_plan
-from crossedge.prepare.rows import RowReader
+from crossedge.prepare import FeatureChooser, RowReader, make_plan, prepare
 from crossedge.storage.catalogue import datasets, records, trees
 from crossedge.storage.schema import ResultRecord, SpaceRecord, TreeRecord
 from crossedge.storage.store import Store
@@ -41,13 +38,12 @@ def check(store: Store, repair: bool) -> Record:
     fix = "dropped; the next question rebuilds it" if repair else f"run `check` with {option('repair', True)}"
     rebuilt, bad = 0, []
     for one in (one for one in stored if {one.dataset_id, one.other_id or one.dataset_id} <= names.keys()):
-        problem, compared = _examine(store, one.tree_id, [names[at] for at in (one.dataset_id, one.other_id) if at])
+        sides = [names[at] for at in (one.dataset_id, one.other_id) if at]
+        problem, compared = _examine(store, one.tree_id, sides)
         rebuilt += compared
         if problem:
             bad.append(one)
-            problems.append(
-                {"dataset": names[one.dataset_id], "tree_id": one.tree_id, "problem": problem, "repair": fix}
-            )
+            problems.append({"dataset": sides[0], "tree_id": one.tree_id, "problem": problem, "repair": fix})
     if repair and bad:
         with store.write() as session:
             for one in bad:

@@ -2,16 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from crossedge.spelling import plain_text
 from crossedge.storage.names import Kind
 from crossedge.storage.reading.frames import Arrow
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 MISSING = -1
 
@@ -30,9 +27,12 @@ class Levels(NamedTuple):
 Column: TypeAlias = np.ndarray | Levels
 
 
-def arrow_kind(arrow_type: "pa.DataType") -> Kind:
+def kind_of(column: "np.ndarray | Arrow") -> Kind:
+    if isinstance(column, np.ndarray):
+        return "number"
     from pyarrow import types
 
+    arrow_type = column.type
     if types.is_integer(arrow_type) or types.is_floating(arrow_type) or types.is_decimal(arrow_type):
         return "number"
     if "binary" in str(arrow_type):
@@ -51,10 +51,10 @@ def from_arrow(column: Arrow) -> Column:
         # A gap turns integers into floats. Those too long for that go on as text, which loses no digit.
         if not (column.null_count and pa.types.is_integer(kind) and (np.abs(values) >= 2**53).any()):
             return values
-    encoded = column.cast(pa.large_binary() if arrow_kind(kind) == "other" else pa.large_string())
+    encoded = column.cast(pa.large_binary() if kind_of(column) == "other" else pa.large_string())
     encoded = encoded.combine_chunks().dictionary_encode()
     names = encoded.dictionary.to_pylist()
-    if arrow_kind(kind) == "other":
+    if kind_of(column) == "other":
         names = [name.decode(errors="backslashreplace") for name in names]
     elif pa.types.is_temporal(kind):  # as DuckDB writes times, without zeros after the seconds
         names = [re.sub(r"(?<=:\d\d)(\.\d*[1-9]|)\.?0*", r"\1", name) for name in names]

@@ -62,10 +62,8 @@ class PreparedData:
         """The fields that every result has."""
         own = [DISTANCES] if self._holds_distances() else []
         if self.space.label in self.labels:
-            own.append(
-                f"The representation was fitted to {self.space.label!r}. On the rows that it was fitted on,"
-                " the classes look farther apart than they are."
-            )
+            fitted = f"The representation was fitted to {self.space.label!r}."
+            own.append(f"{fitted} On the rows that it was fitted on, the classes look farther apart than they are.")
         counts = {"rows": len(self.ids), "dropped_rows": self.dropped, "work": work, "notes": [*own, *notes]}
         return counts | {"features": self.plan.spec.features, "left_out": self.plan.left_out}
 
@@ -95,19 +93,16 @@ def prepare(
     irregular = {name: one for name, one in needed.items() if isinstance(one, Levels) or not np.isfinite(one).all()}
     for name, column in irregular.items():
         if name in features and isinstance(column, np.ndarray) and len(found := np.flatnonzero(np.isinf(column))):
-            raise InputError(
-                f"Column {name!r} is infinite in {row_name(rows.ids[found[0]])}; correct it or filter it out."
-            )
+            row = row_name(rows.ids[found[0]])
+            raise InputError(f"Column {name!r} is infinite in {row}; correct it or filter it out.")
     complete = is_complete(irregular.values(), len(rows.ids))
     count = int(complete.sum())
     if count < plan.min_rows:
         gaps = {name: int(missing(column).sum()) for name, column in needed.items()}
         worst = max(gaps, key=gaps.__getitem__)
         fix = f"column {worst!r} is missing in {gaps[worst]:,} rows, so leave it out with {option('exclude')}"
-        raise InputError(
-            f"There are {count} usable rows, and this needs at least {plan.min_rows};"
-            f" {fix if gaps[worst] else 'give more rows'}."
-        )
+        fix = fix if gaps[worst] else "give more rows"
+        raise InputError(f"There are {count} usable rows, and this needs at least {plan.min_rows}; {fix}.")
     columns = _complete_rows(features, complete)
     for name in columns.keys() - plan.numeric:
         levels = columns[name] = as_levels(columns[name])
@@ -128,13 +123,9 @@ def _complete_rows(columns: dict[str, Column], complete: np.ndarray) -> dict[str
 
 def _check_levels(name: str, levels: Levels, is_fitted: bool) -> None:
     count, rows = len(levels.names), len(levels.codes)
-    require(
-        count <= MAX_LEVELS, f"Column {name!r} has {count:,} levels, above the limit of {MAX_LEVELS:,}; leave it out."
-    )
-    require(
-        is_fitted or count <= max(20, rows / 2),
-        f"Column {name!r} is text that is nearly all distinct; leave it out, or make it a number with `relabel`.",
-    )
+    require(count <= MAX_LEVELS, f"Column {name!r} has {count:,} levels, above the limit of {MAX_LEVELS:,}; omit it.")
+    repeats = is_fitted or count <= max(20, rows / 2)
+    require(repeats, f"Column {name!r} is text that is nearly all distinct; omit it, or `relabel` it as a number.")
     _check_spellings(name, levels)
     check_memory(rows, count, copies=2)
 
@@ -145,15 +136,9 @@ def _checked_classes(name: str, levels: Levels, sides: Sequence[str]) -> Levels:
         require(count == 2, "One of the two tables has no usable row; check their columns and the filter.")
         return levels._replace(names=list(sides))
     require(count > 1, f"Column {name!r} holds one class, {listed(levels.names)}; choose a column or rows with more.")
-    require(
-        count <= max(2, rows / 2),
-        f"Column {name!r} has {count:,} distinct values in {rows:,} rows, so it is no class label;"
-        " choose another, or bin it with `relabel`.",
-    )
-    require(
-        count <= MAX_CLASSES,
-        f"Column {name!r} has {count:,} classes, above the limit of {MAX_CLASSES:,}; merge some with `relabel`.",
-    )
+    counted = f"Column {name!r} has {count:,} distinct values in {rows:,} rows"
+    require(count <= max(2, rows / 2), f"{counted}, so it is no class label; choose another, or bin it with `relabel`.")
+    require(count <= MAX_CLASSES, f"{counted}, above the limit of {MAX_CLASSES:,} classes; merge some with `relabel`.")
     _check_spellings(name, levels)
     return levels
 
@@ -162,8 +147,5 @@ def _check_spellings(name: str, levels: Levels) -> None:
     spellings: dict[str, str] = {}
     for level in levels.names:
         twin = spellings.setdefault(level.casefold(), level)
-        require(
-            twin == level,
-            f"Column {name!r} holds both {twin!r} and {level!r}, which differ only in letter case;"
-            " use `relabel` to merge them or to tell them apart.",
-        )
+        cause = f"Column {name!r} holds both {twin!r} and {level!r}, which differ only in letter case"
+        require(twin == level, f"{cause}; use `relabel` to merge them or to tell them apart.")

@@ -43,9 +43,8 @@ class FeatureChooser:
         """Those of the columns that are no features by default, each with the reason."""
         table = self.table
         by_kind = {"other": "other", "time": "text", "boolean": "text"}
-        reasons = {
-            name: by_kind[kind] for name, kind in table.kinds.items() if kind in by_kind
-        } | table.default_exclusions
+        reasons = {name: by_kind[kind] for name, kind in table.kinds.items() if kind in by_kind}
+        reasons |= table.default_exclusions
         undecided = [name for name in names if name not in reasons]
         first, counters = table.read(undecided, limit=FIRST_ROWS), row_counters(table, undecided)
         for name in undecided:
@@ -71,9 +70,7 @@ class FeatureChooser:
             if unless is not None:
                 skipped = {*unless, *self.reasons([name for name in matches if name not in unless])}
                 matches = [name for name in matches if name not in skipped]
-            require(
-                matches, f"No numeric column matches {pattern!r}; check the pattern, and name text columns in full."
-            )
+            require(matches, f"No numeric column matches {pattern!r}; check it, and name text columns in full.")
             found += matches
         return list(dict.fromkeys(found))
 
@@ -90,25 +87,20 @@ class FeatureChooser:
         chosen = [name for name in candidates if name not in left_out]
         for name in chosen:
             require(name not in labels, f"Column {name!r} is the label, so it can't be a feature too; leave it out.")
-        require(
-            chosen, f"No column is left to use; name some with {option('features')} (text is then one-hot encoded)."
-        )
+        require(chosen, f"No column is left to use; name some with {option('features')}, which takes text too.")
         return chosen, left_out
 
 
 def as_numbers(name: str, column: Levels, ids: np.ndarray) -> np.ndarray:
     """A spreadsheet's error is a missing value. Any other word is a mistake, and the least like a number is named."""
     values = np.array([*(float(level) if _is_plain_number(level) else np.nan for level in column.names), np.nan])
-    words = [
-        at for at in np.flatnonzero(np.isnan(values[:-1])) if not re.fullmatch(SPREADSHEET_ERROR, column.names[at])
-    ]
+    unread = np.flatnonzero(np.isnan(values[:-1]))
+    words = [at for at in unread if not re.fullmatch(SPREADSHEET_ERROR, column.names[at])]
     if words and len(rows := np.flatnonzero(np.isin(column.codes, words))):
         oddest = rows[np.isin(column.codes[rows], [at for at in words if not patterns.is_number(column.names[at])])]
         row = oddest[0] if len(oddest) else rows[0]
-        raise InputError(
-            f"Column {name!r} is numeric, but {row_name(ids[row])} holds {column.names[column.codes[row]]!r};"
-            f" correct it, or leave the column out with {option('exclude')}."
-        )
+        cause = f"Column {name!r} is numeric, but {row_name(ids[row])} holds {column.names[column.codes[row]]!r}"
+        raise InputError(f"{cause}; correct it, or leave the column out with {option('exclude')}.")
     return values[column.codes]
 
 

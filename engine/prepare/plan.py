@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from crossedge.errors import find_name, option, require
+from crossedge.errors import find_name, require
 from crossedge.options import Common
 from crossedge.prepare.features import FeatureChooser
 from crossedge.prepare.space import Space, SpaceSpec
@@ -42,11 +42,9 @@ def make_plan(
     required, optional = ([find_name(name, kinds, "column") for name in some] for some in (labels, optional_labels))
     if isinstance(options.representation, dict):
         fitted = Space(**options.representation).spelled_as(kinds)
-        require(
-            options.features is options.exclude is options.scale is None
-            and options.metric in ("euclidean", fitted.metric),
-            f"A representation fixes the features, scale and metric; leave those out, or {option('representation')}.",
-        )
+        agrees = options.features is options.exclude is options.scale is None
+        agrees = agrees and options.metric in ("euclidean", fitted.metric)
+        require(agrees, "A representation fixes the features, scale and metric; leave those options out.")
     else:
         require(not options.representation, "Without a database, give the result of `represent` as the representation.")
     if feature_groups:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from crossedge.errors import require
+from crossedge.errors import listed, require
 from crossedge.prepare.columns import Column, Levels, as_levels, joined
 from crossedge.prepare.table import MemoryTable, Rows, Table
 from crossedge.spelling import fold
@@ -42,10 +42,8 @@ class PooledTable(Table):
 
     def read(self, names: Sequence[str], among: np.ndarray | None = None, limit: int | None = None) -> Rows:
         wanted = (None, None) if among is None else (among[among >= 0], -1 - among[among < 0])
-        a, b = (
-            self._as_pooled(side, part.read(self._own_names(side, names), wanted[side], limit), names)
-            for side, part in enumerate(self.parts)
-        )
+        own = [part.read(self._own_names(side, names), wanted[side], limit) for side, part in enumerate(self.parts)]
+        a, b = (self._as_pooled(side, rows, names) for side, rows in enumerate(own))
         for name in names if limit is None else ():
             self._check_comparable(name, (a.columns[name], b.columns[name]))
         return Rows(np.concatenate([a.ids, b.ids]), {name: joined(a.columns[name], b.columns[name]) for name in names})
@@ -87,11 +85,8 @@ class PooledTable(Table):
             if other.kinds[its] == "text" and (part.kinds[own] == "time" or own in part.with_units):
                 what, form = ("dates", _DATE) if part.kinds[own] == "time" else ("numbers", _NUMBER)
                 odd = [one for one in as_levels(texts).names if re.search(r"\d", one) and not re.fullmatch(form, one)]
-                require(
-                    not odd,
-                    f"Column {name!r} holds {what} in {side!r}, but text such as {odd and odd[0]!r} in {text_side!r};"
-                    " leave it out, or import both files as one dataset.",
-                )
+                cause = f"Column {name!r} holds {what} in {side!r}, but text such as {listed(odd[:1])} in {text_side!r}"
+                require(not odd, f"{cause}; leave it out, or import both files as one dataset.")
 
 
 def _common_kind(kinds: set[Kind]) -> Kind:
@@ -100,8 +95,8 @@ def _common_kind(kinds: set[Kind]) -> Kind:
     return "number" if kinds == {"number", "boolean"} else "other" if "other" in kinds else "text"
 
 
-def pair(a: Data, b: Data) -> PooledTable:
-    return PooledTable(first := MemoryTable(a), first.aligned(b))
+def one_or_two(a: Data, b: Data | None) -> Table:
+    return MemoryTable(a) if b is None else PooledTable(first := MemoryTable(a), first.aligned(b))
 
 
 def domains(source: Data, y: Data | None, target: Data, target_y: Data | None = None) -> tuple[Table, str | None]:

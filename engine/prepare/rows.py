@@ -27,9 +27,9 @@ class RowReader:
         return self._parsed(self.table.read(self.plan.spec.features, self._among))
 
     def _parsed(self, rows: Rows) -> dict[str, Column]:
-        return {
-            name: as_numbers(name, one, rows.ids) if name in self.plan.numeric and isinstance(one, Levels) else one
-            for name, one in rows.columns.items()
+        texts = {name: one for name, one in rows.columns.items() if isinstance(one, Levels)}
+        return rows.columns | {
+            name: as_numbers(name, texts[name], rows.ids) for name in texts if name in self.plan.numeric
         }
 
     def _draw_sample(self, size: int) -> tuple[np.ndarray | None, int]:

@@ -84,10 +84,7 @@ class Space:
 
     def points(self, columns: dict[str, Column]) -> np.ndarray:
         width = len(self.owners())
-        require(
-            width <= MAX_WIDTH,
-            f"The features make {width:,} coordinates, above the limit of {MAX_WIDTH:,}; name fewer.",
-        )
+        require(width <= MAX_WIDTH, f"The features make {width:,} coordinates, over {MAX_WIDTH:,}; name fewer.")
         axes: list[np.ndarray] = []
         for name in self.features:
             column = columns[name]
@@ -116,9 +113,7 @@ class Space:
                 rows[:, some] = block.T
             if self.metric == "cosine":
                 lengths = np.linalg.norm(rows, axis=1, keepdims=True)
-                require(
-                    lengths.all(), "A row is all zeros, so it has no direction for the cosine metric; filter it out."
-                )
+                require(lengths.all(), "A row of zeros has no direction for the cosine metric; filter it out.")
                 rows /= lengths
 
         in_chunks(fill, len(matrix), 130_000 // min(width, STRIP))
@@ -138,11 +133,9 @@ class SpaceSpec(NamedTuple):
         return not self.representation and self.scale in ("standard", "robust")
 
     def describes(self, space: Space) -> bool:
-        return (
-            space == self.representation
-            if self.representation
-            else (space.features, space.scale, space.metric, space.map) == self
-        )
+        if self.representation:
+            return space == self.representation
+        return (space.features, space.scale, space.metric, space.map) == self
 
     def fit(self, columns: dict[str, Column]) -> Space:
         levels = {name: column.names for name, column in columns.items() if isinstance(column, Levels)}

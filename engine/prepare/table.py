@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from crossedge.errors import find_name, require
-from crossedge.prepare.columns import Column, arrow_kind, from_arrow
+from crossedge.prepare.columns import Column, from_arrow, kind_of
 from crossedge.spelling import fold
 from crossedge.storage.names import Kind, unused
 from crossedge.storage.reading import frames
@@ -59,9 +59,7 @@ class MemoryTable(Table):
             self.values, self.rows = dict(zip(table.column_names, table.columns, strict=True)), len(table)
             self.default_exclusions = frames.declared_exclusions(table.schema)
             self.is_named = table.column_names != [f"{prefix}{at}" for at in range(table.num_columns)]
-        self.kinds = {
-            name: "number" if isinstance(one, np.ndarray) else arrow_kind(one.type) for name, one in self.values.items()
-        }
+        self.kinds = {name: kind_of(values) for name, values in self.values.items()}
         self._origin = self
 
     def read(self, names: Sequence[str], among: np.ndarray | None = None, limit: int | None = None) -> Rows:
@@ -93,9 +91,7 @@ class MemoryTable(Table):
 
     def beside(self, other: "MemoryTable") -> tuple[Self, list[str]]:
         """This table with another's columns added, and the names that they go by there."""
-        require(
-            self.rows == other.rows, f"The inputs have {self.rows} and {other.rows} rows; give the same rows of each."
-        )
+        require(self.rows == other.rows, f"The inputs have {self.rows} and {other.rows} rows; give the same rows.")
         names: list[str] = []
         for name in other.kinds:
             names.append(unused(name, {*map(fold, self.kinds), *map(fold, names)}))

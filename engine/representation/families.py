@@ -1,6 +1,5 @@
 """The four families of representations. Each gives, for every cost, its member with the most information."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -33,13 +32,8 @@ class Problem(NamedTuple):
 
 def costs(limit: int) -> list[int]:
     """Every cost up to 12, then steps of about a quarter."""
-    return sorted(
-        {
-            *range(1, min(limit, 12) + 1),
-            *(round(12 * 1.25**step) for step in range(40) if 12 * 1.25**step < limit),
-            limit,
-        }
-    )
+    steps = [*range(1, 13), *(round(12 * 1.25**step) for step in range(40))]
+    return sorted({min(cost, limit) for cost in steps} | {limit})
 
 
 def lda(problem: Problem) -> list[Member]:
@@ -71,14 +65,9 @@ def columns(problem: Problem) -> list[Member]:
 
     chance = 1 - guessing_risk(labels)
     path = subset.forward(matrix, labels, problem.limit or 15, SELECTION_ROWS, 48, shift)
-    return [
-        Member(
-            len(chosen),
-            float(np.log(max(1 - rate, chance) / chance)),
-            {"kind": "subset", "columns": chosen, "shift": shift(chosen)},
-        )
-        for chosen, rate in path
-    ]
+    fitted = [{"kind": "subset", "columns": chosen, "shift": shift(chosen)} for chosen, _ in path]
+    information = [float(np.log(max(1 - rate, chance) / chance)) for _, rate in path]
+    return list(map(Member, range(1, len(path) + 1), information, fitted))
 
 
 def quantizer(problem: Problem) -> list[Member]:
@@ -115,12 +104,7 @@ def quantizer(problem: Problem) -> list[Member]:
     return [members[cost] for cost in sorted(reachable)]
 
 
-FAMILIES: dict[str, Callable[[Problem], list[Member]]] = {
-    "lda": lda,
-    "linear": linear,
-    "subset": columns,
-    "quantizer": quantizer,
-}
+FAMILIES = {"lda": lda, "linear": linear, "subset": columns, "quantizer": quantizer}
 
 
 def _cell_counts(member: Member, problem: Problem) -> np.ndarray:

@@ -23,11 +23,7 @@ def apply(fitted: Map, matrix: np.ndarray) -> np.ndarray:
 
 def cells(fitted: Map, matrix: np.ndarray) -> np.ndarray:
     """The cell of each row. Split s sends a row to `children[s]`, another split or, if negative, the cell −1 − c."""
-    axis, threshold, children = (
-        np.array(fitted["axis"], int),
-        np.array(fitted["threshold"]),
-        np.array(fitted["children"]),
-    )
+    axis, threshold, children = (np.array(fitted[name]) for name in ("axis", "threshold", "children"))
     node = np.full(len(matrix), 0 if len(axis) else -1)
     while len(rows := np.flatnonzero(node >= 0)):
         at = node[rows]

@@ -33,14 +33,11 @@ def curve(family: str, problem: Problem, seed: int, steps: Steps) -> tuple[list[
         with serial_blas:
             own = FAMILIES[family](part)
             nearest = [[member for member in own if member.cost <= wanted.cost][-1] for wanted in members]
-            return [
-                float(np.sum(predict(family, member, part, problem.matrix[fold[1]]) != problem.labels[fold[1]]))
-                for member in nearest
-            ]
+            test, truth = problem.matrix[fold[1]], problem.labels[fold[1]]
+            return [float(np.sum(predict(family, member, part, test) != truth)) for member in nearest]
 
-    errors = steps([family, problem.limit, [one.cost for one in members]], len(splits), mistakes).sum(axis=0) / len(
-        problem.labels
-    )
+    counts = steps([family, problem.limit, [one.cost for one in members]], len(splits), mistakes)
+    errors = counts.sum(axis=0) / len(problem.labels)
     return members, [
         {
             "family": family,
@@ -73,12 +70,11 @@ def select(
     elif penalty is not None:  # information is comparable only within a family, so their winners meet on error
         merit = np.array([member.information for member in members]) - penalty * cost
         names = np.array([point["family"] for point in points])
-        eligible = np.isin(
-            np.arange(len(cost)), [np.where(names == name, merit, -np.inf).argmax() for name in set(names)]
-        )
+        winners = [np.where(names == name, merit, -np.inf).argmax() for name in set(names)]
+        eligible = np.isin(np.arange(len(cost)), winners)
     else:
-        least = min(errors.min(), 1.0)
-        close = errors <= errors.min() + 0.5 * np.sqrt(least * (1 - least) / min(len(problem.labels), MAX_ROWS))
+        lowest = min(errors.min(), 1.0)
+        close = errors <= errors.min() + 0.5 * np.sqrt(lowest * (1 - lowest) / min(len(problem.labels), MAX_ROWS))
         eligible = close & (cost == cost[close].min())
     best = int(np.where(eligible, errors, np.inf).argmin())
     return members[best], points[best], points

@@ -37,9 +37,8 @@ def mixing(tree: Tree, labels: np.ndarray, classes: int) -> np.ndarray:
 
 def class_counts(tree: Tree, labels: np.ndarray, classes: int) -> np.ndarray:
     """How many rows of each class each point holds."""
-    return np.bincount(tree.point.astype(np.int64) * classes + labels, minlength=tree.points * classes).reshape(
-        -1, classes
-    )
+    cells = tree.point.astype(np.int64) * classes + labels
+    return np.bincount(cells, minlength=tree.points * classes).reshape(-1, classes)
 
 
 def cross_edges(tree: Tree, labels: np.ndarray, classes: int) -> float:

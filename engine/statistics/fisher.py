@@ -22,9 +22,8 @@ def normal_shift(value: float, expected: float, null_variance: float, proportion
     squared = value * slope if value < 0 else float(np.interp(value, curve, _SHIFTS**2))
     near = min(divergence.clip(value), 1 - 1 / expected)
     # The second term discounts long steps, where the approximation and the tree are both least exact.
-    return squared, float(
-        np.hypot(slope * np.sqrt(divergence.variance(near, expected, null_variance)), 0.02 * squared**2)
-    )
+    error = slope * np.sqrt(divergence.variance(near, expected, null_variance))
+    return squared, float(np.hypot(error, 0.02 * squared**2))
 
 
 def design(steps: np.ndarray) -> np.ndarray:

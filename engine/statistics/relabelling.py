@@ -14,6 +14,7 @@ from crossedge.trees.compiled import inlined, kernel
 from crossedge.trees.digests import GOLDEN, mix
 from crossedge.trees.tree import Tree
 
+STAGE = "Relabelling"
 ONE = np.uint64(1)
 
 
@@ -24,11 +25,8 @@ def within_counts(tree: Tree, sizes: np.ndarray, permutations: int, seed: int) -
         ordered = dataclasses.replace(tree, point=np.repeat(np.arange(tree.points), copies))
         labels = np.repeat(np.arange(len(sizes)), sizes)
         draws = rng.spawn(permutations)
-        return np.array(
-            parallel(
-                lambda draw: mixing(ordered, draw.permutation(labels), len(sizes)).diagonal(), draws, "Relabelling"
-            )
-        )
+        counts = parallel(lambda one: mixing(ordered, one.permutation(labels), len(sizes)).diagonal(), draws, STAGE)
+        return np.array(counts)
     # Single rows come first, one word each; a point with copies gets a row of shares instead.
     repeated = copies > 1
     singles = tree.points - int(repeated.sum())
@@ -43,7 +41,7 @@ def within_counts(tree: Tree, sizes: np.ndarray, permutations: int, seed: int) -
         return within.T
 
     states = list(rng.integers(2**64, size=-(-permutations // 64), dtype=np.uint64))
-    return np.concatenate(parallel(batch, states, "Relabelling"))[:permutations]
+    return np.concatenate(parallel(batch, states, STAGE))[:permutations]
 
 
 @kernel
@@ -115,10 +113,8 @@ def _count(
             _add_bits(words[u] & words[v], within, 0)
             _add_bits(~(words[u] | words[v]), within, 1)
             continue
-        u, v = (
-            _share_row(words, singles, u, shares, len(copies)),
-            _share_row(words, singles, v, shares, len(copies) + 1),
-        )
+        u = _share_row(words, singles, u, shares, len(copies))
+        v = _share_row(words, singles, v, shares, len(copies) + 1)
         for bit in range(64):
             within[0, bit] += shares[u, bit] * shares[v, bit]
             within[1, bit] += (1 - shares[u, bit]) * (1 - shares[v, bit])

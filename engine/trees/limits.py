@@ -16,10 +16,8 @@ def check_memory(rows: int, columns: int, copies: int) -> None:
     """Fail if a tree, and so many float64 copies of its data, won't fit."""
     needed = rows * (8 * columns * copies + 220)
     if needed > 2**27 and not forced.get() and needed > (free := free_memory()):
-        raise LimitError(
-            f"{rows:,} rows × {columns:,} columns need about {needed / 1e9:.1f} GB,"
-            f" and {free / 1e9:.1f} GB is free; {_remedy()}"
-        )
+        need = f"{rows:,} rows × {columns:,} columns need about {needed / 1e9:.1f} GB"
+        raise LimitError(f"{need}, and {free / 1e9:.1f} GB is free; {_remedy()}")
 
 
 def check_time(core_seconds: float, what: str, smaller: str = "") -> None:

@@ -72,9 +72,8 @@ def by_length(low: np.ndarray, high: np.ndarray, squares: np.ndarray) -> tuple[n
         ends, rest = np.sort((low.astype(np.int64) << 32 | high)[tied]), np.flatnonzero(~tied)
         pairs, lengths = by_length(low[rest], high[rest], squares[rest])
         at, run = lengths.searchsorted(length), np.column_stack([ends >> 32, ends & 0xFFFFFFFF])
-        return np.concatenate([pairs[:at], run, pairs[at:]]), np.concatenate(
-            [lengths[:at], np.full(len(run), length), lengths[at:]]
-        )
+        lengths = np.concatenate([lengths[:at], np.full(len(run), length), lengths[at:]])
+        return np.concatenate([pairs[:at], run, pairs[at:]]), lengths
     table = np.empty((len(low), 3))
     np.sqrt(squares, out=table[:, 0])
     table[:, 1], table[:, 2] = low, high
@@ -221,9 +220,8 @@ def squared_distances(points: Points, first: np.ndarray, second: np.ndarray) -> 
     """The squared distances of pairs of points."""
     out = np.empty(len(first))
     a, b = points.rows[first], points.rows[second]
-    in_chunks(
-        lambda start, stop: _squares(points.data, a, b, out, start, stop), len(out), 2**20 // points.data.shape[1] + 1
-    )
+    size = 2**20 // points.data.shape[1] + 1
+    in_chunks(lambda start, stop: _squares(points.data, a, b, out, start, stop), len(out), size)
     return out
 
 

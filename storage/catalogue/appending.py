@@ -22,9 +22,7 @@ from crossedge.storage.names import (
     literal,
     quoted,
 )
-from crossedge.storage.schema import (
-    DatasetRecord,
-)
+from crossedge.storage.schema import DatasetRecord
 from crossedge.storage.session import Session
 
 NEW = "_ce_new"
@@ -36,11 +34,9 @@ def reading_context(session: Session, name: str) -> tuple[Conventions, list[str]
     """How files for a dataset are to be read: its conventions, and the columns whose cells must stay as typed."""
     dataset = datasets.named(session, name)
     conventions = Conventions.from_json(dataset.conventions)
-    return conventions, [
-        column
-        for column, kind in datasets.columns(session, dataset).items()
-        if kind_of(kind) in ("text", "time") and not _PARSED.fullmatch(kind) and column not in conventions.empty
-    ]
+    types = datasets.columns(session, dataset).items()
+    typed = [column for column, kind in types if kind_of(kind) in ("text", "time") and not _PARSED.fullmatch(kind)]
+    return conventions, [column for column in typed if column not in conventions.empty]
 
 
 def append(session: Session, name: str, incoming: Incoming, again: bool = False) -> tuple[DatasetRecord, Record]:
@@ -77,9 +73,8 @@ def append(session: Session, name: str, incoming: Incoming, again: bool = False)
         dataset = datasets.adopt_edits(session, name)  # since the fingerprint is about to be taken afresh
         rebuilding.rewrite(session, dataset.table_name, f"SELECT {_replacing(retyped)} FROM {table}")
     first = dataset.next_row
-    added = session.value(
-        f"INSERT INTO {table} BY NAME SELECT {first} + row_number() OVER () - 1 AS {ROW_ID}, * FROM {rows}"
-    )
+    ids = f"{first} + row_number() OVER () - 1 AS {ROW_ID}"
+    added = session.value(f"INSERT INTO {table} BY NAME SELECT {ids}, * FROM {rows}")
     require(added, datasets.NO_ROWS)
     new_rows = f"{table} WHERE {ROW_ID} >= {first}"
     fingerprint = None if retyped else int(dataset.fingerprint) + datasets.checksum(session, new_rows, types)
@@ -110,11 +105,8 @@ def _match_names(dataset: DatasetRecord, types: dict[str, str], given: Collectio
     lacking = types.keys() - {*names.values(), *optional}
     extra = set(given) - {*names, *column_names([ROW_ID])}
     problems = [f"{what} {listed(sorted(some))}" for what, some in (("lack", lacking), ("add", extra)) if some]
-    fix = (
-        f"if their first row is a header, give {option('header', True)}"
-        if "column1" in extra
-        else f"give them the columns of {dataset.name!r}"
-    )
+    header = f"if their first row is a header, give {option('header', True)}"
+    fix = header if "column1" in extra else f"give them the columns of {dataset.name!r}"
     require(not problems, f"The new rows {' and '.join(problems)}; {fix}.")
     return names
 
@@ -123,11 +115,9 @@ def _check_units(old: Conventions, new: Conventions) -> None:
     for column, unit in new.units.items():
         known = old.units.get(column, "")
         # A unit that is left off changes nothing, but a percent sign changes the value.
-        require(
-            unit == known or column in old.empty or not ((unit and known) or "%" in (unit, known)),
-            f"Column {column!r} is in {known or 'plain numbers'}, and the new rows are in {unit or 'plain numbers'};"
-            " convert them.",
-        )
+        agrees = unit == known or column in old.empty or not ((unit and known) or "%" in (unit, known))
+        was, now = known or "plain numbers", unit or "plain numbers"
+        require(agrees, f"Column {column!r} is in {was}, and the new rows are in {now}; convert them.")
 
 
 class Spelled(NamedTuple):
@@ -154,10 +144,8 @@ def twin_columns(
     if not respelled:
         return []
     session.enable_threads()
-    lists = ", ".join(
-        f"list(DISTINCT {name}::VARCHAR) FILTER ({name} % 1 <> 0)[:{MAX_SPELLINGS + 1}]"
-        for name in map(quoted, respelled)
-    )
+    fractions_of = "list(DISTINCT {0}::VARCHAR) FILTER ({0} % 1 <> 0)[:{1}]".format
+    lists = ", ".join(fractions_of(quoted(name), MAX_SPELLINGS + 1) for name in respelled)
     for relation in f"(FROM {table} LIMIT 20000)", table:  # the first rows show most columns to be no labels
         stored = [values or [] for values in session.row(f"SELECT {lists} FROM {relation}")]
         few = {
@@ -174,11 +162,8 @@ def twin_columns(
             return bool(twins)
         # The stored spellings aren't known. They are measurements, padded alike, if they are many, if some are as
         # long, or if several would be twins.
-        return (
-            len(twins) == 1
-            and len(few[column]) <= FEW_LABELS
-            and all(_decimals(one) < _decimals(twins[0]) for one in few[column])
-        )
+        is_longest = all(_decimals(one) < _decimals(twins[0]) for one in few[column])
+        return len(twins) == 1 and len(few[column]) <= FEW_LABELS and is_longest
 
     return list(filter(has_twins, few))
 
@@ -239,8 +224,6 @@ def _wider_type(session: Session, table: str, column: str, ours: str, theirs: st
     session.enable_threads()
     for relation, kind in (table, ours), (NEW, theirs):
         lost = kind != "VARCHAR" and lost_value(session, relation, name, kind, wider)
-        require(
-            not lost,
-            f"Column {column!r} would need the type {wider}, which can't hold {lost}; make it text with `relabel`.",
-        )
+        cause = f"Column {column!r} would need the type {wider}, which can't hold {lost}"
+        require(not lost, f"{cause}; make it text with `relabel`.")
     return wider

@@ -34,24 +34,20 @@ class Conventions:
         padded = dict(self.padded)
         for name, cells in spellings.items():
             known = padded.get(name, [])
-            padded[name] = (
-                None if cells is None or known is None else sorted({*known, *(one for one in cells if one[-1] == "0")})
-            )
+            zeros = [one for one in cells or () if one[-1] == "0"]
+            padded[name] = None if cells is None or known is None else sorted({*known, *zeros})
         return dataclasses.replace(self, padded=padded)
 
     def followed_by(self, later: "Conventions") -> "Conventions":
+        names = self.hints | later.hints
+        hints = {name: sorted({*self.hints.get(name, ()), *later.hints.get(name, ())}) for name in names}
         return Conventions(
             later.decimal or self.decimal,
             later.date_order or self.date_order,
             later.encoding or self.encoding,
             self.units | {name: unit or self.units.get(name, "") for name, unit in later.units.items()},
             [name for name in self.empty if name in later.empty],
-            {}
-            if later.decimal
-            else {
-                name: sorted({*self.hints.get(name, ()), *later.hints.get(name, ())})
-                for name in self.hints | later.hints
-            },
+            {} if later.decimal else hints,
             self.padded,
         )
 

@@ -13,14 +13,7 @@ from crossedge.storage import guard, rebuilding
 from crossedge.storage.catalogue import inputs, trees
 from crossedge.storage.catalogue.inputs import Incoming
 from crossedge.storage.names import ROW_ID, check_width, kind_of, quoted, unused
-from crossedge.storage.schema import (
-    DatasetRecord,
-    InputRecord,
-    JobRecord,
-    SpaceRecord,
-    StepRecord,
-    TreeRecord,
-)
+from crossedge.storage.schema import DatasetRecord, InputRecord, JobRecord, SpaceRecord, StepRecord, TreeRecord
 from crossedge.storage.session import Session, as_json
 
 NO_ROWS = "The data has no rows; check the file."
@@ -48,20 +41,15 @@ def columns(session: Session, dataset: DatasetRecord) -> dict[str, str]:
     try:
         return {name: kind for name, kind in session.types(quoted(dataset.table_name)).items() if name != ROW_ID}
     except duckdb.CatalogException:
-        raise InputError(
-            f"The table of dataset {dataset.name!r} was dropped from outside; `drop` the dataset and import it again."
-        ) from None
+        cause = f"The table of dataset {dataset.name!r} was dropped from outside"
+        raise InputError(f"{cause}; `drop` the dataset and import it again.") from None
 
 
 def checksum(session: Session, relation: str, types: dict[str, str]) -> int:
     """A sum over the rows of a hash of their id, values and layout. Rows that come or go add or subtract theirs."""
     layout = hashlib.sha1(as_json(list(types.items())).encode()).hexdigest()[:12]
-    return int(
-        session.value(
-            f"SELECT sum(hash(hash({', '.join(map(quoted, [ROW_ID, *types]))}, {int(layout, 16)}))) FROM {relation}"
-        )
-        or 0
-    )
+    values = ", ".join(map(quoted, [ROW_ID, *types]))
+    return int(session.value(f"SELECT sum(hash(hash({values}, {int(layout, 16)}))) FROM {relation}") or 0)
 
 
 def is_current(session: Session, dataset: DatasetRecord) -> bool:
@@ -144,33 +132,26 @@ def store(
     """
     require(name.strip() and name.isprintable(), f"{name!r} can't name a dataset; give another {option('name')}.")
     dataset = next((one for one in catalogue(session).values() if one.name.casefold() == name.casefold()), None)
-    require(
-        not dataset or replace,
-        f"There is already a dataset {name!r}; use {option('replace', True)}, `append`, or another name.",
-    )
+    ways = f"{option('replace', True)}, `append`, or another name"
+    require(not dataset or replace, f"There is already a dataset {name!r}; use {ways}.")
     if not dataset:
-        table_name = unused(
-            re.sub("(?i)^_ce_", "ce_", name),
-            session.table_names() | {one.table_name.casefold() for one in catalogue(session).values()},
-        )
+        taken = session.table_names() | {one.table_name.casefold() for one in catalogue(session).values()}
+        table_name = unused(re.sub("(?i)^_ce_", "ce_", name), taken)
         number = session.insert(DatasetRecord, name=name, table_name=table_name, version=0, next_row=0, refits=0)
         dataset = session.find(DatasetRecord, dataset_id=number)[0]
     table = quoted(dataset.table_name)
     types = session.types(incoming.parts[0].relation)
     check_width(len(types))
-    require(
-        any(kind_of(kind) != "other" for kind in types.values()),
-        "The data holds only nested values; give one flat record for each row.",
-    )
+    is_usable = any(kind_of(kind) != "other" for kind in types.values())
+    require(is_usable, "The data holds only nested values; give one flat record for each row.")
     if dataset.version:
         rebuilding.require_unreferenced(session, dataset.table_name)
         session.delete(InputRecord, dataset_id=dataset.dataset_id)
     dataset = dataset._replace(next_row=0)
     select = inputs.union(inputs.admit(session, dataset, incoming.parts, again))
     # Numbering the rows afterwards lets the query run on every core.
-    require(
-        session.value(f"CREATE OR REPLACE TABLE {table} AS SELECT 0::BIGINT AS {ROW_ID}, * FROM ({select})"), NO_ROWS
-    )
+    rows = session.value(f"CREATE OR REPLACE TABLE {table} AS SELECT 0::BIGINT AS {ROW_ID}, * FROM ({select})")
+    require(rows, NO_ROWS)
     session.run(f"UPDATE {table} SET {ROW_ID} = rowid - {session.value(f'SELECT rowid FROM {table} LIMIT 1')}")
     file = incoming.parts[0]
     source = file.path if len(incoming.parts) == 1 else None
@@ -191,10 +172,8 @@ def delete(session: Session, name: str, where: str) -> tuple[DatasetRecord, int]
     dataset = for_change(session, name)
     table, types = quoted(dataset.table_name), columns(session, dataset)
     session.enable_threads(dataset.rows * len(types))
-    session.run(
-        f"CREATE TEMP TABLE _ce_unwanted AS SELECT rowid AS physical FROM {table} WHERE"
-        f" {guard.condition(session, where, table)}"
-    )
+    condition = guard.condition(session, where, table)
+    session.run(f"CREATE TEMP TABLE _ce_unwanted AS SELECT rowid AS physical FROM {table} WHERE {condition}")
     inputs.before_change(session, dataset)
     unwanted = f"{table} WHERE rowid IN (FROM _ce_unwanted)"
     fingerprint = int(dataset.fingerprint) - checksum(session, unwanted, types)
@@ -225,11 +204,5 @@ def describe(session: Session, dataset: DatasetRecord, notes: dict[str, str]) ->
         {"name": name, "type": kind, "missing": rows - count, "note": notes.get(name)}
         for (name, kind), count in zip(types.items(), present, strict=True)
     ]
-    return {
-        "name": dataset.name,
-        "table": dataset.table_name,
-        "rows": rows,
-        "version": dataset.version,
-        "source": dataset.source,
-        "columns": described,
-    }
+    names = {"name": dataset.name, "table": dataset.table_name}
+    return names | {"rows": rows, "version": dataset.version, "source": dataset.source, "columns": described}

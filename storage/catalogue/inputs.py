@@ -14,10 +14,7 @@ from crossedge.runtime import log
 from crossedge.spelling import fold
 from crossedge.storage.catalogue.conventions import Conventions, Spellings
 from crossedge.storage.names import ROW_ID, kind_of, quoted
-from crossedge.storage.schema import (
-    DatasetRecord,
-    InputRecord,
-)
+from crossedge.storage.schema import DatasetRecord, InputRecord
 from crossedge.storage.session import Session, digest
 from crossedge.storage.store import Store
 
@@ -55,9 +52,8 @@ def union(parts: list[Part]) -> str:
 def paths_of(data: Any) -> list[Path] | None:
     """The files that `data` names, if it is a path or a list of them."""
     given = data if isinstance(data, list | tuple) and data else [data]
-    return (
-        [Path(one).expanduser() for one in given] if all(isinstance(one, str | os.PathLike) for one in given) else None
-    )
+    are_paths = all(isinstance(one, str | os.PathLike) for one in given)
+    return [Path(one).expanduser() for one in given] if are_paths else None
 
 
 def unpacked_name(path: Path) -> Path:
@@ -87,10 +83,8 @@ def _checksum(session: Session, relation: str, among: Collection[str] | None = N
     types = {name: kind for name, kind in session.types(relation).items() if among is None or fold(name) in among}
     columns = zip(map(quoted, types), types.values(), strict=True)
     # A whole number counts as a real, unless it is too long to be one.
-    values = (
-        f"if(abs({name}::DOUBLE) < 9e15, hash({name}::DOUBLE), hash({name}))" if kind_of(kind) == "number" else name
-        for name, kind in columns
-    )
+    number = "if(abs({0}::DOUBLE) < 9e15, hash({0}::DOUBLE), hash({0}))".format
+    values = (number(name) if kind_of(kind) == "number" else name for name, kind in columns)
     total = session.value(f"SELECT sum(hash(hash(0, {', '.join(values)}))) FROM {relation}")
     return digest(list(map(fold, types)), total)
 
@@ -124,9 +118,8 @@ def _is_repeat(session: Session, dataset: DatasetRecord, part: Part, rows: int, 
         same = part.digest and (earlier.digest, earlier.sheet) == (part.digest, part.sheet)
         if same or (checksum and earlier.rows == rows):
             held = _rows_of(dataset, earlier)
-            same = same or checksum == (
-                earlier.checksum or _checksum(session, held, set(map(fold, session.types(part.relation))))
-            )
+            names = set(map(fold, session.types(part.relation)))
+            same = same or checksum == (earlier.checksum or _checksum(session, held, names))
             is_pending = earlier.first_row >= dataset.next_row  # it was given with this file
             if same and (is_pending or session.value(f"SELECT true FROM {held} LIMIT 1")):
                 return True
@@ -169,7 +162,5 @@ def check_output(store: Store, output: str | os.PathLike[str] | None) -> None:
         known = session.run("SELECT DISTINCT path, dataset FROM inputs WHERE path IS NOT NULL").fetchall()
     for path, dataset in known:
         if os.path.exists(path) and os.path.samefile(path, output):
-            raise InputError(
-                f"{output} is a file that the dataset {dataset!r} came from; write to another file, or `drop` the"
-                " dataset first."
-            )
+            cause = f"{output} is a file that the dataset {dataset!r} came from"
+            raise InputError(f"{cause}; write to another file, or `drop` the dataset first.")

@@ -10,9 +10,7 @@ from crossedge.storage.catalogue.appending import NEW, Spelled, lost_value
 from crossedge.storage.catalogue.conventions import Conventions
 from crossedge.storage.catalogue.inputs import Incoming
 from crossedge.storage.names import ROW_ID, column_names, kind_of, quoted
-from crossedge.storage.schema import (
-    DatasetRecord,
-)
+from crossedge.storage.schema import DatasetRecord
 from crossedge.storage.session import Session, as_json
 
 
@@ -45,9 +43,8 @@ def relabel_from(session: Session, name: str, column: str, incoming: Incoming, k
         conventions = Conventions.from_json(dataset.conventions)
         old = Spelled(f"{table}.{quoted(stored)}", types[stored], conventions.padded.get(stored) or ())
         twins = stored in appending.twin_columns(session, table, {stored: old.kind}, conventions, incoming)
-        before, after = (
-            (old.value, new.value) if not twins and _meet(session, table, old, new) else (old.as_text(), new.as_text())
-        )
+        keeps_type = not twins and _meet(session, table, old, new)
+        before, after = (old.value, new.value) if keeps_type else (old.as_text(), new.as_text())
         value = f"CASE WHEN {theirs} IS NULL THEN {before} ELSE {after} END"
     for part in incoming.parts:
         inputs.record(session, dataset, part)
@@ -63,9 +60,7 @@ def _meet(session: Session, table: str, old: Spelled, new: Spelled) -> bool:
     if not all(one.kind == "BOOLEAN" or kind_of(one.kind) == "number" for one in (old, new)):
         return old.kind == new.kind
     (both,) = session.types(f"(SELECT coalesce(NULL::{new.kind}, NULL::{old.kind}))").values()
-    return not any(
-        lost_value(session, relation, one.value, one.kind, both) for relation, one in ((table, old), (NEW, new))
-    )
+    return not any(lost_value(session, rows, one.value, one.kind, both) for rows, one in ((table, old), (NEW, new)))
 
 
 def _set_column(session: Session, dataset: DatasetRecord, column: str, value: str, relation: str) -> DatasetRecord:
@@ -76,8 +71,7 @@ def _set_column(session: Session, dataset: DatasetRecord, column: str, value: st
         require(column_names([column]) == [column], f"{column!r} can't name a column; choose another name.")
         selection, exclusions = f"{table}.*, {value} AS {quoted(column)}", exclusions | {column: "label"}
     inputs.before_change(session, dataset)
-    rows = rebuilding.rewrite(
-        session, dataset.table_name, f"SELECT {selection} FROM {relation} ORDER BY {table}.{ROW_ID}"
-    )
+    query = f"SELECT {selection} FROM {relation} ORDER BY {table}.{ROW_ID}"
+    rows = rebuilding.rewrite(session, dataset.table_name, query)
     require(rows == dataset.rows, "The expression must give one value for each row; correct it.")
     return datasets.new_version(session, dataset, only=stored or column, default_exclusions=as_json(exclusions))

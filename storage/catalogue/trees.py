@@ -3,13 +3,7 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from crossedge.storage.schema import (
-    TREE_PARTS,
-    ResultRecord,
-    StepRecord,
-    TreeRecord,
-    table_name,
-)
+from crossedge.storage.schema import TREE_PARTS, ResultRecord, StepRecord, TreeRecord, table_name
 from crossedge.storage.session import Session
 
 if TYPE_CHECKING:
@@ -20,9 +14,8 @@ Arrays = dict[str, "np.ndarray"]
 
 def read(session: Session, kind: type, record: TreeRecord) -> Arrays:
     session.enable_threads(record.rows * len(kind.__annotations__))
-    found = session.run(
-        f"SELECT * EXCLUDE tree_id FROM {table_name(kind)} WHERE tree_id = {record.tree_id}"
-    ).to_arrow_table()
+    query = f"SELECT * EXCLUDE tree_id FROM {table_name(kind)} WHERE tree_id = {record.tree_id}"
+    found = session.run(query).to_arrow_table()
     return {name: found[name].to_numpy() for name in found.column_names}
 
 

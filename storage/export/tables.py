@@ -15,20 +15,19 @@ from crossedge.errors import InputError, require
 @contextlib.contextmanager
 def replacing(path: str | Path) -> Iterator[Path]:
     """Yield a temporary path, which takes the place of `path` if the block ends well. A link is written through."""
-    target = Path(os.path.realpath(path))
-    temporary = target.with_name(f".{uuid.uuid4().hex[:12]}.tmp")
+    destination = Path(os.path.realpath(path))
+    temporary = destination.with_name(f".{uuid.uuid4().hex[:12]}.tmp")
     try:
-        if target.exists() and not target.is_file():  # a pipe or a device must not be replaced
-            yield target
+        if destination.exists() and not destination.is_file():  # a pipe or a device must not be replaced
+            yield destination
             return
         yield temporary
-        if target.exists():
-            shutil.copymode(target, temporary)
-        temporary.replace(target)
+        if destination.exists():
+            shutil.copymode(destination, temporary)
+        temporary.replace(destination)
     except OSError as error:
-        raise InputError(
-            f"{path} can't be written ({os.strerror(error.errno) if error.errno else error}); choose another place."
-        ) from error
+        cause = os.strerror(error.errno) if error.errno else error
+        raise InputError(f"{path} can't be written ({cause}); choose another place.") from error
     finally:
         with contextlib.suppress(OSError):
             temporary.unlink()
@@ -36,11 +35,8 @@ def replacing(path: str | Path) -> Iterator[Path]:
 
 def _inert(value: Any) -> Any:
     """Spreadsheets run a cell that starts like a formula; an apostrophe makes it text."""
-    return (
-        f"'{value}"
-        if isinstance(value, str) and value.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r"))
-        else value
-    )
+    is_formula = isinstance(value, str) and value.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{value}" if is_formula else value
 
 
 def write_csv(stream: TextIO, names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -56,16 +52,13 @@ def write_table(path: str | Path, columns: dict[str, Any], also: str = "") -> No
     import pyarrow.parquet
 
     suffix = Path(path).suffix.lower()
-    require(
-        suffix in (".csv", ".parquet"), f"{path} has an unknown ending; use {also and also + ', '}.csv or .parquet."
-    )
+    endings = f"{also}, .csv or .parquet" if also else ".csv or .parquet"
+    require(suffix in (".csv", ".parquet"), f"{path} has an unknown ending; use {endings}.")
     table = pa.table({name: pa.array(values, from_pandas=True) for name, values in columns.items()})
     with replacing(path) as temporary:
         if suffix == ".parquet":
             pyarrow.parquet.write_table(table, temporary)
             return
-        safe = [
-            pa.array(map(_inert, one.to_pylist()), one.type) if pa.types.is_string(one.type) else one
-            for one in table.columns
-        ]
+        cells = table.columns
+        safe = [pa.array(map(_inert, one.to_pylist()), one.type) if one.type == "string" else one for one in cells]
         pyarrow.csv.write_csv(pa.table(safe, names=list(map(_inert, table.column_names))), temporary)

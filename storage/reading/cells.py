@@ -61,9 +61,8 @@ def shapes_of(cells: pa.Array) -> pa.Array:
     firsts = starts[: starts.searchsorted(len(data))]
     hidden[firsts] = data[firsts] != ord("0")
     shapes = np.maximum(data, (hidden & digit).view(np.uint8) * np.uint8(ord("9")))
-    return pa.Array.from_buffers(
-        cells.type, len(cells), [*cells.buffers()[:2], pa.py_buffer(shapes)], offset=cells.offset
-    )
+    buffers = [*cells.buffers()[:2], pa.py_buffer(shapes)]
+    return pa.Array.from_buffers(cells.type, len(cells), buffers, offset=cells.offset)
 
 
 def matching(cells: pa.Array, pattern: str) -> pa.Array:

@@ -47,11 +47,8 @@ class Choice:
         self._numeric = {name: one.counts for name, one in profiles.items() if self._is_numeric(name, one.counts)}
         self._dated = {name: one.counts for name, one in profiles.items() if one.all_are("date") and name not in texts}
         # A file has one decimal mark and one order of day and month, so one column's evidence serves the others.
-        self.votes = [
-            max(OTHER_MARK, key=lambda mark: counts[f"only {mark}"])
-            for counts in self._numeric.values()
-            if counts["only ."] or counts["only ,"]
-        ]
+        voters = [counts for counts in self._numeric.values() if counts["only ."] or counts["only ,"]]
+        self.votes = ["." if counts["only ."] >= counts["only ,"] else "," for counts in voters]
         self.decimal = options.decimal_mark or _agreed(self.votes) or earlier.decimal
         commas_lead = self.votes.count(",") + (separator == ";") > self.votes.count(".") and "," in self.votes
         self._usual_mark = self.decimal or ("," if commas_lead else ".")
@@ -114,15 +111,11 @@ class Choice:
             return mark
         hints = self.context.earlier.hints.get(name, ())
         if mark == "," and "either ." in hints and not self.doubt:
-            self.doubt = InputError(
-                f"The dots in column {name!r} were read as decimal marks, but the new rows have them as thousands"
-                " separators; import all the files together."
-            )
+            cause = f"The dots in column {name!r} were read as decimal marks, but the new rows have them as thousands"
+            self.doubt = InputError(f"{cause} separators; import all the files together.")
         if mark == separator == "," and counts["only ,"] and profile.all_are("digits") and len(self.votes) == 1:
-            self.doubt = self.doubt or unclear(
-                f"In column {name!r}, cells such as '1,2' could be numbers or lists",
-                f"{option('decimal', ',')} or {option('decimal', '.')}",
-            )
+            doubt = f"In column {name!r}, cells such as '1,2' could be numbers or lists"
+            self.doubt = self.doubt or unclear(doubt, f"{option('decimal', ',')} or {option('decimal', '.')}")
         separated, proven = OTHER_MARK[mark], counts[f"only {mark}"]
         doubted = None
         if counts[f"either {separated}"] and not counts["grouped"]:
@@ -135,11 +128,9 @@ class Choice:
             signs = bool(counts["tens"] or "tens" in hints) + (separator == ";") + is_price
             doubted = "." if signs > bool(self.decimal) and self.context.earlier.decimal != "." else None
         if doubted and not self.doubt:
-            self.doubt = unclear(
-                f"In column {name!r}, {profile.examples[f'either {doubted}']!r} could have a thousands separator or a"
-                " decimal mark",
-                f"{option('thousands', doubted)} or {option('decimal', doubted)}",
-            )
+            cell = profile.examples[f"either {doubted}"]
+            doubt = f"In column {name!r}, {cell!r} could have a thousands separator or a decimal mark"
+            self.doubt = unclear(doubt, f"{option('thousands', doubted)} or {option('decimal', doubted)}")
         return mark
 
     def spellings(self, name: str, mark: str) -> set[str] | None:

@@ -95,10 +95,8 @@ class DelimitedFile(Grid):
             ):
                 yield row, (start := end)
         except csv.Error as error:
-            raise InputError(
-                f"{self.source.name} can't be read from line {self._line_number(start + 1)} ({error});"
-                " look for an unclosed quote or a huge cell."
-            ) from error
+            cause = f"{self.source.name} can't be read from line {self._line_number(start + 1)} ({error})"
+            raise InputError(f"{cause}; look for an unclosed quote or a huge cell.") from error
 
     def _raw_blocks(self) -> Iterator[pa.Table]:
         offset, size = self._data_start, max(BLOCK_BYTES, BYTES_PER_COLUMN * min(len(self.names), 512))
@@ -123,22 +121,16 @@ class DelimitedFile(Grid):
             return None
         names = [*self.names, *(f"\0{at}" for at in range(self.layout.trailing))]
         try:
-            block = pyarrow.csv.read_csv(
-                data,
-                pyarrow.csv.ReadOptions(
-                    column_names=names, use_threads=thread_count() > 1, block_size=max(2**20, 2**14 * len(names))
-                ),
-                pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=quoted),
-                pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
-                ),
-            )
+            size, types = max(2**20, 2**14 * len(names)), dict.fromkeys(names, pa.string())
+            reading = pyarrow.csv.ReadOptions(column_names=names, use_threads=thread_count() > 1, block_size=size)
+            parsing = pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=quoted)
+            converting = pyarrow.csv.ConvertOptions(column_types=types, null_values=[""], strings_can_be_null=True)
+            block = pyarrow.csv.read_csv(data, reading, parsing, converting)
         except pa.ArrowInvalid:
             return None
         width = len(self.names)
-        return (
-            block.select(range(width)) if all(one.null_count == len(block) for one in block.columns[width:]) else None
-        )
+        is_padding = all(one.null_count == len(block) for one in block.columns[width:])
+        return block.select(range(width)) if is_padding else None
 
     def _split_irregular(self, offset: int, stop: int) -> tuple[pa.Table, int]:
         """The rows from an offset to the first that ends at `stop` or beyond, and the offset after them."""
@@ -162,10 +154,8 @@ class DelimitedFile(Grid):
         return pa.table(columns, self.names), end
 
     def _ragged(self, row: Row, end: int) -> InputError:
-        return InputError(
-            f"Line {self._line_number(end)} of {self.source.name} has {len(row)} cells where {self.layout.width} are"
-            f" expected; correct it, or give the {option('separator')}."
-        )
+        cause = f"Line {self._line_number(end)} of {self.source.name} has {len(row)} cells"
+        return InputError(f"{cause} where {self.layout.width} are expected; correct it or the {option('separator')}.")
 
 
 def _is_row_of_values(line: str) -> bool:

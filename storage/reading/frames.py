@@ -30,21 +30,15 @@ def _is_frame(data: object) -> bool:
 
 
 def _array(data: object) -> np.ndarray:
-    require(
-        not isinstance(data, str | os.PathLike), "This takes an array or a frame; for a file, use crossedge.open()."
-    )
+    require(not isinstance(data, str | os.PathLike), "This takes an array or a frame; for a file, use crossedge.open.")
     require(not hasattr(data, "collect"), "The frame is lazy; call .collect() first.")
     require(not hasattr(data, "toarray"), "Sparse matrices aren't taken; call .toarray() first.")
     try:
-        array = (
-            np.ma.filled(data.astype(np.float64), np.nan) if isinstance(data, np.ma.MaskedArray) else np.asarray(data)
-        )
+        array = np.ma.filled(data.astype(float), np.nan) if isinstance(data, np.ma.MaskedArray) else np.asarray(data)
     except ValueError as error:
         raise InputError("The rows have unequal lengths; give a rectangular array.") from error
-    require(
-        array.ndim in (1, 2) and 0 not in array.shape[1:],
-        f"The data has shape {array.shape}; give rows × columns, or a frame.",
-    )
+    is_table = array.ndim in (1, 2) and 0 not in array.shape[1:]
+    require(is_table, f"The data has shape {array.shape}; give rows × columns, or a frame.")
     require(array.dtype.kind != "c", "The data is complex; give its real and imaginary parts as columns.")
     return _native(array[:, None] if array.ndim == 1 else array)
 
@@ -81,9 +75,7 @@ def to_arrow(data: Any, prefix: str = "x") -> "pa.Table":
         pairs = [(getattr(data, "name", "") or f"{prefix}0", values)]
     flat = [part for name, values in pairs for part in _flatten(str(name), _column(values))]
     require_columns(flat)
-    require(
-        len({len(values) for _, values in flat}) == 1, "The columns have unequal lengths; give a rectangular table."
-    )
+    require(len({len(one) for _, one in flat}) == 1, "The columns have unequal lengths; give a rectangular table.")
     return pa.table([values for _, values in flat], names=column_names(name for name, _ in flat))
 
 
@@ -110,9 +102,7 @@ def _as_text(values: Iterable[object]) -> "pa.Array":
     import pyarrow as pa
 
     is_missing = sys.modules["pandas"].isna if "pandas" in sys.modules else lambda value: value != value
-    return pa.array(
-        [None if value is None or is_missing(value) is True else str(value) for value in values], pa.string()
-    )
+    return pa.array([None if one is None or is_missing(one) is True else str(one) for one in values], pa.string())
 
 
 def _flatten(name: str, values: Arrow) -> list[tuple[str, Arrow]]:

@@ -96,15 +96,13 @@ class Grid(Reader):
                 break
         kept = np.ones(len(block), bool)
         kept[blank] = False
-        suspect = _mask(
-            matching(_text(block.column(0).take(positions)), "^(#|```)" if 0 in typed else "^(# |##|```)"), False
-        )
+        comment = "^(#|```)" if 0 in typed else "^(# |##|```)"
+        suspect = _mask(matching(_text(block.column(0).take(positions)), comment), False)
         if headers:
             names = [row[typed[0]] for row in headers if typed[0] < len(row) and row[typed[0]]]
             # Each of the joined files may have begun with a byte order mark.
-            words = pa.array(
-                [form.format(name) for name in names for form in ("{}", "\ufeff{}", '\ufeff"{}"')], pa.string()
-            )
+            forms = "{}", "\ufeff{}", '\ufeff"{}"'
+            words = pa.array([form.format(name) for name in names for form in forms], pa.string())
             suspect |= _mask(pc.is_in(_text(block.column(typed[0]).take(positions)), words), False)
         positions = positions[suspect]
         for position, row in zip(positions, _rows(block, positions), strict=True):

@@ -50,14 +50,11 @@ class JsonFile(Reader):
         for number, scan in enumerate(scans):
             types = ", ".join(f"{literal(key)}: {literal(_column_type(structure[key]))}" for key in scan.values())
             aliases = {key: f"c{number}_{at}" for at, key in enumerate(scan.values())}
-            relations.append(
-                f"read_json({path_literal(path)}, columns = {{{types}}}, format = 'auto', records = true,"
-                f" hive_partitioning = false) scan{number}({', '.join(aliases.values())})"
-            )
+            how = f"columns = {{{types}}}, format = 'auto', records = true, hive_partitioning = false"
+            relations.append(f"read_json({path_literal(path)}, {how}) scan{number}({', '.join(aliases.values())})")
             values |= aliases
-        self._select, self.names = spread_lists(
-            connection, " POSITIONAL JOIN ".join(relations), {values[key]: key for key in structure}
-        )
+        names = {values[key]: key for key in structure}
+        self._select, self.names = spread_lists(connection, " POSITIONAL JOIN ".join(relations), names)
 
     def _structure(self, path: Path) -> dict[str, Structure]:
         """Every key of every record, in the first record's order, with the type that holds all its values."""
@@ -71,21 +68,17 @@ class JsonFile(Reader):
             for risky, text in self._connection.execute(query).fetchall():
                 structure = json.loads(text)
                 if risky:
-                    structure = json.loads(
-                        self._connection.execute(f"SELECT json_structure({literal(text)})").fetchall()[0][0]
-                    )
-                require(
-                    isinstance(structure, dict),
-                    f"{self.source.name} holds a value that is no record; give {{…}} for each row.",
-                )
+                    ((found,),) = self._connection.execute(f"SELECT json_structure({literal(text)})").fetchall()
+                    structure = json.loads(found)
+                cause = f"{self.source.name} holds a value that is no record"
+                require(isinstance(structure, dict), f"{cause}; give {{…}} for each row.")
                 merged = _merged(merged, structure)
                 check_width(len(merged))
         require(isinstance(merged, dict) and merged, f"{self.source.name} has no records; check the file.")
         if len(merged) > 1 and all(isinstance(one, list | dict) for one in merged.values()):
-            require(
-                self._connection.execute(f"FROM {records} LIMIT 2").fetchall()[1:],
-                f"{self.source.name} holds whole columns; save a record for each row (orient='records' in pandas).",
-            )
+            fix = "save a record for each row (orient='records' in pandas)"
+            several = self._connection.execute(f"FROM {records} LIMIT 2").fetchall()[1:]
+            require(several, f"{self.source.name} holds whole columns; {fix}.")
         require("" not in merged, f"{self.source.name} has an empty key; give that column a name.")
         return dict(merged)
 
@@ -104,10 +97,8 @@ class JsonFile(Reader):
                 try:
                     json.loads(line)
                 except json.JSONDecodeError as error:
-                    raise InputError(
-                        f"Line {number} of {self.source.name} is not one JSON record ({error.msg}, at character"
-                        f" {error.pos + 1}); correct it."
-                    ) from None
+                    cause = f"Line {number} of {self.source.name} is not one JSON record"
+                    raise InputError(f"{cause} ({error.msg}, at character {error.pos + 1}); correct it.") from None
                 copy.write(line + "\n")
         return Path(copy.name)
 

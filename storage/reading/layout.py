@@ -95,9 +95,9 @@ class Head:
 
     def _first_data_row(self) -> int | None:
         """The first row with more values than words where values belong. A full one is surer than a sparse one."""
-        for least in self.width / 2, min(1, self.width - 1):
+        for minimum in self.width / 2, min(1, self.width - 1):
             for at, row in enumerate(self.rows):
-                if self._weight(row) > least and not is_comment(row, self.width, self.typed):
+                if self._weight(row) > minimum and not is_comment(row, self.width, self.typed):
                     words, values = self._count(at)
                     if words < values:
                         return at
@@ -181,11 +181,9 @@ class Head:
         if len(names) < 2 or row[0].startswith("#") or row[0].endswith(":") or any(map(is_value, names)):
             return False
         if not self._fits(row):
-            raise unclear(
-                f"Row {self.row_numbers[at] + 1} of {self.name} has {filled(row)} names for {self.width} columns"
-                " (correct it, and look for unquoted decimal commas)",
-                f"{option('skip', self.row_numbers[at + 1])} if it is a title",
-            )
+            doubt = f"Row {self.row_numbers[at] + 1} of {self.name} has {filled(row)} names for {self.width} columns"
+            doubt += " (correct it, and look for unquoted decimal commas)"
+            raise unclear(doubt, f"{option('skip', self.row_numbers[at + 1])} if it is a title")
         return True
 
     def _spans(self, row: Row) -> bool:
@@ -204,10 +202,8 @@ class Head:
         spread = groups[:1]
         for cell in groups[1:]:
             spread.append(cell or spread[-1])
-        return [
-            name if name == group else f"{group} {name}".strip()
-            for group, name in itertools.zip_longest(spread, names, fillvalue="")
-        ]
+        pairs = itertools.zip_longest(spread, names, fillvalue="")
+        return [name if name == group else f"{group} {name}".strip() for group, name in pairs]
 
     def _is_units(self, at: int) -> bool:
         row = self._padded(self.rows[at])
@@ -220,11 +216,8 @@ class Head:
         """In how many text columns a row's cell is found again below, copies of the whole row apart."""
         row, typed = self.rows[at], set(self.typed)
         below = [other for other in self.rows[at + 1 :] if other != row and len(other) >= len(row)]
-        return sum(
-            any(other[column] == cell for other in below)
-            for column, cell in enumerate(row)
-            if column not in typed and cell not in "-–"
-        )
+        words = [(column, cell) for column, cell in enumerate(row) if column not in typed and cell not in "-–"]
+        return sum(any(other[column] == cell for other in below) for column, cell in words)
 
     def _is_text_header(self, at: int) -> bool:
         """Whether a row that its values leave in doubt is the header. Names are not found among the data."""
@@ -244,29 +237,23 @@ class Head:
             return bool(words and not numbers) or self._is_text_header(first)
         for at in range(first + 1, min(first + 20, len(self.rows) - 1)):
             if self._count(at) == (len(self.typed), 0) and self._weight(self.rows[at]) == self.width > 1:
-                raise unclear(
-                    f"{self.name} has numbers above a row that could be its header",
-                    f"{option('skip', self.row_numbers[at])} or {option('header', False)}",
-                )
+                doubt = f"{self.name} has numbers above a row that could be its header"
+                raise unclear(doubt, f"{option('skip', self.row_numbers[at])} or {option('header', False)}")
         if (
             self.width == 2
             and first == 1
             and len(self.rows[0]) == 1
             and re.fullmatch(r"-?\d+,\d+(e-?\d+)?", ",".join(row))
         ):
-            raise unclear(
-                f"{self.name} may be one column with decimal commas, or two below a title",
-                f"{option('separator', ';')} or {option('skip', 1)}",
-            )
+            doubt = f"{self.name} may be one column with decimal commas, or two below a title"
+            raise unclear(doubt, f"{option('separator', ';')} or {option('skip', 1)}")
         if (verdict := numbers_are_names(row, below, self.typed)) is None:
             raise self._names_or_data()
         return verdict
 
     def _names_or_data(self) -> Exception:
-        return unclear(
-            f"{self.name} starts with a row that could be names or data",
-            f"{option('header', True)} or {option('header', False)}",
-        )
+        doubt = f"{self.name} starts with a row that could be names or data"
+        return unclear(doubt, f"{option('header', True)} or {option('header', False)}")
 
     def _aligned(self, names: Row, below: list[Row]) -> Row:
         """A name for each column. A header that is one cell short is R's, if the first column names the rows."""
@@ -283,8 +270,6 @@ class Head:
             and not (is_identifier(names[0]) or _KEY_NAME.fullmatch(names[0]) or len(lasts) == 1 < len(below))
         )
         if not (unnamed := self.options.unnamed or (row_names and "first")):
-            raise unclear(
-                f"The header of {self.name} has {len(names)} names for {self.width} columns",
-                f"{option('unnamed', 'first')} or {option('unnamed', 'last')}, for the column that has none",
-            )
+            doubt = f"The header of {self.name} has {len(names)} names for {self.width} columns"
+            raise unclear(doubt, f"{option('unnamed', 'first')} or {option('unnamed', 'last')}, for the unnamed column")
         return ["", *names] if unnamed == "first" else [*names, ""]

@@ -19,22 +19,15 @@ def spread_lists(
         inner, is_list, _ = types[column].rpartition("[")
         if is_list and kind_of(inner) == "number":
             length = f"len({quoted(column)})"
-            ((shortest, longest),) = connection.execute(
-                f"SELECT min({length}), max({length}) FROM {relation}"
-            ).fetchall()
+            shortest, longest = Session(connection).row(f"SELECT min({length}), max({length}) FROM {relation}")
             if shortest != longest:
                 frames.note_uneven(name)
             lengths[column] = longest if shortest == longest and longest else 0
     check_width(len(names) - len(lengths) + sum(lengths.values()))
-    values = [
-        pair
-        for column, name in names.items()
-        for pair in (
-            [(f"{quoted(column)}[{at + 1}]", f"{name}_{at}") for at in range(lengths[column])]
-            if column in lengths
-            else [(quoted(column), name)]
-        )
-    ]
+    values = []
+    for column, name in names.items():
+        items = [(f"{quoted(column)}[{at + 1}]", f"{name}_{at}") for at in range(lengths.get(column, 0))]
+        values += items if column in lengths else [(quoted(column), name)]
     spread = column_names(name for _, name in values)
     frames.require_columns(spread)
     selected = ", ".join(f"{value} AS {quoted(name)}" for (value, _), name in zip(values, spread, strict=True))

@@ -12,13 +12,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from crossedge.errors import (
-    InputError,
-    StorageError,
-    listed,
-    out_of_memory,
-    require,
-)
+from crossedge.errors import InputError, StorageError, listed, out_of_memory, require
 from crossedge.spelling import fold
 from crossedge.storage.catalogue.conventions import Conventions
 from crossedge.storage.catalogue.inputs import Incoming, Part, paths_of, stamps
@@ -58,10 +52,7 @@ def loading(
     with contextlib.ExitStack() as staged:
         if paths is None:
             table = frames.to_arrow(data)
-            tables, incoming = (
-                [table],
-                Incoming([Part(_name(0))], default_exclusions=frames.declared_exclusions(table.schema)),
-            )
+            tables, incoming = [table], Incoming([Part(_name(0))], frames.declared_exclusions(table.schema))
         else:
             folder = staged.enter_context(tempfile.TemporaryDirectory(prefix="crossedge-", ignore_cleanup_errors=True))
             with store.scratch() as connection:
@@ -121,18 +112,16 @@ class _Files:
             for reader, names in zip(readers, self._same_names([one.names for one in readers], known), strict=True):
                 reader.names = names
             first = readers[0]
-            context = Context(
-                self.options, self.earlier, {*texts, *first.categories}, first.understood.get("separator")
-            )
+            separator = first.understood.get("separator")
+            context = Context(self.options, self.earlier, {*texts, *first.categories}, separator)
             tables, choice = stage(readers, context, self.folder)
         understood = first.understood | {"decimal": choice.decimal or "."}
         conventions, spellings = _conventions(choice, understood.get("encoding"))
         if units := {name: unit for name, unit in conventions.units.items() if unit}:
             understood["units"] = units
         outline = [first.names, first.outline(), sorted(set(choice.votes))]
-        default_exclusions = dict.fromkeys(dates.serial_columns(tables[0]), "spreadsheet dates") | dict.fromkeys(
-            first.categories, CATEGORIES
-        )
+        default_exclusions = dict.fromkeys(dates.serial_columns(tables[0]), "spreadsheet dates")
+        default_exclusions |= dict.fromkeys(first.categories, CATEGORIES)
         return tables, Incoming(self._parts(relations), default_exclusions, conventions, spellings, understood, outline)
 
     def _reader(self, source: Source) -> Reader:
@@ -148,18 +137,14 @@ class _Files:
 
     def _parquet(self) -> list[str]:
         """DuckDB reads Parquet as it is stored. NaN becomes NULL, as in `frames.without_nan`."""
-        queries = [
-            spread_lists(self.connection, f"read_parquet({path_literal(source.path)}, hive_partitioning = false)")
-            for source in self.sources
-        ]
+        scans = (f"read_parquet({path_literal(one.path)}, hive_partitioning = false)" for one in self.sources)
+        queries = [spread_lists(self.connection, scan) for scan in scans]
         relations = []
         for (query, _), names in zip(queries, self._same_names([names for _, names in queries], ()), strict=True):
             types = Session(self.connection).types(f"({query})")
             # With thousands of columns, REPLACE or isnan would take minutes to plan.
-            values = [
-                f"nullif({quoted(own)}, 'NaN')" if kind in ("FLOAT", "DOUBLE") else quoted(own)
-                for own, kind in types.items()
-            ]
+            reals = {own for own, kind in types.items() if kind in ("FLOAT", "DOUBLE")}
+            values = [f"nullif({quoted(own)}, 'NaN')" if own in reals else quoted(own) for own in types]
             selected = ", ".join(f"{value} AS {quoted(name)}" for value, name in zip(values, names, strict=True))
             relations.append(f"(SELECT {selected} FROM ({query}))")
         return relations
@@ -169,11 +154,8 @@ class _Files:
         first = {fold(name): name for name in layouts[0]}
         for names, source in zip(layouts, self.sources, strict=True):
             odd = set(map(fold, names)) ^ first.keys()
-            require(
-                not odd,
-                f"{source.name} and {self.sources[0].name} differ in the columns {listed(sorted(odd))};"
-                " give files with the same columns.",
-            )
+            cause = f"{source.name} and {self.sources[0].name} differ in the columns {listed(sorted(odd))}"
+            require(not odd, f"{cause}; give files with the same columns.")
         spelling = first | {fold(name): name for name in known}
         return [[spelling[fold(name)] for name in names] for names in layouts]
 
@@ -238,7 +220,6 @@ def _explained(name: str) -> Iterator[None]:
         LookupError,
     ) as error:
         if getattr(error, "errno", None) in DISK_FULL:
-            raise StorageError(
-                f"The disk of {tempfile.gettempdir()} is full; free some space, or set TMPDIR to another folder."
-            ) from error
+            cause = f"The disk of {tempfile.gettempdir()} is full"
+            raise StorageError(f"{cause}; free some space, or set TMPDIR to another folder.") from error
         raise _unreadable(name, error) from error

@@ -18,9 +18,8 @@ def numbers_are_names(row: Row, below: list[Row], typed: list[int]) -> bool | No
         return False
     kinds, kinds_below = _kinds(row, typed), [_kinds(one, typed) for one in below[:_ROWS]]
     # The kinds of value that the row has, if no column has that kind again.
-    own = (
-        set(kinds.values()) if all(one.get(at) != kind for one in kinds_below for at, kind in kinds.items()) else set()
-    )
+    stands_out = all(one.get(at) != kind for one in kinds_below for at, kind in kinds.items())
+    own = set(kinds.values()) if stands_out else set()
     steps, steps_below = _steps(row, typed), [_steps(one, typed) for one in below[:_ROWS]]
     numbers = [row[at] for at in kinds]
     is_even = len(steps) > 1 and len(set(steps)) == 1 and steps not in steps_below
@@ -49,9 +48,8 @@ def _kinds(row: Row, typed: list[int]) -> dict[int, str]:
     for at in typed:
         cell = row[at] if at < len(row) else ""
         if number := patterns.is_number(cell):
-            plain = (
-                "year" if re.fullmatch(r"(19|20)\d\d", cell) else "whole" if number["digits"].isdigit() else "fraction"
-            )
+            is_year = re.fullmatch(r"(19|20)\d\d", cell)
+            plain = "year" if is_year else "whole" if number["digits"].isdigit() else "fraction"
             kinds[at] = number["before"] or number["after"] or plain
         elif patterns.is_date(cell):
             kinds[at] = "date"

@@ -53,9 +53,8 @@ def traits(shape: str) -> tuple[tuple[str, ...], str | None]:
 
 def traits_of_type(kind: pa.DataType) -> tuple[str, ...]:
     """The traits of values that are typed already."""
-    return (
-        ("number", "real") if pa.types.is_floating(kind) else ("number",) if pa.types.is_integer(kind) else ("nested",)
-    )
+    is_real = pa.types.is_floating(kind)
+    return ("number", "real") if is_real else ("number",) if pa.types.is_integer(kind) else ("nested",)
 
 
 def to_plain(cells: pa.Array, counts: Counter[str], mark: str, percent: bool) -> pa.Array:

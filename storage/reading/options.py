@@ -44,10 +44,8 @@ class Reading(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require(
-            not self.decimal or self.decimal != self.thousands,
-            f"{self.decimal!r} can't be both the decimal mark and the thousands separator; give one of them.",
-        )
+        both = f"{self.decimal!r} can't be both the decimal mark and the thousands separator; give one of them."
+        require(not self.decimal or self.decimal != self.thousands, both)
 
     @property
     def decimal_mark(self) -> str | None:

@@ -24,9 +24,8 @@ class Spreadsheet(Grid):
                 name = find_name(options.sheet, book.sheet_names, "sheet") if options.sheet else self._data_sheet(book)
                 self._cells = self._read(book, name)
         except CalamineError as error:
-            raise InputError(
-                f"{source.name} can't be read as a spreadsheet ({error}); save it again, or as CSV."
-            ) from error
+            cause = f"{source.name} can't be read as a spreadsheet ({error})"
+            raise InputError(f"{cause}; save it again, or as CSV.") from error
         self.understood["sheet"] = name
         self._find_layout(([_shown(cell) for cell in row] for row in self._cells), options)
 
@@ -41,9 +40,8 @@ class Spreadsheet(Grid):
         largest = max(used, key=lambda sheet: sheet.height * sheet.width)
         if len(used) > 1:
             if numeric != [largest]:
-                raise unclear(
-                    f"{self.source.name} has the sheets {listed([sheet.name for sheet in used])}", option("sheet")
-                )
+                names = listed([sheet.name for sheet in used])
+                raise unclear(f"{self.source.name} has the sheets {names}", option("sheet"))
             log.warning(
                 "Read the sheet %r of %s, the only one with a table of numbers.", largest.name, self.source.name
             )
@@ -54,10 +52,8 @@ class Spreadsheet(Grid):
         knows_merges = self.source.ending != ".ods"
         if not knows_merges:
             with zipfile.ZipFile(self.source.path) as archive:
-                require(
-                    not re.search(rb'number-rows-spanned="(?!1")', archive.read("content.xml")),
-                    f"{self.source.name} has cells merged across rows, which only .xlsx shows; save it as .xlsx.",
-                )
+                merged = re.search(rb'number-rows-spanned="(?!1")', archive.read("content.xml"))
+                require(not merged, f"{self.source.name} has cells merged across rows; save it as .xlsx to show them.")
         sheet = book.get_sheet_by_name(name, load_merged_cells=knows_merges)
         first_row, first_column = sheet.start or (0, 0)
         rows: list[list[Any]] = [[]] * first_row + sheet.to_python(preserve_errors=True)

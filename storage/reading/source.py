@@ -80,10 +80,8 @@ class Source:
         with self.path.open("rb") as stream:
             sample = stream.read(_SAMPLE_BYTES)
             wide = sample.count(0) > len(sample) / 10  # UTF-16 and UTF-32 pad digits and separators with zeros
-            require(
-                wide or not re.search(rb"[\x01-\x08\x0e-\x19]{2}", sample[:4096]),
-                f"{self.name} is not text; give CSV, Parquet, JSON Lines, .xlsx or .npy, with its usual ending.",
-            )
+            is_text = wide or not re.search(rb"[\x01-\x08\x0e-\x19]{2}", sample[:4096])
+            require(is_text, f"{self.name} is not text; give CSV, Parquet, JSON Lines, .xlsx or .npy, with its ending.")
             while not wide and sample.isascii():
                 if not (sample := stream.read(_SAMPLE_BYTES)):
                     return "utf-8"
@@ -101,11 +99,6 @@ class Source:
             if not found["encoding"] or (encoding != "cp1252" and found["confidence"] < _MIN_CONFIDENCE):
                 raise self.undecodable("UTF-8 or another encoding that can be told")
             example = sample.split()[0].decode(encoding, "replace")
-            log.warning(
-                "%s was read as %s, which gives %r; if that is wrong, give %s.",
-                self.name,
-                encoding,
-                example,
-                option("encoding"),
-            )
+            note = "%s was read as %s, which gives %r; if that is wrong, give %s."
+            log.warning(note, self.name, encoding, example, option("encoding"))
         return encoding

@@ -17,7 +17,7 @@ from crossedge.runtime import in_chunks, parallel, thread_count
 from crossedge.trees.compiled import U, inlined, kernel
 from crossedge.trees.lanes import WIDTH, bits, load, lowest_bit, pick
 from crossedge.trees.points import Points, squared_distance
-from crossedge.trees.searching.search import NONE, Eligibility, NeighbourLists
+from crossedge.trees.searching.search import NONE, Eligibility, Neighbours
 
 BLOCK = 2**13  # places, whose first rounds fit the processor's cache
 SHARE = 2**14  # the fewest heads that are worth a second thread
@@ -61,30 +61,25 @@ START, STOP, HEADS, OTHERS, COMPONENTS = range(5)  # a block's row: where it and
 def boruvka(
     points: Points,
     order: np.ndarray,
-    lists: NeighbourLists,
-    eligibility: Eligibility,
-    query: Callable[[np.ndarray, np.ndarray, int, Eligibility], NeighbourLists],
+    lists: Neighbours,
+    allowed: Eligibility,
+    query: Callable[[np.ndarray, np.ndarray, int, Eligibility], Neighbours],
     known: Edges | None = None,
 ) -> Edges:
-    """Return the edges that join the components of `eligibility`, numbered from 0, into a minimum spanning forest.
+    """Return the edges that join the components of `allowed`, numbered from 0, into a minimum spanning forest.
 
     `points` are by place. Every edge that the forest could need is in the lists, or among the `known` ones, or no
     shorter than the lower bounds of both its ends and within reach of `query`. `known` is overwritten.
     """
     count, listed = len(order), len(lists.places)
-    component, lower_bounds = eligibility.component.copy(), np.empty(count) if listed else lists.lower_bounds.copy()
-    eligibility, known = (
-        Eligibility(component, eligibility.starts, eligibility.barred, lower_bounds),
-        known or Edges.blank(0),
-    )
+    component, lower_bounds = allowed.component.copy(), np.empty(count) if listed else lists.lower_bounds.copy()
+    allowed, known = (Eligibility(component, allowed.starts, allowed.barred, lower_bounds), known or Edges.blank(0))
     scratch = np.empty((3, count), np.int32)
     state = Round(order, component, lower_bounds, Edges.blank(listed), Edges.blank(count), Edges.blank(count), scratch)
     blocks = np.empty((-(-listed // BLOCK), 5), np.int64)
     components, taken = int(component.max()) + 1, 0
     local = bool(listed) and components == count and not len(known.first)
-    in_chunks(
-        lambda start, stop: _start(points, lists, state, blocks, local, start, stop), len(blocks), 1 + count // 2**17
-    )
+    in_chunks(lambda a, b: _start(points, lists, state, blocks, local, a, b), len(blocks), 1 + count // 2**17)
     if local:
         components = _pool(state, blocks)
         taken = count - components
@@ -93,15 +88,13 @@ def boruvka(
         parts = min(thread_count(), busy // SHARE + 1)
         parallel(functools.partial(_propose, points, lists, state, blocks, components, parts), range(parts))
         live, busy = _collect(state, blocks, known, live)
-        if busy < count // 16 and 8 * components < count and not len(eligibility.starts) and not len(known.first):
+        if busy < count // 16 and 8 * components < count and not len(allowed.starts) and not len(known.first):
             _bridge(points, state)
         found = in_chunks(lambda start, stop: scratch[0, start : _list_unresolved(state, start, stop)], count, 2**18)
         unresolved = np.concatenate(found)
         searched, waiting = _skip_largest(component, unresolved, scratch[1, :components])
         if searched:
-            _accept(
-                unresolved, query(unresolved[:searched], state.best.squares[:components].copy(), 1, eligibility), state
-            )
+            _accept(unresolved, query(unresolved[:searched], state.best.squares[:components].copy(), 1, allowed), state)
         if len(unresolved):
             state.best.squares[waiting] = np.inf
         if not (joined := _merge(state, 0, components, taken)):  # what is left is barred
@@ -113,7 +106,7 @@ def boruvka(
 
 @kernel
 def _start(
-    points: Points, lists: NeighbourLists, state: Round, blocks: np.ndarray, local: bool, first: int, end: int
+    points: Points, lists: Neighbours, state: Round, blocks: np.ndarray, local: bool, first: int, end: int
 ) -> None:
     """Set up some blocks, and if `local` run their first rounds.
 
@@ -179,7 +172,7 @@ def _clear(best: Edges, low: int, high: int) -> None:
 
 @kernel
 def _propose(
-    points: Points, lists: NeighbourLists, state: Round, blocks: np.ndarray, components: int, parts: int, part: int
+    points: Points, lists: Neighbours, state: Round, blocks: np.ndarray, components: int, parts: int, part: int
 ) -> None:
     """One thread's share of the blocks, and of the components, which are numbered in much the same order."""
     low, high = components * part // parts, components * (part + 1) // parts
@@ -189,7 +182,7 @@ def _propose(
 
 
 @inlined
-def _advance(points: Points, lists: NeighbourLists, state: Round, block: np.ndarray, low: int, high: int) -> None:
+def _advance(points: Points, lists: Neighbours, state: Round, block: np.ndarray, low: int, high: int) -> None:
     """Bring a block's heads up to date. Offer those of the components `low` to `high`, and list the others."""
     component, heads, scratch, start, stop = state.component, state.heads, state.scratch[0], block[START], block[HEADS]
     end = start
@@ -211,9 +204,8 @@ def _advance(points: Points, lists: NeighbourLists, state: Round, block: np.ndar
         moved += outside != 0
     for stale in range(U(start), U(moved)):  # a short loop of its own lets the processor fetch many points at once
         at = U(scratch[stale])
-        heads.squares[at] = squared_distance(
-            points.data, U(points.rows[U(heads.first[at])]), U(points.rows[U(heads.second[at])])
-        )
+        a, b = points.rows[U(heads.first[at])], points.rows[U(heads.second[at])]
+        heads.squares[at] = squared_distance(points.data, U(a), U(b))
     end = start
     for at in range(U(start), U(stop)):
         heads.first[U(end)], heads.second[U(end)] = heads.first[at], heads.second[at]
@@ -293,7 +285,7 @@ def _skip_largest(component: np.ndarray, unresolved: np.ndarray, tally: np.ndarr
 
 
 @kernel
-def _accept(queries: np.ndarray, found: NeighbourLists, state: Round) -> None:
+def _accept(queries: np.ndarray, found: Neighbours, state: Round) -> None:
     """Offer the edges that a search found. Components only grow, so their lengths are lower bounds later."""
     for at in range(len(found.lower_bounds)):
         place = queries[at]

@@ -10,7 +10,7 @@ from crossedge.trees.building.prim import prim
 from crossedge.trees.compiled import kernel
 from crossedge.trees.points import Points, squared_distances
 from crossedge.trees.searching.neighbour_cache import MAX_UNSTORED_COLUMNS, NeighbourCache
-from crossedge.trees.searching.search import Eligibility, NeighbourLists
+from crossedge.trees.searching.search import Eligibility, Neighbours
 
 FEW = 1e7  # steps of Prim's algorithm that take as long as the fixed costs of a search
 
@@ -35,12 +35,8 @@ def build(
             return [steps], None
         search = choose(points, "kd")
         pieces = pieces_of(steps, np.ones(count, np.bool_))[search.order]
-        return [
-            Edges.joined(
-                steps,
-                connect(search, pieces, NeighbourLists.none(np.full(count, lower_bound))).renumbered(search.order),
-            )
-        ], None
+        rest = connect(search, pieces, Neighbours.none(np.full(count, lower_bound)))
+        return [Edges.joined(steps, rest.renumbered(search.order))], None
     search = choose(points, algorithm)
     lists = search.neighbours(search.width + 2 * min(layers - 1, 12))
     kept = None
@@ -51,23 +47,21 @@ def build(
         if layers > 1:  # these lists are longer, and are about to be struck out
             cut = lists.places[:, search.width]
             lower_bounds = np.where(cut == own, lists.lower_bounds, squared_distances(search.laid_out, own, cut))
-            kept = kept._replace(lists=NeighbourLists(lists.places[:, : search.width].copy(), lower_bounds))
-    eligibility = Eligibility.others(count)
-    forests = [boruvka(search.laid_out, search.order, lists, eligibility, search.query)]
+            kept = kept._replace(lists=Neighbours(lists.places[:, : search.width].copy(), lower_bounds))
+    allowed = Eligibility.others(count)
+    forests = [boruvka(search.laid_out, search.order, lists, allowed, search.query)]
     while len(forests) < layers:
         taken = Edges.joined(*forests)
-        eligibility = eligibility._replace(
-            starts=np.zeros(count + 2, np.int64), barred=np.empty(2 * len(taken.first), np.int32)
-        )
-        _bar(taken, len(forests[-1].first), lists, eligibility)
-        forests.append(boruvka(search.laid_out, search.order, lists, eligibility, search.query))
+        allowed = allowed._replace(starts=np.zeros(count + 2, np.int64), barred=np.empty(2 * len(taken[0]), np.int32))
+        _bar(taken, len(forests[-1].first), lists, allowed)
+        forests.append(boruvka(search.laid_out, search.order, lists, allowed, search.query))
     return [forest.renumbered(search.order) for forest in forests], kept
 
 
 @kernel
-def _bar(edges: Edges, latest: int, lists: NeighbourLists, eligibility: Eligibility) -> None:
+def _bar(edges: Edges, latest: int, lists: Neighbours, allowed: Eligibility) -> None:
     """Index the edges taken so far by both ends, and strike the latest ones from the lists."""
-    starts, count = eligibility.starts, len(edges.first)
+    starts, count = allowed.starts, len(edges.first)
     for at in range(count):
         starts[edges.first[at] + 2] += 1
         starts[edges.second[at] + 2] += 1
@@ -75,7 +69,7 @@ def _bar(edges: Edges, latest: int, lists: NeighbourLists, eligibility: Eligibil
         starts[place] += starts[place - 1]
     for at in range(count):
         for place, other in ((edges.first[at], edges.second[at]), (edges.second[at], edges.first[at])):
-            eligibility.barred[starts[place + 1]] = other
+            allowed.barred[starts[place + 1]] = other
             starts[place + 1] += 1
             if at >= count - latest:
                 for rank in range(lists.places.shape[1]):

@@ -49,9 +49,8 @@ def short_edges(points: Points) -> tuple[Edges, float] | None:
 @functools.cache
 def _steps(dimension: int, squared_length: int) -> tuple[np.ndarray, np.ndarray]:
     """The steps of one length that lead to a later site, in order, and the room that each needs, as in `_locate`."""
-    moves: Any = itertools.product(
-        itertools.combinations(range(dimension), squared_length), *[(-1, 1)] * (squared_length - 1)
-    )
+    choices = itertools.combinations(range(dimension), squared_length)
+    moves: Any = itertools.product(choices, *[(-1, 1)] * (squared_length - 1))
     steps = np.unique([np.bincount(axes, [1, *signs], dimension) for axes, *signs in moves], axis=0).astype(np.int64)
     return steps, np.hstack([steps > 0, steps < 0]) @ (1 << np.arange(2 * dimension))
 

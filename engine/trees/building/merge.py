@@ -17,7 +17,7 @@ from crossedge.runtime import Executor
 from crossedge.trees.building.boruvka import Edges, boruvka
 from crossedge.trees.building.build import build
 from crossedge.trees.points import Points, read_only
-from crossedge.trees.searching.search import Eligibility, NeighbourLists
+from crossedge.trees.searching.search import Eligibility, Neighbours
 
 GROUP_BYTES = 2**30  # the most that one worker is sent at a time
 SLOPES = 12  # between merges; the lines of each slope bring about as many edges as there are points
@@ -48,5 +48,5 @@ def _tree_of(ordered: np.ndarray) -> Edges:
 
 def spanning(points: Points, candidates: Edges) -> Edges:
     """The minimum spanning forest of a sparse set of edges, with ties broken as everywhere else."""
-    eligibility, nothing = Eligibility.others(len(points.rows)), NeighbourLists.none(np.full(len(points.rows), np.inf))
-    return boruvka(points, eligibility.component, nothing, eligibility, lambda *_: nothing, candidates)
+    allowed, nothing = Eligibility.others(len(points.rows)), Neighbours.none(np.full(len(points.rows), np.inf))
+    return boruvka(points, allowed.component, nothing, allowed, lambda *_: nothing, candidates)

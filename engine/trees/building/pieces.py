@@ -4,7 +4,7 @@ import numpy as np
 
 from crossedge.trees.building.boruvka import Edges, boruvka
 from crossedge.trees.compiled import U, inlined, kernel
-from crossedge.trees.searching.search import Eligibility, NeighbourLists, Search
+from crossedge.trees.searching.search import Eligibility, Neighbours, Search
 
 
 def pieces_of(edges: Edges, present: np.ndarray) -> np.ndarray:
@@ -14,7 +14,7 @@ def pieces_of(edges: Edges, present: np.ndarray) -> np.ndarray:
     return label
 
 
-def connect(search: Search, pieces: np.ndarray, lists: NeighbourLists) -> Edges:
+def connect(search: Search, pieces: np.ndarray, lists: Neighbours) -> Edges:
     """The edges that join the pieces."""
     return boruvka(search.laid_out, search.order, lists, Eligibility.others(0)._replace(component=pieces), search.query)
 

@@ -18,7 +18,7 @@ from crossedge.trees.compiled import U, inlined, kernel
 from crossedge.trees.lanes import WIDTH, aligned, bits, load, lowest_bit, spread, store, summed, where
 from crossedge.trees.points import Points, squared_distance, squared_distances
 from crossedge.trees.searching.neighbour_update import OLD, NeighbourUpdate, in_turns, insert, offer_pair
-from crossedge.trees.searching.search import NONE, Eligibility, NeighbourLists
+from crossedge.trees.searching.search import NONE, Eligibility, Neighbours
 
 TILE = 384  # products are taken in squares that stay in the processor's cache
 BLOCK = 64  # the least distance between any two blocks of this many places is remembered
@@ -70,9 +70,8 @@ class BlasSearch:
 
     def _fill(self, points: Points) -> None:
         shrink = 1 - slack(points.data.shape[1])
-        in_chunks(
-            lambda a, b: _round(points, self.centre, self.scale, shrink, self.vectors, a, b), len(points.rows), 2048
-        )
+        centre, count = self.centre, len(points.rows)
+        in_chunks(lambda a, b: _round(points, centre, self.scale, shrink, self.vectors, a, b), count, 2048)
 
     def _cluster_order(self) -> np.ndarray:
         """Group points by their nearest pivot, and chain the pivots in Prim's order, which keeps clusters whole."""
@@ -108,7 +107,7 @@ class BlasSearch:
         with serial_blas:
             in_turns(prepare, np.flatnonzero(update.status >= 0).astype(np.int32), TILE, lefts, update)
 
-    def neighbours(self, width: int) -> NeighbourLists:
+    def neighbours(self, width: int) -> Neighbours:
         """One pass over the upper tiles keeps each point's least lower bounds; those pairs are then measured."""
         count, padded = len(self.order), len(self.vectors)
         places = np.full((padded, width + 1), NONE, np.int32)
@@ -132,7 +131,7 @@ class BlasSearch:
                 parallel(tile, [(a, b) for a in range(tiles) if a < (b := (total - a) % tiles)])
                 report("Finding neighbours", (total + 1) / tiles)
         self.gaps = np.minimum(gaps, gaps.T)
-        found = NeighbourLists.blank(count, width)
+        found = Neighbours.blank(count, width)
         in_chunks(lambda a, b: _measure(self.exact, places, limits, found, np.empty(width), a, b), count, 512)
         # Far from the centre, the margin can leave a list nearly empty. One exact query fills it, for all rounds.
         margins = 2 * slack(self.exact.data.shape[1]) * self.vectors[:count, -2]
@@ -145,16 +144,14 @@ class BlasSearch:
                 whole[again] = part
         return found
 
-    def query(self, queries: np.ndarray, cutoffs: np.ndarray, width: int, eligibility: Eligibility) -> NeighbourLists:
+    def query(self, queries: np.ndarray, cutoffs: np.ndarray, width: int, allowed: Eligibility) -> Neighbours:
         if len(queries) > PILOT_STEP * max(len(cutoffs), 16):
-            self.query(queries[::PILOT_STEP].copy(), cutoffs, width, eligibility)
-        found, due = (
-            NeighbourLists(np.repeat(queries[:, None], width, 1), np.zeros(len(queries))),
-            np.arange(len(queries)),
-        )
-        if len(eligibility.lower_bounds):
-            due = due[eligibility.lower_bounds[queries] <= cutoffs[eligibility.component[queries]]]
-        components = eligibility.component[self.places]
+            self.query(queries[::PILOT_STEP].copy(), cutoffs, width, allowed)
+        found = Neighbours(np.repeat(queries[:, None], width, 1), np.zeros(len(queries)))
+        due = np.arange(len(queries))
+        if len(allowed.lower_bounds):
+            due = due[allowed.lower_bounds[queries] <= cutoffs[allowed.component[queries]]]
+        components = allowed.component[self.places]
         by_block = components.reshape(-1, BLOCK)
         owners = np.where((by_block == by_block[:, :1]).all(axis=1), by_block[:, 0], NONE)
         offsets = np.arange(BLOCK)
@@ -163,7 +160,7 @@ class BlasSearch:
         def answer(start: int, stop: int) -> None:
             chosen = due[start:stop]
             mine = queries[chosen]
-            own = eligibility.component[mine]
+            own = allowed.component[mine]
             places, values = found.places[chosen], np.repeat(cutoffs[own, None], width, 1)
             # A block is skipped if it lies in the query's own component, or if the first pass found every one of
             # its points to be beyond the cutoff from every point of the query's block.
@@ -179,16 +176,13 @@ class BlasSearch:
                     slice(some[0] * BLOCK, (some[-1] + 1) * BLOCK) if run else (some[:, None] * BLOCK + offsets).ravel()
                 )
                 products = _products(vectors, self.candidates[span])
-                _confirm(products, self.exact, mine, self.places[span], components[span], eligibility, places, values)
+                _confirm(products, self.exact, mine, self.places[span], components[span], allowed, places, values)
             found.places[chosen], found.lower_bounds[chosen] = places, values[:, -1]
             np.minimum.at(cutoffs, own, values[:, -1])  # if threads race, either cutoff is valid
 
         with serial_blas:
-            size = max(
-                64,
-                min(TILE * TILE // len(self.places), 2048),
-                min(len(due) // 2 + 1, 128 if self.gaps is not None else 256),
-            )
+            shared = min(len(due) // 2 + 1, 128 if self.gaps is not None else 256)
+            size = max(64, min(TILE * TILE // len(self.places), 2048), shared)
             in_chunks(answer, len(due), size, "Joining components")
         return found
 
@@ -278,13 +272,7 @@ def _screen(
 
 @kernel
 def _measure(
-    exact: Exact,
-    places: np.ndarray,
-    limits: np.ndarray,
-    found: NeighbourLists,
-    values: np.ndarray,
-    start: int,
-    stop: int,
+    exact: Exact, places: np.ndarray, limits: np.ndarray, found: Neighbours, values: np.ndarray, start: int, stop: int
 ) -> None:
     """List the candidates that prove nearer than the lower bound on all the points that were passed over."""
     for place in range(start, stop):
@@ -320,7 +308,7 @@ def _confirm(
     queries: np.ndarray,
     candidates: np.ndarray,
     components: np.ndarray,
-    eligibility: Eligibility,
+    allowed: Eligibility,
     places: np.ndarray,
     values: np.ndarray,
 ) -> None:
@@ -331,14 +319,14 @@ def _confirm(
         for first in range(0, columns, WIDTH):
             # Rounding the limit to float32 is monotone, so it can't fall below a bound that it was above.
             close = load(products, row * columns + first) <= limit * exact.unit
-            near = bits(close & (load(components, first) != eligibility.component[place]))
+            near = bits(close & (load(components, first) != allowed.component[place]))
             while near:
                 other = candidates[first + lowest_bit(near)]
                 near &= near - 1
                 barred = exact.order[other] == NONE
-                if len(eligibility.starts):
-                    for at in range(eligibility.starts[place], eligibility.starts[place + 1]):
-                        barred |= eligibility.barred[at] == other
+                if len(allowed.starts):
+                    for at in range(allowed.starts[place], allowed.starts[place + 1]):
+                        barred |= allowed.barred[at] == other
                 if not barred and not _beyond(exact.data, exact.rows[place], exact.rows[other], limit):
                     value = squared_distance(exact.data, exact.rows[place], exact.rows[other])
                     insert(exact.order, places[row], values[row], place, other, value)
@@ -363,8 +351,7 @@ def _pair(
                 other = np.int32(left + first + lowest_bit(near))
                 near &= near - 1
                 if other < len(exact.order) and other != new and exact.order[other] != NONE:
-                    lower_bound = max(
-                        update.lower_bounds[new], update.lower_bounds[other] if update.status[other] == OLD else 0.0
-                    )
+                    theirs = update.lower_bounds[other] if update.status[other] == OLD else 0.0
+                    lower_bound = max(update.lower_bounds[new], theirs)
                     if not _beyond(exact.data, exact.rows[new], exact.rows[other], lower_bound):
                         offer_pair(update, new, other, squared_distance(exact.data, exact.rows[new], exact.rows[other]))

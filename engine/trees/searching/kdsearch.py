@@ -16,7 +16,7 @@ from crossedge.trees.lanes import WIDTH, aligned, bits, load, lowest_bit, pick, 
 from crossedge.trees.points import Points
 from crossedge.trees.searching import kdtree
 from crossedge.trees.searching.kdtree import AXIS, DEEPEST, RIGHT, START, STOP, KdTree, to_box, to_leaf
-from crossedge.trees.searching.search import NONE, Eligibility, NeighbourLists
+from crossedge.trees.searching.search import NONE, Eligibility, Neighbours
 
 MIXED = -1  # the owner of a node whose points lie in several components
 EMPTY = np.iinfo(np.int64).max  # the tag of an unused entry, which loses every tie
@@ -70,23 +70,23 @@ class KdSearch:
         tree, order, laid_out = kdtree.build(points)
         return cls(laid_out, order, Index(tree, laid_out.rows))
 
-    def neighbours(self, width: int) -> NeighbourLists:
-        eligibility = Eligibility.others(len(self.order))
-        return self.query(eligibility.component, np.empty(0), width, eligibility)
+    def neighbours(self, width: int) -> Neighbours:
+        allowed = Eligibility.others(len(self.order))
+        return self.query(allowed.component, np.empty(0), width, allowed)
 
-    def query(self, queries: np.ndarray, cutoffs: np.ndarray, width: int, eligibility: Eligibility) -> NeighbourLists:
+    def query(self, queries: np.ndarray, cutoffs: np.ndarray, width: int, allowed: Eligibility) -> Neighbours:
         """Empty `cutoffs` stand for none."""
-        found, dimension = NeighbourLists.blank(len(queries), width), self.laid_out.data.shape[1]
+        found, dimension = Neighbours.blank(len(queries), width), self.laid_out.data.shape[1]
         tree = self.index.tree
         candidates = Candidates(tree, self.tags, np.empty(len(tree.nodes), np.int32), (1 << self.shift) - 1)
-        _find_owners(tree.nodes, eligibility.component[self.found], candidates.owners)
+        _find_owners(tree.nodes, allowed.component[self.found], candidates.owners)
 
         def walk(start: int, stop: int) -> int:
             memory = aligned((dimension + 2 * width + 5) * WIDTH).reshape(-1, WIDTH)
             names, slots = memory[-2:].view(np.int32).reshape(-1, WIDTH), memory[dimension:-3]
             tags, stack = slots[width + 1 :].view(np.int64), np.empty(DEEPEST, np.int32)
             packet = Packet(memory[:dimension].ravel(), names, slots[: width + 1], tags, memory[-3], stack)
-            return _query(candidates, self.laid_out, queries, cutoffs, eligibility, packet, found, start, stop)
+            return _query(candidates, self.laid_out, queries, cutoffs, allowed, packet, found, start, stop)
 
         # A chunk stays short of a second even if nothing can be pruned, so that Ctrl-C is seen.
         fewest = 256 if len(cutoffs) else 64  # packets that are worth a second thread
@@ -114,9 +114,9 @@ def _query(
     points: Points,
     queries: np.ndarray,
     cutoffs: np.ndarray,
-    eligibility: Eligibility,
+    allowed: Eligibility,
     packet: Packet,
-    found: NeighbourLists,
+    found: Neighbours,
     start: int,
     stop: int,
 ) -> int:
@@ -127,13 +127,13 @@ def _query(
     width, scanned, places = found.places.shape[1], 0, candidates.places
     mask = 0 if len(cutoffs) else places
     while start < stop:
-        count, end = _fill_packet(queries, cutoffs, eligibility, packet.names[2], found, start, stop)
+        count, end = _fill_packet(queries, cutoffs, allowed, packet.names[2], found, start, stop)
         if not count:
             break
         for lane in range(WIDTH):
             place = U(queries[U(packet.names[2, min(lane, count - 1)])])
-            packet.names[0, lane], packet.names[1, lane] = place, eligibility.component[place]
-            cutoff = cutoffs[U(eligibility.component[place])] if len(cutoffs) else np.inf
+            packet.names[0, lane], packet.names[1, lane] = place, allowed.component[place]
+            cutoff = cutoffs[U(allowed.component[place])] if len(cutoffs) else np.inf
             packet.squares[0, lane] = cutoff if lane < count else -1.0  # a spare lane wants nothing
             for axis in range(points.data.shape[1]):
                 packet.coordinates[axis * WIDTH + lane] = points.data[U(points.rows[place]), axis]
@@ -141,7 +141,7 @@ def _query(
         for rank in range(last + 1):
             store(packet.squares, rank * WIDTH, load(packet.squares, 0))
             store(packet.tags, rank * WIDTH, EMPTY)
-        leaves, overwritten = _walk(candidates, eligibility, packet, last * WIDTH, mask)
+        leaves, overwritten = _walk(candidates, allowed, packet, last * WIDTH, mask)
         scanned += leaves
         if mask and not _unpack_keys(packet, mask, count) and (overwritten or mask == places):
             mask = (places + 1) ** 2 - 1 if mask == places and places < 2**24 else 0
@@ -163,9 +163,9 @@ def _query(
 def _fill_packet(
     queries: np.ndarray,
     cutoffs: np.ndarray,
-    eligibility: Eligibility,
+    allowed: Eligibility,
     positions: np.ndarray,
-    found: NeighbourLists,
+    found: Neighbours,
     start: int,
     stop: int,
 ) -> tuple[int, int]:
@@ -177,10 +177,8 @@ def _fill_packet(
         if place - first >= SPAN:
             break
         positions[U(count)], found.places[U(start), 0], found.lower_bounds[U(start)] = start, place, 0.0
-        count += (
-            not len(eligibility.lower_bounds)
-            or eligibility.lower_bounds[U(place)] <= cutoffs[U(eligibility.component[U(place)])]
-        )
+        bounds = allowed.lower_bounds
+        count += not len(bounds) or bounds[U(place)] <= cutoffs[U(allowed.component[U(place)])]
         start += 1
     return count, start
 
@@ -200,7 +198,7 @@ def _unpack_keys(packet: Packet, mask: int, count: int) -> bool:
 
 
 @inlined
-def _walk(candidates: Candidates, eligibility: Eligibility, packet: Packet, last: int, mask: int) -> tuple[int, int]:
+def _walk(candidates: Candidates, allowed: Eligibility, packet: Packet, last: int, mask: int) -> tuple[int, int]:
     """Returns the number of leaves scanned, and whether a key overwrote more than zeros."""
     nodes, boxes, stack = candidates.tree.nodes, candidates.tree.boxes, packet.stack
     components = load(packet.names, WIDTH)
@@ -228,7 +226,7 @@ def _walk(candidates: Candidates, eligibility: Eligibility, packet: Packet, last
             scanned += 1
             start, size = nodes[node, START], nodes[node, STOP] - nodes[node, START]
             near = _screen(candidates.tree, start, size, wanted, packet, last)
-            overwritten |= _admit(candidates, start, size, near, eligibility, packet, last, mask)
+            overwritten |= _admit(candidates, start, size, near, allowed, packet, last, mask)
     store(packet.clear, 0, clear)
     return scanned, overwritten
 
@@ -248,14 +246,7 @@ def _screen(tree: KdTree, start: int, size: int, wanted: int, packet: Packet, la
 
 @inlined
 def _admit(
-    candidates: Candidates,
-    start: int,
-    size: int,
-    near: int,
-    eligibility: Eligibility,
-    packet: Packet,
-    last: int,
-    mask: int,
+    candidates: Candidates, start: int, size: int, near: int, allowed: Eligibility, packet: Packet, last: int, mask: int
 ) -> int:
     """Offer those points to every query; return whether a key overwrote more than zeros."""
     dimension, overwritten = len(packet.coordinates) // WIDTH, spread(0)
@@ -266,10 +257,10 @@ def _admit(
         if tag == NONE:
             continue
         place = U(tag & candidates.places)
-        eligible = load(packet.names, WIDTH) != eligibility.component[place]
-        if len(eligibility.starts):
-            for at in range(eligibility.starts[place], eligibility.starts[place + 1]):
-                eligible = eligible & (load(packet.names, 0) != eligibility.barred[at])
+        eligible = load(packet.names, WIDTH) != allowed.component[place]
+        if len(allowed.starts):
+            for at in range(allowed.starts[place], allowed.starts[place + 1]):
+                eligible = eligible & (load(packet.names, 0) != allowed.barred[at])
         total = spread(0.0)
         for axis in range(dimension):
             value = candidates.tree.columns[np.uint64(start * dimension + axis * size + offset)]

@@ -6,7 +6,7 @@ import numpy as np
 
 from crossedge.runtime import in_chunks
 from crossedge.trees.compiled import U, kernel
-from crossedge.trees.searching.search import NONE, NeighbourLists
+from crossedge.trees.searching.search import NONE, Neighbours
 
 MAX_UNSTORED_COLUMNS = 4  # up to this many columns, searching again costs less than storing the lists
 
@@ -15,7 +15,7 @@ class NeighbourCache(NamedTuple):
     """A point keeps its slot for as long as it exists, so few lists change. An update's places are these slots."""
 
     slots: np.ndarray  # of each point; a slot beyond the lists belongs to a point that was stored without one
-    lists: NeighbourLists  # each slot's neighbouring slots, which may include those of removed points
+    lists: Neighbours  # each slot's neighbouring slots, which may include those of removed points
     algorithm: str  # the search that suited the points
     storable: bool = True  # if not, it is kept only in memory
     index: Any = None  # what that search can use again
@@ -27,15 +27,15 @@ class NeighbourCache(NamedTuple):
         slots[number] = self.slots
         return self._replace(slots=slots[:-1], changed=np.empty(0, np.bool_))
 
-    def lists_among(self, old: np.ndarray) -> NeighbourLists:
+    def lists_among(self, old: np.ndarray) -> Neighbours:
         """A copy of the lists without the places that aren't `old`. Their own lists are empty, with no bound."""
-        out = NeighbourLists.blank(len(old), self.lists.places.shape[1])
+        out = Neighbours.blank(len(old), self.lists.places.shape[1])
         in_chunks(lambda start, stop: _copy(self.lists, old, out, start, stop), len(old), 2**16)
         return out
 
 
 @kernel
-def _copy(lists: NeighbourLists, old: np.ndarray, out: NeighbourLists, start: int, stop: int) -> None:
+def _copy(lists: Neighbours, old: np.ndarray, out: Neighbours, start: int, stop: int) -> None:
     for own in range(U(start), U(stop)):
         out.lower_bounds[own] = lists.lower_bounds[own] if old[own] else np.inf
         for rank in range(out.places.shape[1]):

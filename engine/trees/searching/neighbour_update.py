@@ -17,7 +17,7 @@ OLD, GONE = -1, -2
 
 
 class NeighbourUpdate(NamedTuple):
-    """`search.NeighbourLists` for all places, with what it takes to change them."""
+    """`search.Neighbours` for all places, with what it takes to change them."""
 
     places: np.ndarray
     lower_bounds: np.ndarray
@@ -77,9 +77,7 @@ def _offer(update: NeighbourUpdate, own: int, other: int, value: float) -> None:
     if row == OLD:
         _open(update, own, places, values)
     if value < lower_bound:
-        update.lower_bounds[U(own)] = min(
-            lower_bound, max(value, values[len(values) - 1])
-        )  # one of the two doesn't fit
+        update.lower_bounds[U(own)] = min(lower_bound, max(value, values[len(values) - 1]))  # one of them is left out
         insert(update.order, places, values, own, other, value)
         return
     for rank in range(len(values)):  # at the lower bound, an unlisted point might win the tie, so tied entries go

@@ -15,18 +15,18 @@ from crossedge.trees.searching.neighbour_update import NeighbourUpdate
 NONE = -1
 
 
-class NeighbourLists(NamedTuple):
+class Neighbours(NamedTuple):
     """For each query, its nearest eligible points, nearest first, with no nearer one left out."""
 
     places: np.ndarray  # queries × width; an unused entry holds the query's own place
     lower_bounds: np.ndarray  # no eligible point outside the list has a smaller squared distance
 
     @classmethod
-    def blank(cls, queries: int, width: int) -> "NeighbourLists":
+    def blank(cls, queries: int, width: int) -> "Neighbours":
         return cls(np.empty((queries, width), np.int32), np.empty(queries))
 
     @classmethod
-    def none(cls, lower_bounds: np.ndarray) -> "NeighbourLists":
+    def none(cls, lower_bounds: np.ndarray) -> "Neighbours":
         """Lower bounds alone."""
         return cls(np.empty((0, 1), np.int32), lower_bounds)
 
@@ -50,7 +50,7 @@ class Search(Protocol):
     laid_out: Points  # by place
     index: Any  # what a later search with the same places can start from
 
-    def query(self, queries: np.ndarray, cutoffs: np.ndarray, width: int, eligibility: Eligibility) -> NeighbourLists:
+    def query(self, queries: np.ndarray, cutoffs: np.ndarray, width: int, allowed: Eligibility) -> Neighbours:
         """For ascending places, the `width` nearest eligible points whose squared distance is within a cutoff.
 
         `cutoffs` has one for each component. A list that fills lowers it to that list's lower bound, for later queries.
@@ -63,7 +63,7 @@ class BuildSearch(Search, Protocol):
     name: str
     width: int  # the length of list that suits this search
 
-    def neighbours(self, width: int) -> NeighbourLists:
+    def neighbours(self, width: int) -> Neighbours:
         """Lists for every point. One may come back short, with a lower bound to match."""
 
 

@@ -41,9 +41,7 @@ class Batch(NamedTuple):
 
 def add_new_points(trees: list[tuple[KdTree, np.ndarray]], update: NeighbourUpdate) -> None:
     """See `UpdateSearch.add_new_points`. Each tree comes with its places."""
-    indexes = [
-        SweepIndex(tree, places, np.empty(len(places) + LEAF), np.empty(len(tree.nodes))) for tree, places in trees
-    ]
+    indexes = [SweepIndex(tree, own, np.empty(len(own) + LEAF), np.empty(len(tree.nodes))) for tree, own in trees]
     new_places, count = np.empty(len(update.squares) + 1, np.int32), 0
     for index in indexes:
         count += _fill_index(index, update, new_places[count:])
@@ -85,12 +83,9 @@ def _fill_index(index: SweepIndex, update: NeighbourUpdate, new_places: np.ndarr
     nodes, count = index.tree.nodes, 0
     for at in range(len(index.places)):
         place = index.places[at]
-        offset_in_batch = GONE if place == NONE else update.status[U(place)]
-        index.lower_bounds[at], new_places[count] = (
-            update.lower_bounds[U(place)] if offset_in_batch == OLD else -1.0,
-            place,
-        )
-        count += offset_in_batch >= 0
+        status = GONE if place == NONE else update.status[U(place)]
+        index.lower_bounds[at], new_places[count] = update.lower_bounds[U(place)] if status == OLD else -1.0, place
+        count += status >= 0
     for node in range(len(nodes) - 1, -1, -1):
         right = nodes[node, RIGHT]
         if right:
@@ -108,13 +103,13 @@ def _tighten(index: SweepIndex, update: NeighbourUpdate, batch: Batch) -> None:
     """Shrink each new point's search radius to what its own leaf needs to fill its list. Any radius is correct."""
     nodes, boxes, rank = index.tree.nodes, index.tree.boxes, update.places.shape[1] + 1
     for at in range(len(batch.places)):
-        node, offset_in_batch = 0, at // WIDTH * boxes.shape[2] * WIDTH + at % WIDTH
+        node, lane_start = 0, at // WIDTH * boxes.shape[2] * WIDTH + at % WIDTH
         while nodes[node, RIGHT]:
             right, axis = nodes[node, RIGHT], nodes[node, AXIS]
             cut = (boxes[node + 1, 1, axis] + boxes[right, 0, axis]) / 2
-            node = node + 1 if batch.coordinates[offset_in_batch + axis * WIDTH] < cut else right
+            node = node + 1 if batch.coordinates[lane_start + axis * WIDTH] < cut else right
         size, lower_bound = nodes[node, STOP] - nodes[node, START], batch.lower_bounds[at]
-        front, back = to_leaf(index.tree, nodes[node, START], size, batch.coordinates, offset_in_batch)
+        front, back = to_leaf(index.tree, nodes[node, START], size, batch.coordinates, lane_start)
         store(batch.squares, 0, front)
         store(batch.squares, WIDTH, back)
         for value in batch.squares[:size]:
@@ -181,8 +176,8 @@ def _scan(
         while wanted:
             lane = lowest_bit(wanted)
             wanted &= wanted - 1
-            at, offset_in_batch = U(packet * WIDTH + lane), packet * dimension * WIDTH + lane
-            front, back = to_leaf(index.tree, start, size, batch.coordinates, offset_in_batch)
+            at, lane_start = U(packet * WIDTH + lane), packet * dimension * WIDTH + lane
+            front, back = to_leaf(index.tree, start, size, batch.coordinates, lane_start)
             near = bits((front <= front_bounds) | (front <= batch.lower_bounds[at]))
             near |= bits((back <= back_bounds) | (back <= batch.lower_bounds[at])) << WIDTH
             near &= (1 << size) - 1

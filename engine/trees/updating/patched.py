@@ -5,7 +5,7 @@ import numpy as np
 from crossedge.trees.points import Points
 from crossedge.trees.searching.kdsearch import Index, KdSearch
 from crossedge.trees.searching.neighbour_update import NeighbourUpdate
-from crossedge.trees.searching.search import Eligibility, NeighbourLists
+from crossedge.trees.searching.search import Eligibility, Neighbours
 from crossedge.trees.updating import kdsweep
 
 MAX_PATCHED = 1 / 8  # an index serves while the points that it lacks, or holds in vain, are at most this share of it
@@ -31,16 +31,13 @@ class PatchedSearch:
     def add_new_points(self, update: NeighbourUpdate) -> None:
         kdsweep.add_new_points([(part.index.tree, part.places) for part in self.parts], update)
 
-    def query(self, queries: np.ndarray, cutoffs: np.ndarray, width: int, eligibility: Eligibility) -> NeighbourLists:
+    def query(self, queries: np.ndarray, cutoffs: np.ndarray, width: int, allowed: Eligibility) -> Neighbours:
         """For a width of 1, where a list's lower bound is the distance of its point if it has one."""
-        first, *others = (part.query(queries, cutoffs, width, eligibility) for part in self.parts)
+        first, *others = (part.query(queries, cutoffs, width, allowed) for part in self.parts)
         for other in others:
-            ours, theirs = (
-                np.where(one.places[:, 0] == queries, len(self.order), self.order.take(one.places[:, 0]))
-                for one in (first, other)
-            )
-            nearer = (other.lower_bounds < first.lower_bounds) | (
-                (other.lower_bounds == first.lower_bounds) & (theirs < ours)
-            )
+            found = first.places[:, 0], other.places[:, 0]
+            ours, theirs = (np.where(one == queries, len(self.order), self.order.take(one)) for one in found)
+            wins_tie = (other.lower_bounds == first.lower_bounds) & (theirs < ours)
+            nearer = (other.lower_bounds < first.lower_bounds) | wins_tie
             first.places[nearer], first.lower_bounds[nearer] = other.places[nearer], other.lower_bounds[nearer]
         return first

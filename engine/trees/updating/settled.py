@@ -20,10 +20,7 @@ NEVER = np.iinfo(np.int64).max
 
 def settle(edges: Edges, shortest_new_edges: np.ndarray, present: np.ndarray) -> np.ndarray:
     """Number from 0 the pieces that the edges which stay make of the places, as `pieces_of` does."""
-    records, queue = (
-        aligned(4 * len(shortest_new_edges), np.int64).reshape(-1, 4),
-        np.empty(len(shortest_new_edges) + 1, np.int32),
-    )
+    records, queue = aligned(4 * len(present), np.int64).reshape(-1, 4), np.empty(len(present) + 1, np.int32)
     pieces = np.full(len(shortest_new_edges), -1, np.int32)
     _pass_up(edges._replace(squares=edges.squares.view(np.int64)), shortest_new_edges.view(np.int64), records, queue)
     _pass_down(records, queue[: len(edges.first)], present, pieces)

@@ -13,7 +13,7 @@ from crossedge.trees.searching.blassearch import BlasSearch
 from crossedge.trees.searching.kdsearch import Index, KdSearch
 from crossedge.trees.searching.neighbour_cache import NeighbourCache
 from crossedge.trees.searching.neighbour_update import GONE, OLD, NeighbourUpdate
-from crossedge.trees.searching.search import NONE, Eligibility, NeighbourLists, UpdateSearch
+from crossedge.trees.searching.search import NONE, Eligibility, Neighbours, UpdateSearch
 from crossedge.trees.updating.patched import PatchedSearch
 from crossedge.trees.updating.settled import settle
 
@@ -26,9 +26,8 @@ def update(
     Nearly all the edges that stay keep their positions, which makes the changes quick to find.
     """
     if cache:
-        number = np.where(
-            cache.slots < len(cache.lists.lower_bounds), number, np.int32(NONE)
-        )  # points without a list count as new
+        has_list = cache.slots < len(cache.lists.lower_bounds)  # a point without one counts as new
+        number = np.where(has_list, number, np.int32(NONE))
         moved = np.where(number == NONE, np.int32(NONE), cache.slots)
         cache = cache.renumbered(number, len(points.rows))
         search, new = _over_slots(points, cache)
@@ -41,7 +40,7 @@ def update(
     if (moved == NONE).any():
         # An edge that survives is still the least across some cut, so it stays. New points are hidden from this search.
         edges = _replaced(edges, np.flatnonzero((edges.first == NONE) | (edges.second == NONE)), Edges.blank(0))
-        known = lists or NeighbourLists.none(np.where(old, 0, np.inf))
+        known = lists or Neighbours.none(np.where(old, 0, np.inf))
         edges = Edges.joined(edges, connect(search.among(old) if len(new) else search, pieces_of(edges, old), known))
     if len(new):
         edges = _extend(search, edges, lists or _empty_lists(edges, old), old, new, changed)
@@ -85,23 +84,22 @@ def _replaced(edges: Edges, positions: np.ndarray, others: Edges) -> Edges:
     return edges.subset(slice(count)) if len(gaps) else Edges.joined(edges, others.subset(slice(taken, None)))
 
 
-def _empty_lists(edges: Edges, old: np.ndarray) -> NeighbourLists:
+def _empty_lists(edges: Edges, old: np.ndarray) -> Neighbours:
     """Empty lists that only new points will enter. Any lower bound is correct; these save most points a search."""
     places, lower_bounds = np.arange(len(old), dtype=np.int32), np.where(old, 0, np.inf)
     lower_bounds[edges.second] = lower_bounds[edges.first] = 4 * edges.squares
-    return NeighbourLists(np.column_stack([places] * 3), lower_bounds)
+    return Neighbours(np.column_stack([places] * 3), lower_bounds)
 
 
 def _extend(
-    search: UpdateSearch, edges: Edges, lists: NeighbourLists, old: np.ndarray, new: np.ndarray, changed: np.ndarray
+    search: UpdateSearch, edges: Edges, lists: Neighbours, old: np.ndarray, new: np.ndarray, changed: np.ndarray
 ) -> Edges:
     """Add the new points. A pair of old points that wasn't an edge is still the longest of a cycle, so it stays out."""
     status, width = np.where(old, np.int32(OLD), np.int32(GONE)), lists.places.shape[1]
     status[new], changed[new] = np.arange(len(new)), True
     values = np.full((len(new), width), np.inf)
-    search.add_new_points(
-        NeighbourUpdate(*lists, changed, status, values, np.empty(width), search.laid_out, search.order)
-    )
+    changes = NeighbourUpdate(*lists, changed, status, values, np.empty(width), search.laid_out, search.order)
+    search.add_new_points(changes)
     own = np.flatnonzero(changed).astype(np.int32)
     first, second = np.repeat(own, width), lists.places.take(own, axis=0).ravel()
     fresh = np.flatnonzero((first != second) & ~(old.take(first) & old.take(second)))
@@ -112,21 +110,17 @@ def _extend(
     unsettled = np.flatnonzero(pieces.take(edges.first) != pieces.take(edges.second))
     newcomers = functools.cache(lambda: search.among(status >= 0))
 
-    def query(queries: np.ndarray, cutoffs: np.ndarray, width: int, eligibility: Eligibility) -> NeighbourLists:
-        found = NeighbourLists.blank(len(queries), width)
+    def query(queries: np.ndarray, cutoffs: np.ndarray, width: int, allowed: Eligibility) -> Neighbours:
+        found = Neighbours.blank(len(queries), width)
         for among, chosen in (newcomers, old[queries]), (lambda: search, ~old[queries]):
             if chosen.any():
-                found.places[chosen], found.lower_bounds[chosen] = among().query(
-                    queries[chosen], cutoffs, width, eligibility
-                )
+                part = among().query(queries[chosen], cutoffs, width, allowed)
+                found.places[chosen], found.lower_bounds[chosen] = part
         return found
 
-    eligibility, known = Eligibility.others(0)._replace(component=pieces), Edges.joined(edges.subset(unsettled), listed)
-    return _replaced(
-        edges,
-        unsettled,
-        boruvka(search.laid_out, search.order, NeighbourLists.none(lists.lower_bounds), eligibility, query, known),
-    )
+    allowed, known = Eligibility.others(0)._replace(component=pieces), Edges.joined(edges.subset(unsettled), listed)
+    found = boruvka(search.laid_out, search.order, Neighbours.none(lists.lower_bounds), allowed, query, known)
+    return _replaced(edges, unsettled, found)
 
 
 def _search(laid_out: Points, order: np.ndarray, algorithm: str, index: Index | None) -> UpdateSearch:
