@@ -1,4 +1,4 @@
-"""Every command and function on a small and a large table, beside its floor: the trees that it needs, plus its I/O."""
+"""Every command and function on a small and a large table, beside a baseline: the trees that it needs, plus I/O."""
 
 import functools
 import os
@@ -96,27 +96,27 @@ def measure(rows):
         ("report a --label y", lambda: crossedge.report(frame, "y", "r.html", **only), None),
     ]
     Path("crossedge.duckdb").unlink(missing_ok=True)
-    header(f"{rows:,} rows × 12", "floor (s)", "Python (s)", "ratio", "command, first time (s)", "again (s)")
+    header(f"{rows:,} rows × 12", "baseline (s)", "Python (s)", "ratio", "command, first time (s)", "again (s)")
     run("import a.csv")
     run("import b.csv")
     shutil.copy2("crossedge.duckdb", "imported.duckdb")
-    for words, function, floor in cases:
+    for words, function, baseline in cases:
         shutil.copy2("imported.duckdb", "crossedge.duckdb")
         command = functools.partial(run, words + " --features x*" * (words.split()[0] not in ("mi", "copula")))
         seconds = race(function)[0]
-        floor = floor and floor + reading * (1 + (" a b" in words))
+        baseline = baseline and baseline + reading * (1 + (" a b" in words))
         row(
             words,
-            floor or "fits rules",
+            baseline or "fits classifiers",
             seconds,
-            seconds / floor if floor else "",
+            seconds / baseline if baseline else "",
             timed(command)[0],
             timed(command)[0],
         )
     db = crossedge.open()
     data, total = db["a"], " + ".join(frame.columns[:12])
     header(f"{rows:,} rows × 12", "plain DuckDB (s)", "Python (s)", "ratio", "command (s)")
-    for words, function, floor in [
+    for words, function, baseline in [
         (
             "import a.csv --name c --replace",
             lambda: db.add("c", "a.csv", replace=True),
@@ -148,7 +148,7 @@ def measure(rows):
         ("drop c", lambda: db.drop("c"), "DROP TABLE c"),
     ]:
         shutil.copy2("crossedge.duckdb", "before.duckdb")
-        least, seconds = min(plain(floor) for _ in range(3)), min(afresh(function) for _ in range(3))
+        least, seconds = min(plain(baseline) for _ in range(3)), min(afresh(function) for _ in range(3))
         if words == "check":  # it rebuilds the stored trees
             least += sum(trees(1, X, stored["k"]) for stored in db.sql("FROM trees"))
         row(words, least, seconds, seconds / least, afresh(functools.partial(run, words)))
@@ -157,9 +157,9 @@ def measure(rows):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        shown, floor = race(
+        shown, baseline = race(
             lambda: run("--help"), lambda: subprocess.run([sys.executable, "-c", "import click"], check=True), budget=4
         )
-        print(f"--help takes {shown:.3f} s, {shown / floor:.1f}× the import of click.")
+        print(f"--help takes {shown:.3f} s, {shown / baseline:.1f}× the import of click.")
         for size in 1000, 100_000:
             measure(size)

@@ -30,7 +30,7 @@ def question(analysis: str, text: str, *examples: str, more: Callable[[Any], Any
             first = stack.enter_context(db.trying(source, beside=other))
             second = None if other is None else stack.enter_context(db.trying(other, beside=first.name))
             for output in export, plot:
-                first.check_output(output)
+                first.spare(output)
             result = first.ask(analysis, second, **options)
         for note in result.notes:
             log.warning("Note: %s", note)

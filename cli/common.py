@@ -30,9 +30,8 @@ def flags_of(declaration: str, without: Collection[str] = ()) -> list[click.Para
             settings["type"] = get_args(kind) or kind
         text = about["help"] if shown is None else f"{about['help']} [default: {shown}]"
         names = about.get("flags", ["--" + field.name.replace("_", "-")])
-        flags += (
-            [click.Option(names, help=text, metavar=about["metavar"], **settings)] if field.name not in without else []
-        )
+        if field.name not in without:
+            flags.append(click.Option(names, help=text, metavar=about["metavar"], **settings))
     return list(flags)
 
 
@@ -47,24 +46,13 @@ class Command(click.Command):
         return super().get_params(ctx)
 
 
+_DB_HELP = "The database. [default: $CROSSEDGE_DB, or crossedge.duckdb]"
+_TIMEOUT_HELP, _SECONDS = "How long to wait for a database in use. [default: 60]", click.FloatRange(0)
 _EVERY_COMMAND = [
-    click.Option(
-        ["--db"],
-        envvar="CROSSEDGE_DB",
-        default="crossedge.duckdb",
-        metavar="FILE",
-        help="The database. [default: $CROSSEDGE_DB, or crossedge.duckdb]",
-    ),
+    click.Option(["--db"], envvar="CROSSEDGE_DB", default="crossedge.duckdb", metavar="FILE", help=_DB_HELP),
     click.Option(["--json", "as_json"], is_flag=True, help="Print JSON."),
     click.Option(["--threads"], type=click.IntRange(1, 4096), metavar="N", help="Threads to use. [default: all cores]"),
-    click.Option(
-        ["--timeout"],
-        envvar="CROSSEDGE_TIMEOUT",
-        type=click.FloatRange(0),
-        default=60,
-        metavar="SECONDS",
-        help="How long to wait for a database in use. [default: 60]",
-    ),
+    click.Option(["--timeout"], envvar="CROSSEDGE_TIMEOUT", type=_SECONDS, default=60, metavar="S", help=_TIMEOUT_HELP),
 ]
 COMMANDS: list[click.Command] = []
 

@@ -4,7 +4,7 @@ import dataclasses
 import math
 import numbers
 import types
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, Self, TypeAlias, TypedDict, Union, get_args, get_origin
 
@@ -46,8 +46,14 @@ def _validated(field: dataclasses.Field[object], value: Any) -> object:
         require(is_valid, f"{option(name)} is {value!r}; give a number {limits}.")
     elif field.metadata["metavar"] == "COLS":  # a frame's columns may be named by numbers
         return list(map(str, value)) if isinstance(value, Iterable) and not isinstance(value, str) else str(value)
-    elif kind is not str or not isinstance(value, numbers.Integral):
-        return bool(value) if kind is bool else value
+    elif get_origin(kind) is tuple:
+        require(isinstance(value, Sized) and len(value) == 2, f"{option(name)} is {value!r}; give two whole numbers.")
+        return tuple(value)
+    elif name == "representation" and (hasattr(value, "space") or (isinstance(value, dict) and "fitted" in value)):
+        return getattr(value, "space", value)
+    elif kind is str:
+        is_text = isinstance(value, str | numbers.Integral)
+        require(is_text, f"{option(name)} is a {type(value).__name__}; give a name or other text.")
     return kind(value)
 
 
@@ -105,10 +111,6 @@ class Common(Running):
     sample: int | None = declare(None, "Use a random subset of this many rows.", "ROWS", within=(4, 2**31))
     seed: int = declare(0, "The seed of all random draws.", "N", within=(0, 2**63 - 1))
     refit: bool = declare(False, "Fit the stored scale again, to the current rows.")
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        object.__setattr__(self, "representation", getattr(self.representation, "space", self.representation))
 
     @property
     def chosen_scale(self) -> Scale:

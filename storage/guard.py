@@ -34,6 +34,7 @@ def query(session: Session, text: str) -> str:
 
 def expression(session: Session, text: str) -> str:
     """One expression, as typed. It must parse both alone and in brackets, so nothing in it can reach beyond them."""
+    require(isinstance(text, str), f"SQL is given as text, and not as a {type(text).__name__}; write an expression.")
     query(session, f"SELECT ({text}\n)")
     try:
         duckdb.SQLExpression(text)

@@ -49,8 +49,8 @@ def _additions(session: Session, table: Table) -> list[str]:
         f"""SELECT NULL, comment FROM duckdb_tables() WHERE {_about(table)} AND comment IS NOT NULL UNION ALL
         SELECT column_name, comment FROM duckdb_columns() WHERE {_about(table)} AND comment IS NOT NULL"""
     ).fetchall():
-        destination = f"COLUMN {name}.{quoted(column)}" if column else f"TABLE {name}"
-        statements.append(f"COMMENT ON {destination} IS {literal(comment)}")
+        subject = f"COLUMN {name}.{quoted(column)}" if column else f"TABLE {name}"
+        statements.append(f"COMMENT ON {subject} IS {literal(comment)}")
     return statements
 
 

@@ -6,7 +6,7 @@ There are no foreign keys and the primary keys are declared only here: in DuckDB
 from datetime import datetime
 from typing import Annotated, NamedTuple, TypeVar
 
-REVISION = "0002"  # the newest in `migrations/versions`
+REVISION = "0003"  # the newest in `migrations/versions`
 VERSION_TABLE = "_ce_version"
 NEIGHBOURS = [f"n{rank}" for rank in range(8)]
 
@@ -132,7 +132,7 @@ class MemberRecord(NamedTuple):
     partner_offset: Big
 
 
-# The slots of each point's nearest points, less its own slot, so that 0 is a gap. A slot's last row counts.
+# Each neighbour is stored as its slot minus the point's own, with 0 for none. A slot's latest row overrides the rest.
 _LISTS = dict.fromkeys(NEIGHBOURS, int)
 NeighbourRecord = NamedTuple("NeighbourRecord", ({"tree_id": int, "slot": int, "lower_bound": float} | _LISTS).items())  # type: ignore[misc]
 TREE_PARTS: list[type[NamedTuple]] = [EdgeRecord, MemberRecord, NeighbourRecord]

@@ -12,7 +12,7 @@ from crossedge.runtime import thread_count
 from crossedge.storage.names import literal, quoted
 from crossedge.storage.schema import Key, R, table_name
 
-BULK = 2**19  # values that are worth starting DuckDB's threads for
+BULK = 2**19  # a statement that handles at least this many values runs on several threads
 
 
 def as_json(value: object) -> str:

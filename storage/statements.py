@@ -25,7 +25,7 @@ def table(kind: type) -> sa.Table:
 
 @functools.cache
 def template(verb: str, kind: type, assigned: tuple[str, ...], tested: tuple[str, ...]) -> str:
-    """A statement with a numbered gap for each value. Compiling one takes longer than running it."""
+    """A statement with a `{n}` placeholder for each value. Compiling one takes longer than running it."""
     gaps: list[sa.ColumnElement[object]] = [sa.literal_column(f"{{{at}}}") for at in range(len(assigned + tested))]
     columns = table(kind).c
     tests = [columns[name].is_not_distinct_from(gaps[at]) for at, name in enumerate(tested, len(assigned))]

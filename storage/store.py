@@ -41,7 +41,7 @@ _paused: list[threading.RLock] = []
 
 
 def _pause() -> None:
-    """A fork waits until no file is open, since the child would believe for ever that it held it."""
+    """Delay a fork until no database is open, since the child would inherit a lock that it never releases."""
     for turn in list(_turns.values()):
         turn.acquire()
         _paused.append(turn)

@@ -6,6 +6,9 @@ import uuid
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 
 import crossedge
@@ -187,3 +190,35 @@ def test_pooled_columns_of_unlike_types_meet(db, rng):
     for found in crossedge.compare(a, b, features="flag,day,code"), first.compare(second, features="flag,day,code"):
         assert found.divergence == 0
     assert first.compare(second, where="own IS NULL OR row_id < 10").groups == {"a": 10, "b": 40}
+
+
+def test_a_counter_survives_a_few_bad_ids_and_stacking(db, rng):
+    frame = pd.DataFrame({"id": np.arange(300.0), "n": np.arange(300.0), "u": rng.normal(size=300)})
+    frame["g"] = np.where(frame.id < 150, "a", "b")
+    assert both(db, pd.concat([frame, frame[-1:], frame[:1].assign(id=np.nan, n=np.nan)]), by="g").features == ["u"]
+    data = db.add("two", pd.concat([frame.assign(site="A"), frame.assign(site="B")]))
+    assert data.compare(by="g").features == ["n", "u"] and data.compare(by="g", where="site = 'A'").features == ["u"]
+
+
+def test_a_column_that_repeats_in_one_table_is_no_counter(rng):
+    big = {"dose": np.arange(400) % 6 + 1, "u": rng.normal(size=400)}
+    assert crossedge.compare(big, {"dose": np.arange(101, 107), "u": rng.normal(size=6)}).pvalue < 0.01
+
+
+@pytest.mark.parametrize("kind", ["duration", "bytes", "zoned"])
+def test_labels_are_spelled_alike_in_both_apis(db, frame, kind):
+    zoned = pd.to_datetime([0, 1] * 30, unit="D").tz_localize("Asia/Tokyo")
+    assert both(db, frame.assign(w=zoned if kind == "zoned" else ODD_COLUMNS[kind]()), by="w", sample=40).rows == 40
+
+
+def test_types_that_arrow_cannot_cast(frame):
+    wide = pl.from_pandas(frame).with_columns(big=pl.Series([2**100, 1] * 30, dtype=pl.Int128))
+    table = pa.table(frame).append_column("runs", pc.run_end_encode(pa.array([1.5] * 60)))
+    table = table.append_column("span", pa.array([(1, 0, 0), (0, 1, 0)] * 30, pa.month_day_nano_interval()))
+    assert crossedge.tree(wide, features="u").rows == crossedge.compare(table, by="span").rows == 60
+
+
+def test_a_decimal_that_duckdb_would_misread_is_refused(db, tmp_path):
+    pq.write_table(pa.table({"x": pa.array([0, 1, 2]).cast(pa.decimal256(50, 2))}), tmp_path / "t.parquet")
+    with pytest.raises(crossedge.InputError, match="38 digits"):
+        db[tmp_path / "t.parquet"]

@@ -5,6 +5,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import duckdb
 import numpy as np
@@ -15,6 +16,7 @@ from oracle import pairs
 import crossedge
 from crossedge.jobs import checkpoints
 from crossedge.storage.catalogue import datasets
+from crossedge.trees import exact
 
 
 def labelled(points, labels):
@@ -112,13 +114,13 @@ def test_a_scale_lags_by_two_percent_at_most(db, growth, work):
     data, far = db.add("d", {"x": x}), x.std() * np.sqrt((1002 * growth**2 - 1000) / 2)
     data.tree()
     data.append({"x": x.mean() + np.array([far, -far])})
-    found, exact = data.tree(), data.tree(refit=True)
-    assert found.work == work and found.total_length / exact.total_length == pytest.approx(
+    found, fresh = data.tree(), data.tree(refit=True)
+    assert found.work == work and found.total_length / fresh.total_length == pytest.approx(
         growth if work == "updated" else 1
     )
-    assert data.tree().total_length == exact.total_length
+    assert data.tree().total_length == fresh.total_length
     assert [one["retired"] for one in db.sql("FROM spaces ORDER BY space_id")] == [True, False]
-    assert db.compact()["trees_dropped"] == 1 and np.array_equal(data.tree().edges, exact.edges) and db.check()["ok"]
+    assert db.compact()["trees_dropped"] == 1 and np.array_equal(data.tree().edges, fresh.edges) and db.check()["ok"]
 
 
 @pytest.mark.parametrize("is_pair", [False, True])
@@ -404,3 +406,67 @@ def test_a_shift_is_described_without_labels(db, rng):
     for found in db.add("a", a).shift(db.add("b", b)), crossedge.shift(a, None, b):
         assert found.bound is None and found.carriers[0] == found.columns[0]["column"] == "x2"
         assert "x2" in found.summary() and found.plot()
+
+
+def test_an_edit_of_a_wide_decimal_is_seen(db, data, outside):
+    data.relabel("g", "(x0 > 0)::DECIMAL(38, 0)")
+    data.compare(by="g")
+    outside("UPDATE d SET g = -1 WHERE g = 0 AND x1 > 0")
+    assert len(data.compare(by="g").groups) == 3
+
+
+def test_a_dataset_replaced_during_a_job_gets_none_of_its_work(db, data, tmp_path, monkeypatch):
+    data.tree(), data.delete("row_id = 0")
+    original = exact.update_or_build
+
+    def meanwhile(*given):
+        db.drop("d"), db.add("d", np.eye(3))
+        return original(*given)
+
+    monkeypatch.setattr(exact, "update_or_build", meanwhile)
+    assert data.tree().rows == 399 and db.sql("FROM trees") == db.jobs() == [] and db.check()["ok"]
+
+
+def test_a_random_filter_is_refused(data):
+    with pytest.raises(crossedge.InputError, match="other rows each time"):
+        data.compare(by="y", where="random() < 0.5")
+
+
+def test_an_interrupted_refit_leaves_no_stale_result(data, monkeypatch):
+    data.tree(), data.delete("x0 > 2.6")
+    lagging = data.tree().total_length
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("crossedge.analyses.compare.edge_test", Mock(side_effect=KeyboardInterrupt))
+        data.compare(by="y", refit=True)
+    assert lagging != data.ask("tree").total_length == data.tree().total_length
+
+
+def test_a_result_is_not_reused_after_its_scale_is_replaced(data, rng):
+    data.tree(), data.delete("row_id = 0"), data.tree()
+    data.append(labelled(9 * rng.normal(size=(300, 5)), ["a"] * 300)), data.tree(), data.delete("row_id >= 400")
+    found = data.ask("tree")
+    assert found.lengths.sum() == pytest.approx(found.total_length, rel=1e-12)
+
+
+def test_a_read_only_file_answers_and_keeps_nothing(db, data, tmp_path, monkeypatch):
+    before = (tmp_path / "test.duckdb").read_bytes()
+    monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK)
+    assert data.represent("y").rows == data.tree().rows == 400 and (tmp_path / "test.duckdb").read_bytes() == before
+
+
+def test_odd_requests_get_answers_or_messages(db, data, outside):
+    assert len(data.graph(path=data.tree().edges[0]).path) == 2
+    other = db.add("e", {"u": np.arange(50) / 7})
+    for ask in (
+        lambda: data.compare(by=np.zeros(400)),
+        lambda: data.tree(where=np.ones(400, bool)),
+        lambda: data.graph(path=3),
+        lambda: data.tree(representation={"a": 1}),
+        lambda: data.delete([1]),
+        lambda: data.transform(1.5),
+        lambda: data.compare(other, features="x0", sample=20),
+    ):
+        with pytest.raises(crossedge.InputError):
+            ask()
+    outside("ALTER TABLE d DROP row_id")
+    assert data.rows == 400

@@ -161,6 +161,8 @@ def test_oversized_jobs_are_refused_with_an_estimate(monkeypatch, rng):
     from crossedge.trees import limits
 
     monkeypatch.setattr(limits, "free_memory", lambda: 1e6)
+    with pytest.raises(crossedge.LimitError):
+        crossedge.represent(np.zeros((600_000, 1)), np.arange(600_000) % 2)
     points = rng.normal(size=(600_000, 1))
     with pytest.raises(crossedge.LimitError, match=r"0\.1 GB.*`sample`"):
         crossedge.emst(points)

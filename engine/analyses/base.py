@@ -41,7 +41,7 @@ class Question(Common, ABC, Generic[R]):
         """Which columns and which tree the analysis needs."""
 
     def needs_points(self, data: PreparedData, distinct: int) -> bool:
-        """Whether a stored tree of so many distinct points and the labels are too little, so features must be read."""
+        """Whether the features must be read even though the tree is stored. `distinct` is its number of points."""
         return True
 
     @abstractmethod

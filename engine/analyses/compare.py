@@ -120,7 +120,7 @@ class CompareQuestion(Question[Comparison]):
             rows = np.flatnonzero((codes == pairs[number][0]) | (codes == pairs[number][1]))
             tree = build_subset(points[rows]) if self.k == 1 else build_tree(points[rows], self.k)
             labels = (codes[rows] == pairs[number][1]).astype(np.int8)
-            # The adjustment multiplies p-values, so the least that relabelling can give must leave room for it.
+            # Holm's adjustment multiplies p-values, so more pairs need more permutations to reach significance.
             count = default_permutations(np.bincount(labels), tree.points) and max(999, 100 * len(pairs) - 1)
             fields = self._measure(tree, labels, count if self.permutations is None else self.permutations)
             return [fields[name] for name in names]

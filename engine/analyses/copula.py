@@ -2,7 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
 import numpy as np
 
@@ -12,9 +12,6 @@ from crossedge.errors import listed, option, require
 from crossedge.options import CommonOptions, declare
 from crossedge.prepare import Data, FeatureChooser, MemoryTable, Plan, PreparedData, make_plan
 from crossedge.statistics import information
-
-if TYPE_CHECKING:
-    pass
 
 
 @dataclass(frozen=True, kw_only=True)

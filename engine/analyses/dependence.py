@@ -81,7 +81,7 @@ class DependenceQuestion(InformationQuestion[Dependence]):
         names, left_out = chooser.choose(self.features, self.exclude, targets)
         count = len(names) if targets else math.comb(len(names), 2)
         require(count, f"Dependence takes two columns or more; name them with {option('features')}.")
-        trees = count * (self.permutations + 1)  # a pair's own work is about a tree's
+        trees = count * (self.permutations + 1)  # each pair's overhead costs about one more tree
         check_count(trees, f"{count:,} pairs of columns", f"name a {option('target')} or fewer {option('features')}")
         return make_plan(chooser, self, min_rows=MIN_ROWS, feature_groups=[names, targets], left_out=left_out)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
 import numpy as np
 
@@ -15,9 +15,6 @@ from crossedge.options import CommonOptions, Record, declare
 from crossedge.prepare import Data, FeatureChooser, Levels, MemoryTable, Plan, PreparedData, make_plan
 from crossedge.statistics.counts import mixing
 from crossedge.trees.tree import Tree
-
-if TYPE_CHECKING:
-    pass
 
 LISTED = 10
 

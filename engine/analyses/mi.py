@@ -102,7 +102,7 @@ class MiQuestion(InformationQuestion[Information]):
 
 
 def check_count(trees: float, what: str, smaller: str) -> None:
-    """Refuse so many trees that they would take hours however small they were. Threads can't share Python's part."""
+    """Refuse a job whose overhead for each tree adds up to hours. It holds the GIL, so threads don't help."""
     check_time(trees * MIN_TREE_SECONDS * (1 if executor().remote else executor().workers), what, smaller)
 
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Origin(NamedTuple):
-    """What a tree's result may ask of its table, once the analysis is over."""
+    """Callbacks to the source table, which a tree's result needs for exporting after the analysis has ended."""
 
     read: Callable[[], Rows]  # every column
     check_output: Callable[[str | Path], None] | None = None  # refuses a file that the table came from

@@ -1,4 +1,4 @@
-"""Where an analysis gets its trees and keeps its finished steps. These keep nothing; those of `jobs` use a database."""
+"""In-memory sources of trees and checkpoints. Their subclasses in `jobs` store both in the database."""
 
 from collections.abc import Callable
 
@@ -47,7 +47,7 @@ class TreeSource:
         return build_tree
 
     def replicates(self, data: PreparedData, key: list[object], count: int, draw: Draw, measure: Measure) -> np.ndarray:
-        """Steps that each measure a tree worth keeping. `key` is what the draws depend on besides the rows."""
+        """Draw `count` sets of points and measure each one's tree. `key` is what they depend on besides the rows."""
 
         def step(number: int) -> list[float]:
             points, partner = draw(number)

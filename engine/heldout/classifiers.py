@@ -1,4 +1,4 @@
-"""Classifiers that assume no shape. Each returns class scores for rows whose own label it hasn't used."""
+"""Classifiers other than the Gaussian ones. Each returns class scores for rows whose own label it hasn't used."""
 
 import warnings
 

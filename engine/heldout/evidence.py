@@ -150,6 +150,6 @@ def risks(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
     wrong, chance = scores.argmax(axis=1) != labels, np.empty(len(labels))
     chance[order] = isotonic_regression(wrong[order].astype(np.float64)).x
     spread = classes / (classes - 1)
-    chance = chance.clip(max=1 / spread)  # doing worse than guessing, as on copies with other labels, is no skill
+    chance = chance.clip(max=1 / spread)  # cap the error at that of guessing; copies with other labels can exceed it
     calibrated = spread * chance**2 + 2 * wrong * (1 - spread * chance)
     return calibrated if calibrated.mean() < brier.mean() else brier

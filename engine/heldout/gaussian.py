@@ -114,7 +114,7 @@ def plug_in(train: np.ndarray, labels: np.ndarray, test: np.ndarray, classes: in
     pooled += (1e-6 * train.var(axis=0).mean() + 1e-300) * np.eye(size)
     scores = np.full((len(test), classes), -np.inf)
     for label, group, scatter in zip(present, groups, scatters, strict=True):
-        lean = 1 + size / 4  # rows' worth of the pooled covariance, which keeps every class's regular
+        lean = 1 + size / 4  # the pooled covariance's weight, in rows; it keeps each class's invertible
         factor = np.linalg.cholesky(pooled if shared else (scatter + lean * pooled) / (len(group) - 1 + lean))
         standard = (test - group.mean(axis=0)) @ np.linalg.inv(factor).T
         mahalanobis = np.einsum("ij,ij->i", standard, standard)

@@ -89,10 +89,10 @@ def upper_end(findings: Findings, tree: Tree, labels: np.ndarray) -> tuple[Bound
     """The least upper confidence bound, and the held-out error behind it."""
     classes, seen = findings.rows.classes, len(findings.rows.labels)
     name, error, upper = best_classifier(findings)
-    if not findings.shows_pattern(0.99):  # among many classifiers on pure noise, one is lucky too often to be believed
+    if not findings.shows_pattern(0.99):  # on pure noise, the best of many classifiers looks good by chance
         upper = 1.0
     bounds = [(Bound(upper, f"{name} errs on {error:.2%} of {seen:,} held-out rows"), error)]
-    # These use all the rows. They stand outside that allowance, so they are held to 99%.
+    # These use all the rows. The correction for multiple classifiers omits them, so their bounds are at 99%.
     others = {"always naming the largest class": 1 - np.bincount(labels).max() / len(labels)}
     if len(labels) * classes <= 10**8:
         voted = votes(tree, labels, classes, nearness=2).argmax(axis=1)
@@ -128,16 +128,11 @@ def lower_end(findings: Findings, tree_rate: float, least_error: float) -> tuple
     with serial_blas:
         quarter = {maker: maker(rows.first(count // 4)) for maker in {own, *rivals}} if count >= 80 else {}
         sixteenth = own(rows.first(count // 16)) if count >= 800 else {}
-    curve = [
-        {
-            "rows": len(labels := rows.labels[: len(trial.scores)]),
-            "rule": leader,
-            "risk": float(risks(trial.scores, labels).mean()),
-            "error": float(np.mean(trial.scores.argmax(axis=1) != labels)),
-        }
-        for trials in (sixteenth, quarter.get(own, {}), findings.trials)
-        if (trial := trials.get(leader))
-    ]
+    curve = []
+    for trial in filter(None, (trials.get(leader) for trials in (sixteenth, quarter.get(own, {}), findings.trials))):
+        labels = rows.labels[: len(trial.scores)]
+        risk, error = risks(trial.scores, labels).mean(), np.mean(trial.scores.argmax(axis=1) != labels)
+        curve.append({"rows": len(labels), "rule": leader, "risk": float(risk), "error": float(error)})
     if count <= FEW_ROWS:
         return Bound(0.0, f"{count} rows are too few to support a lower end"), curve
     spread = Z * float(findings.risks[leader].std()) / math.sqrt(count)

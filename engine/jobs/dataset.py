@@ -50,7 +50,7 @@ class Dataset:
 
     def __init__(self, store: Store, name: str, imported: Record | None = None) -> None:
         self._store, self.name = store, name
-        self.imported = imported  # what the import understood, if this object came from `add`
+        self.imported = imported  # the columns and how the file was read, if this object came from `add`
 
     def __repr__(self) -> str:
         return f"Dataset({self.name!r})"
@@ -69,10 +69,10 @@ class Dataset:
         with self._store.read() as session:
             return describe(session, datasets.named(session, self.name))
 
-    def check_output(self, output: str | Path | None) -> None:
+    def spare(self, output: str | Path | None) -> None:
         """Refuse an output that would overwrite the database, or a file that any dataset came from.
 
-        >>> wdbc.check_output("edges.csv")
+        >>> wdbc.spare("edges.csv")
         """
         inputs.check_output(self._store, output)
 
@@ -165,13 +165,13 @@ class Dataset:
     def _ask(
         self, question: Question[R], other: "Source | None" = None, whole: bool = False, renames: bool = False
     ) -> R:
-        """Only with `renames` may a representation take a name that stands for another."""
+        """A new representation replaces a stored one of the same name only if `renames` is true."""
         names = [self.name]
         if other is not None:
             names.append((other if isinstance(other, Dataset) else files.resolve(self._store, other, self.name)).name)
         name = question.name or f"{self.name}_{question.family}" if isinstance(question, RepresentQuestion) else None
         result = runner.answer(self._store, question.of(question.given(), name=name), names, whole)
-        if isinstance(result, Representation):
+        if isinstance(result, Representation) and self._store.is_writable():
             definition = json.dumps(result.space)
             record = RepresentationRecord(str(name), self.name, result.family, result.dimension, definition)
             with self._store.read(light=True) as session:
@@ -353,7 +353,7 @@ class Dataset:
         >>> wdbc.report("diagnosis", "report.html", features="*_radius")["rows"]
         569
         """
-        self.check_output(output)
+        self.spare(output)
         return write_report(self._ask, self.name, BayesQuestion.of(common, label=label, target=target), output)
 
     def transform(
@@ -371,10 +371,10 @@ class Dataset:
         >>> wdbc.transform(wdbc.represent("diagnosis", dimension=2)).shape
         (569, 2)
         """
-        self.check_output(output)
+        self.spare(output)
         with selecting(self._store, [self.name], where) as (selection,):
-            table, fitted = StoredTable(selection), representation
-            space = records.representation(selection.session, fitted) if isinstance(fitted, str) else fitted.space
+            table, session, fitted = StoredTable(selection), selection.session, representation
+            space = fitted.space if isinstance(fitted, Representation) else records.representation(session, fitted)
             (ids, kept), points = table.read(FeatureChooser(table).resolve(keep)), transform(space, table)
         if output:
             others = {name: one.texts() if isinstance(one, Levels) else one for name, one in kept.items()}
@@ -385,7 +385,8 @@ class Dataset:
 
 def describe(session: Session, dataset: DatasetRecord) -> Record:
     table = StoredTable(Selection(session, dataset))
-    counters = row_counters(table, table.kinds)
+    has_ids = session.types(table.selection.relation).get("row_id") == "BIGINT"  # another client may have dropped them
+    counters = row_counters(table, table.kinds) if has_ids else set()
     notes = {name: "row counter" for name in table.kinds if fold(name) in counters}
     return datasets.describe(session, dataset, notes | table.default_exclusions)
 

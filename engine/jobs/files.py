@@ -46,7 +46,7 @@ def _is_named(dataset: DatasetRecord, name: str | None) -> bool:
 def _stands_for(session: Session, dataset: DatasetRecord, path: Path, beside: str | None) -> bool:
     """Whether naming an unchanged file may mean its dataset, with whatever has been done to that since.
 
-    It may if the user knows the dataset by the file's name. But two tables are compared as they are named.
+    An edited one may if the user knows it by the file's name. As one of two tables, it must hold just the file's rows.
     """
     if not dataset.edited:
         return True
@@ -115,7 +115,7 @@ def _by_name(store: Store, name: str, known: dict[str, DatasetRecord]) -> str:
 
 
 def _is_disposable(session: Session, dataset: DatasetRecord) -> bool:
-    """Whether a dataset holds nothing but an earlier state of its file, which nobody asked to keep."""
+    """Whether a dataset may be replaced: a question imported it, and the user has not edited or customised it."""
     if not dataset.follows:
         return False
     if dataset.table_name.casefold() not in session.table_names():
@@ -133,7 +133,7 @@ def _read_again(
     state = json.loads(earlier.source_state) if earlier else {}
     options = {name: value for name, value in state.get("options", {}).items() if value is not None}
     known = Conventions.from_json(earlier.conventions if earlier else None)
-    # These three only settle doubts, and yield to what the file itself shows.
+    # The earlier decimal mark, date order and encoding are used only where the file itself is ambiguous.
     usual = Conventions(known.decimal, known.date_order, options.pop("encoding", known.encoding))
     if earlier and options:
         try:
@@ -150,5 +150,5 @@ def _read_again(
 def _is_laid_out_as(session: Session, earlier: DatasetRecord, state: Record, incoming: Incoming) -> bool:
     if "outline" in state:
         return bool(state["outline"] == incoming.outline)
-    # Format 0001 kept no outline, so the names must serve.
+    # Format 0001 did not store the file's layout, so compare the column names instead.
     return session.types(incoming.parts[0].relation).keys() <= datasets.columns(session, earlier).keys()

@@ -1,4 +1,4 @@
-"""A job: one question on its way to an answer. It opens the transactions, and collects what is to be saved."""
+"""A job is one run of one question. It opens the transactions, and queues the writes until they are saved."""
 
 import contextlib
 import time
@@ -44,7 +44,7 @@ class Job:
         return digest(self.question.analysis, self.question.version, PREPARATION_VERSION, *parts)
 
     def scope(self, labels: Sequence[str] = ()) -> str:
-        """What chose the rows, as JSON; empty if they are all the complete rows of one dataset."""
+        """The filter, sample, second table and labels that select the rows, as JSON; empty if there are none."""
         question, other = self.question, self.datasets[1].name if self.other_id else None
         sample = question.sample and [question.sample, question.seed]
         parts = {"where": question.where, "sample": sample, "with": other, "having": labels}
@@ -59,8 +59,7 @@ class Job:
             self.unsaved.clear()
             return
         with self.store.write(light=True) as session:
-            # Another process may have dropped a dataset meanwhile.
-            if all(session.find(DatasetRecord, dataset_id=one.dataset_id, name=one.name) for one in self.datasets):
+            if all(datasets.still_exists(session, one) for one in self.datasets):
                 for write in self.unsaved:
                     write(session)
                 job_id = self._record(session, "done" if finish else "unfinished", work)

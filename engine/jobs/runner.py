@@ -10,16 +10,16 @@ from crossedge.analyses.base import Question, R
 from crossedge.analyses.rowtree import Origin, RowTree
 from crossedge.analyses.tree import SpanningTree
 from crossedge.distributed import running
-from crossedge.errors import option, require
+from crossedge.errors import require
 from crossedge.jobs.job import Job, selecting
 from crossedge.jobs.stored_table import table_of
 from crossedge.jobs.tree_store import TreeStore
 from crossedge.prepare import FeatureChooser, RowReader, Rows, prepare
 from crossedge.results import Result
 from crossedge.runtime import serial_blas
-from crossedge.storage.catalogue import inputs, records
+from crossedge.storage.catalogue import datasets, inputs, records
 from crossedge.storage.catalogue.selection import Selection
-from crossedge.storage.schema import DatasetRecord, ResultRecord, TreeRecord
+from crossedge.storage.schema import ResultRecord, TreeRecord
 from crossedge.storage.session import Session
 from crossedge.storage.store import Store
 
@@ -38,8 +38,6 @@ def answer(store: Store, question: Question[R], names: Sequence[str], with_edges
                     stored["load"] = functools.partial(_load_tree, store, question, names, stored["total_length"])
                 stored["work"] = "reused"
                 return cast(R, question.result(**stored))
-            is_repeatable = not question.where or key == _result_key(job, question, selections)
-            require(is_repeatable, f"The filter picks other rows each time; for random rows use {option('sample')}.")
 
             table = table_of(selections)
             rows = RowReader(table, question.plan(FeatureChooser(table)))
@@ -49,7 +47,9 @@ def answer(store: Store, question: Question[R], names: Sequence[str], with_edges
                 features = rows.features()
                 trees.read_base(session)
 
-        # The file is free from here on, except while the job saves.
+        if question.refit:  # saved with the new scale, even if the job is then interrupted
+            job.unsaved.append(lambda session: datasets.count_refit(session, job.dataset))
+        # The file is unlocked from here on, except while the job reads checkpoints or saves.
         try:
             with serial_blas:  # crossedge supplies the threads, and keeps to the limit on them
                 result = question.run(data or prepare(rows, features, trees.fit), trees, trees.checkpoints)
@@ -75,8 +75,6 @@ def _write_result(job: Job, trees: TreeStore, key: str, result: Result, session:
     dataset, tree, value = job.dataset, trees.record, getattr(result, result.headline)
     if tree:
         session.update(TreeRecord, {"tree_id": tree.tree_id, "state": tree.state}, data_version=dataset.version)
-    if job.question.refit:
-        session.update(DatasetRecord, dataset.dataset_id, refits=dataset.refits + 1)
     sources = {"space_id": trees.spaces.space_id, "tree_id": tree and tree.tree_id, "state": tree and tree.state}
     content = {"key": key, "value": value and float(value), "result": json.dumps(result.to_dict())}
     session.insert(ResultRecord, job_id=job_id, dataset_id=dataset.dataset_id, **sources, **content)

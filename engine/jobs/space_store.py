@@ -30,7 +30,7 @@ class SpaceStore:
         return self._matching(session, dataset_id=self.job.dataset.dataset_id, scope=self.scope)
 
     def trees_with_same_points(self, session: Session) -> list[TreeRecord]:
-        """The trees in which a row has the same point as here. If the scale depends on the rows, there are none."""
+        """Stored trees that give a row the same coordinates. There are none if the scale is fitted to the rows."""
         if not self.spec.representation and self.spec.scale != "none":
             return []
         alike = [one for own in self.job.datasets for one, _ in self._matching(session, dataset_id=own.dataset_id)]
@@ -46,7 +46,7 @@ class SpaceStore:
                 self.space_id = record.space_id
                 return
             session.update(SpaceRecord, record.space_id, retired=True)
-            if self.scope:  # or a file that is compared every day would leave a tree behind every day
+            if self.scope:  # drop a filter's, sample's or pair's old trees now, so that they don't pile up
                 trees.drop(session, session.find(TreeRecord, space_id=record.space_id))
         own = {"dataset_id": self.job.dataset.dataset_id, "scope": self.scope, "retired": False}
         self.space_id = session.insert(SpaceRecord, **own, definition=json.dumps(vars(self.space)))

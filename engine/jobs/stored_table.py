@@ -34,8 +34,9 @@ class StoredTable(Table):
     def count_matches(self, name: str, patterns: Sequence[str]) -> np.ndarray:
         return np.array(self.selection.count_matches(name, patterns))
 
-    def origins(self) -> list[Table]:
-        return [StoredTable(Selection(self.selection.session, self.selection.dataset))]
+    def unfiltered(self) -> Table:
+        selection = self.selection
+        return StoredTable(Selection(selection.session, selection.dataset)) if selection.where else self
 
 
 def _rows(table: "pa.Table", names: Sequence[str]) -> Rows:

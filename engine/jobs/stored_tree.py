@@ -19,7 +19,7 @@ from crossedge.trees.tree import Tree, positions
 if TYPE_CHECKING:
     from crossedge.trees.exact import UpdatableTree
 
-MAX_OUTDATED = 2  # neighbour lists are written afresh when they have this many rows for each slot
+MAX_OUTDATED = 2  # changed neighbour lists are appended; all are rewritten beyond this many rows for each slot
 
 
 @dataclass

@@ -21,15 +21,15 @@ from crossedge.prepare.plan import PREPARATION_VERSION
 from crossedge.runtime import executor
 from crossedge.storage.catalogue import datasets, trees
 from crossedge.storage.catalogue.selection import Selection
-from crossedge.storage.schema import EdgeRecord, MemberRecord, TreeRecord
+from crossedge.storage.schema import EdgeRecord, MemberRecord, SpaceRecord, TreeRecord
 from crossedge.storage.session import Session, digest
 from crossedge.trees.tree import Tree, Work
 
 if TYPE_CHECKING:
     from crossedge.trees.exact import UpdatableTree
 
-MAX_LAG = 0.02  # a stored scale serves changed rows while every column's spread is within this share of theirs
-MIN_KNOWN = 0.7  # and while this share of the rows are in its tree, which could not be updated otherwise
+MAX_LAG = 0.02  # a stored scale is reused while no column's spread has changed by more than this fraction
+MIN_KNOWN = 0.7  # and while this fraction of the rows is in its tree; with fewer, the tree is rebuilt anyway
 
 
 def state_of(selections: Sequence[Selection], names: Sequence[str]) -> str:
@@ -85,7 +85,7 @@ class TreeStore(TreeSource):
             self._base = held
 
     def fit(self, columns: dict[str, Column]) -> Space:
-        """The space of these rows. Only where that lets trees be updated is a slightly outdated one kept."""
+        """Fit the space to these rows, or reuse a slightly outdated one if that lets stored trees be updated."""
         stored = self.spaces.space
         if not self.plan.layers and not self.job.question.keeps_replicates:
             self.spaces.space_id = None
@@ -120,11 +120,13 @@ class TreeStore(TreeSource):
         if not self._current():
             patch = TreePatch(new, data.ids, self._base if self.record else None)
             self.job.unsaved.append(functools.partial(self._write, patch, self.state, "", None))
-            if time.monotonic() - start > 5 * SAVE_SECONDS:  # whatever follows, a crash must not cost this again
+            if time.monotonic() - start > 5 * SAVE_SECONDS:  # save a slow build now, so a crash can't lose it
                 self.job.save(self.work)
         return new.tree.layers(self.plan.layers)
 
     def _write(self, patch: TreePatch, state: str, settings: str, replicate: int | None, session: Session) -> None:
+        if not session.find(SpaceRecord, space_id=self.spaces.space_id, dataset_id=self.job.dataset.dataset_id):
+            return  # it was dropped meanwhile
         values = {"state": state, "data_version": self.job.dataset.version, "updated": datasets.now()}
         written = patch.write(session, self._identity(settings) | {"replicate": replicate}, **values)
         if replicate is None:

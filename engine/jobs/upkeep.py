@@ -56,7 +56,7 @@ def check(store: Store, repair: bool) -> Record:
 def _examine(store: Store, tree_id: int, names: list[str]) -> tuple[str | None, bool]:
     """What is wrong with a tree, and whether it could be compared with a fresh build.
 
-    A tree that is behind its data can't be; it must still span the rows that it lists.
+    A tree of an older version of the data can't be compared, but it must still span the rows that it lists.
     """
     from crossedge.trees.building.boruvka import Edges
     from crossedge.trees.building.pieces import pieces_of

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from datetime import timedelta
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -51,14 +52,24 @@ def from_arrow(column: Arrow) -> Column:
         # A gap turns integers into floats. Those too long for that go on as text, which loses no digit.
         if not (column.null_count and pa.types.is_integer(kind) and (np.abs(values) >= 2**53).any()):
             return values
-    encoded = column.cast(pa.large_binary() if kind_of(column) == "other" else pa.large_string())
-    encoded = encoded.combine_chunks().dictionary_encode()
+    if getattr(kind, "tz", None):
+        column = column.cast(pa.timestamp(kind.unit, "UTC"))
+    is_castable = kind_of(column) != "other" and not pa.types.is_duration(kind) and not pa.types.is_interval(kind)
+    encoded = (column.cast(pa.large_string()) if is_castable else column).combine_chunks().dictionary_encode()
     names = encoded.dictionary.to_pylist()
-    if kind_of(column) == "other":
-        names = [name.decode(errors="backslashreplace") for name in names]
+    if not is_castable:
+        names = list(map(_as_text, names))
     elif pa.types.is_temporal(kind):  # as DuckDB writes times, without zeros after the seconds
-        names = [re.sub(r"(?<=:\d\d)(\.\d*[1-9]|)\.?0*", r"\1", name) for name in names]
+        names = [re.sub(r"(?<=:\d\d)(\.\d*[1-9]|)\.?0*", r"\1", name).replace("Z", "+00") for name in names]
     return _sorted_levels(encoded.indices.fill_null(MISSING).to_numpy(), names)
+
+
+def _as_text(value: bytes | timedelta | tuple[int, int, int]) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, tuple):  # months, days and nanoseconds
+        value = timedelta(30 * value[0] + value[1], microseconds=value[2] // 1000)
+    return str(timedelta(seconds=value.total_seconds()))  # pandas' own kind of duration is spelled otherwise
 
 
 def _sorted_levels(codes: np.ndarray, names: Sequence[str]) -> Levels:

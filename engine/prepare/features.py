@@ -40,7 +40,7 @@ class FeatureChooser:
         return bool(numbers > filled / 2 and not codes)
 
     def reasons(self, names: Sequence[str]) -> dict[str, str]:
-        """Those of the columns that are no features by default, each with the reason."""
+        """The named columns that are excluded from the features by default, each with the reason."""
         table = self.table
         by_kind = {"other": "other", "time": "text", "boolean": "text"}
         reasons = {name: by_kind[kind] for name, kind in table.kinds.items() if kind in by_kind}
@@ -92,7 +92,7 @@ class FeatureChooser:
 
 
 def as_numbers(name: str, column: Levels, ids: np.ndarray) -> np.ndarray:
-    """A spreadsheet's error is a missing value. Any other word is a mistake, and the least like a number is named."""
+    """Parse text as numbers. A spreadsheet error becomes NaN; any other text raises an error that names a bad cell."""
     values = np.array([*(float(level) if _is_plain_number(level) else np.nan for level in column.names), np.nan])
     unread = np.flatnonzero(np.isnan(values[:-1]))
     words = [at for at in unread if not re.fullmatch(SPREADSHEET_ERROR, column.names[at])]

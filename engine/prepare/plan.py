@@ -23,7 +23,7 @@ class Plan:
     seed: int
     layers: int  # the k of the tree that the analysis needs, or 0
     min_rows: int
-    feature_groups: Sequence[list[str]]  # for an analysis that sets some features against others
+    feature_groups: Sequence[list[str]]  # such as the x and y columns of `mi`; empty for most analyses
 
 
 def make_plan(

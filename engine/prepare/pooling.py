@@ -18,10 +18,10 @@ _DATE, _NUMBER = r"\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d+)?)?", r"-?\d+(\.\d+)?"
 
 class PooledTable(Table):
     def __init__(self, first: Table, second: Table, sides: Sequence[str] = ("a", "b")) -> None:
-        self.parts, self.sides = (first, second), sides
+        self._tables, self.sides = (first, second), sides
         spelling = {fold(name): name for part in (second, first) for name in part.kinds}
         # For each table, its own spelling of each pooled column that it has.
-        self._own = [{spelling[fold(name)]: name for name in part.kinds} for part in self.parts]
+        self._own = [{spelling[fold(name)]: name for name in part.kinds} for part in self._tables]
         self.kinds, self.default_exclusions = {}, {}
         for name in self._own[0] | self._own[1]:
             holders = self._holders(name)
@@ -34,7 +34,7 @@ class PooledTable(Table):
 
     def _holders(self, name: str) -> list[tuple[str, Table, str]]:
         """The tables that have a column, each with its name and its spelling of the column."""
-        every = zip(self.sides, self.parts, self._own, strict=True)
+        every = zip(self.sides, self._tables, self._own, strict=True)
         return [(side, part, own[name]) for side, part, own in every if name in own]
 
     def _own_names(self, side: int, names: Sequence[str]) -> list[str]:
@@ -42,21 +42,21 @@ class PooledTable(Table):
 
     def read(self, names: Sequence[str], among: np.ndarray | None = None, limit: int | None = None) -> Rows:
         wanted = (None, None) if among is None else (among[among >= 0], -1 - among[among < 0])
-        own = [part.read(self._own_names(side, names), wanted[side], limit) for side, part in enumerate(self.parts)]
+        own = [part.read(self._own_names(side, names), wanted[side], limit) for side, part in enumerate(self._tables)]
         a, b = (self._as_pooled(side, rows, names) for side, rows in enumerate(own))
         for name in names if limit is None else ():
             self._check_comparable(name, (a.columns[name], b.columns[name]))
         return Rows(np.concatenate([a.ids, b.ids]), {name: joined(a.columns[name], b.columns[name]) for name in names})
 
     def batches(self, names: Sequence[str]) -> Iterator[Rows]:
-        for side, part in enumerate(self.parts):
+        for side, part in enumerate(self._tables):
             yield from (self._as_pooled(side, rows, names) for rows in part.batches(self._own_names(side, names)))
 
     def count_matches(self, name: str, patterns: Sequence[str]) -> np.ndarray:
         return np.sum([part.count_matches(own, patterns) for _, part, own in self._holders(name)], axis=0)
 
-    def origins(self) -> list[Table]:
-        return [origin for part in self.parts for origin in part.origins()]
+    def parts(self) -> Sequence[Table]:
+        return [part for table in self._tables for part in table.parts()]
 
     def _as_pooled(self, side: int, rows: Rows, names: Sequence[str]) -> Rows:
         """One table's rows, with each column in the form that both tables share."""

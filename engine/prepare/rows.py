@@ -5,10 +5,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from crossedge.errors import option, require
 from crossedge.prepare.columns import Column, Levels, missing
 from crossedge.prepare.features import as_numbers
 from crossedge.prepare.plan import Plan
 from crossedge.prepare.table import Rows, Table
+from crossedge.trees.limits import check_memory
 
 
 class RowReader:
@@ -20,11 +22,15 @@ class RowReader:
         self.ids, self.labels = table.read([*plan.required_labels, *plan.optional_labels], self._among)
 
     def labels_that_select(self) -> list[str]:
-        """The labels that have a say in which rows are used."""
+        """The required labels that affect which rows are used: those with missing values, or all when sampling."""
         return [name for name in self.plan.required_labels if self.plan.sample or missing(self.labels[name]).any()]
 
     def features(self) -> dict[str, Column]:
-        return self._parsed(self.table.read(self.plan.spec.features, self._among))
+        check_memory(len(self.ids), len(self.plan.spec.features), copies=3)
+        rows = self.table.read(self.plan.spec.features, self._among)
+        is_repeatable = np.array_equal(rows.ids, self.ids)
+        require(is_repeatable, f"The filter picks other rows each time; for random rows use {option('sample')}.")
+        return self._parsed(rows)
 
     def _parsed(self, rows: Rows) -> dict[str, Column]:
         texts = {name: one for name, one in rows.columns.items() if isinstance(one, Levels)}
@@ -33,7 +39,7 @@ class RowReader:
         }
 
     def _draw_sample(self, size: int) -> tuple[np.ndarray | None, int]:
-        """The sample's ids, or None for all, and how many incomplete rows it was drawn without.
+        """Return the sampled row ids (None for all rows) and the number of incomplete rows that were skipped.
 
         It depends on the seed and on the rows' content, and not on their order.
         """

@@ -17,7 +17,7 @@ from crossedge.runtime import in_chunks, parallel
 T = TypeVar("T")
 
 MAX_WIDTH = 100_000
-STRIP = 16  # columns that are turned into rows at a time, for the cache's sake
+STRIP = 16  # columns are transposed this many at a time, so that they fit the processor's cache
 
 
 def _by_column(function: Callable[[str], T], columns: Mapping[str, Column]) -> dict[str, T]:
@@ -121,7 +121,7 @@ class Space:
 
 
 class SpaceSpec(NamedTuple):
-    """What a question says of its space, before any fitting."""
+    """The features, scale and metric that a question asks for, before they are fitted to any rows."""
 
     features: list[str]
     scale: str

@@ -1,4 +1,4 @@
-"""What preparation asks of a table, and the answers for one in memory. `jobs.stored_table` answers for a dataset."""
+"""The `Table` interface, and its implementation in memory. `jobs.stored_table` implements it for a dataset."""
 
 import copy
 import numbers
@@ -22,7 +22,7 @@ class Rows(NamedTuple):
 
 
 class Table(ABC):
-    """Named columns that can be read. A table decides nothing about them."""
+    """Named columns that can be read. Choosing among them is left to `FeatureChooser`."""
 
     kinds: dict[str, Kind]
     default_exclusions: dict[str, str]  # columns declared to be no features, with the reason
@@ -41,9 +41,12 @@ class Table(ABC):
         """As `read`, but in parts that fit in memory, and in any order."""
         yield self.read(names)
 
-    def origins(self) -> list["Table"]:
-        """The whole tables that these rows come from."""
+    def parts(self) -> Sequence["Table"]:
+        """The one or two tables that these rows come from."""
         return [self]
+
+    def unfiltered(self) -> "Table":
+        return self
 
 
 class MemoryTable(Table):
@@ -78,7 +81,7 @@ class MemoryTable(Table):
         texts = (pa.array(values, from_pandas=True) if isinstance(values, np.ndarray) else values).cast("large_string")
         return np.array([pc.sum(pc.match_substring_regex(texts, one)).as_py() or 0 for one in patterns])
 
-    def origins(self) -> list[Table]:
+    def parts(self) -> Sequence[Table]:
         return [self._origin]
 
     def renamed(self, names: Sequence[str]) -> Self:
@@ -112,7 +115,7 @@ class MemoryTable(Table):
         return table, name
 
     def aligned(self, data: Data) -> "MemoryTable":
-        """A second sample. Two frames' columns meet by name; those of an array, or single columns, by position."""
+        """`data` as a second table. Frames' columns are matched by name; arrays and single columns by position."""
         other = MemoryTable(data)
         widths = len(self.kinds), len(other.kinds)
         if self.is_named and other.is_named and widths != (1, 1):

@@ -38,17 +38,12 @@ def curve(family: str, problem: Problem, seed: int, steps: Steps) -> tuple[list[
 
     counts = steps([family, problem.limit, [one.cost for one in members]], len(splits), mistakes)
     errors = counts.sum(axis=0) / len(problem.labels)
-    return members, [
-        {
-            "family": family,
-            "dimension": member.cost,
-            "information": float(member.information),
-            "cv_error": float(error),
-            "estimation_error": estimation_error(family, member, problem, seed),
-        }
-        | ({} if problem.domain is None else {"shift": member.fitted["shift"]})
-        for member, error in zip(members, errors, strict=True)
-    ]
+    points = []
+    for member, error in zip(members, errors.tolist(), strict=True):
+        point = {"family": family, "dimension": member.cost, "information": float(member.information)}
+        point |= {"cv_error": error, "estimation_error": estimation_error(family, member, problem, seed)}
+        points.append(point if problem.domain is None else point | {"shift": member.fitted["shift"]})
+    return members, points
 
 
 def select(

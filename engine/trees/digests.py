@@ -61,7 +61,7 @@ def _mix_all(words: np.ndarray) -> None:
 
 
 def differing_rows(old: list[np.ndarray], new: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """Of two tables of four columns, the rows under every key whose rows differ. The key is the first column.
+    """Diff two tables of four columns by their first column, the key. Return each one's rows of the changed keys.
 
     Keys that share a cell of the tally go together, which is rare for keys that count rows, and does no harm.
     """

@@ -19,8 +19,8 @@ from crossedge.trees.updating.update import update
 
 MAX_CHANGE = 0.25  # an update pays while the points added and removed are at most this share of the earlier ones
 MAX_REMOVED = 0.7  # or while none is added, neighbour lists are stored, and at most this share is removed
-MAX_ADDED_BY_COLUMN = 0.035  # builds in few columns are so quick that only this share for each is worth adding
-FEW_ADDED = 5000  # so many added points take no time either way
+MAX_ADDED_BY_COLUMN = 0.035  # an update also requires added points / earlier points <= this × the number of columns
+FEW_ADDED = 5000  # up to this many added points, that last limit is ignored
 
 
 class UpdatableTree(NamedTuple):
@@ -32,7 +32,7 @@ class UpdatableTree(NamedTuple):
     work: Work = "reused"
 
     def as_stored(self) -> "UpdatableTree":
-        """Without what serves only an update in the same process."""
+        """The same tree, without the cached data that is kept only in memory."""
         return self._replace(cache=self.cache._replace(index=None) if self.cache and self.cache.storable else None)
 
 

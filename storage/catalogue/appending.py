@@ -46,7 +46,7 @@ def append(session: Session, name: str, incoming: Incoming, again: bool = False)
     names = _match_names(dataset, types, session.types(incoming.parts[0].relation))
     conventions = Conventions.from_json(dataset.conventions)
     labels = twin_columns(session, table, types, conventions, incoming)
-    # As a number, a twin would look like the stored row that it differs from.
+    # As numbers, the labels 1.10 and 1.1 are equal, so such a file can't be recognised as a repeat by its rows.
     parts = inputs.admit(session, dataset, incoming.parts, again, by_rows=not labels)
     skipped = [part.name for part in incoming.parts if part not in parts]
     if not parts:

@@ -36,6 +36,12 @@ def named(session: Session, name: str) -> DatasetRecord:
     return known[find_name(name, known, "dataset")]
 
 
+def still_exists(session: Session, dataset: DatasetRecord) -> bool:
+    """Another process may have dropped it since it was read, and given its id and name to a new one."""
+    found = session.find(DatasetRecord, dataset_id=dataset.dataset_id, name=dataset.name)
+    return any(one.version > dataset.version or one.updated == dataset.updated for one in found)
+
+
 def columns(session: Session, dataset: DatasetRecord) -> dict[str, str]:
     """The dataset's own columns and their SQL types, as its table has them now."""
     try:
@@ -48,7 +54,9 @@ def columns(session: Session, dataset: DatasetRecord) -> dict[str, str]:
 def checksum(session: Session, relation: str, types: dict[str, str]) -> int:
     """A sum over the rows of a hash of their id, values and layout. Rows that come or go add or subtract theirs."""
     layout = hashlib.sha1(as_json(list(types.items())).encode()).hexdigest()[:12]
-    values = ", ".join(map(quoted, [ROW_ID, *types]))
+    # DuckDB gives the 128-bit numbers 0 and −1 the same hash, so those types are hashed as text.
+    casts = {name: "::TEXT" for name, kind in types.items() if re.search(r"HUGEINT|DECIMAL\((19|[23]\d)", kind)}
+    values = ", ".join(quoted(name) + casts.get(name, "") for name in [ROW_ID, *types])
     return int(session.value(f"SELECT sum(hash(hash({values}, {int(layout, 16)}))) FROM {relation}") or 0)
 
 
@@ -99,12 +107,16 @@ def adopt_edits(session: Session, name: str) -> DatasetRecord:
     )
     if dataset.hash_probe in (None, session.value(_HASH_PROBE)):
         return new_version(session, dataset)
-    # A new hash function is no sign of an edit, but it could hide one. So no changed file may replace these rows.
+    # DuckDB's hash changed, so an edit can't be ruled out. Keep the version, but don't let the file replace the rows.
     return new_version(session, dataset, version=dataset.version, edited=dataset.edited, follows=False)
 
 
+def count_refit(session: Session, dataset: DatasetRecord) -> None:
+    session.update(DatasetRecord, dataset.dataset_id, refits=dataset.refits + 1)
+
+
 def for_change(session: Session, name: str) -> DatasetRecord:
-    """The dataset, about to gain or lose rows. That needs sound ids and counts, but no checksum.
+    """Look up a dataset for an append or delete. Its row ids and row count are verified, but not its checksum.
 
     The change is added to the fingerprint, so any other edit leaves it wrong, and the next question sees that.
     """
@@ -156,16 +168,10 @@ def store(
     file = incoming.parts[0]
     source = file.path if len(incoming.parts) == 1 else None
     state = {"digest": file.digest, "stamps": file.stamps, "options": options, "outline": incoming.outline}
-    return new_version(
-        session,
-        dataset,
-        default_exclusions=as_json(incoming.default_exclusions),
-        source=source and inputs.path_text(source),
-        source_state=as_json(state if source else {}),
-        conventions=incoming.conventions.with_spellings(incoming.spellings).to_json(),
-        follows=follows,
-        edited=False,
-    )
+    origin: Record = {"source": source and inputs.path_text(source), "source_state": as_json(state if source else {})}
+    origin["conventions"] = incoming.conventions.with_spellings(incoming.spellings).to_json()
+    origin["default_exclusions"] = as_json(incoming.default_exclusions)
+    return new_version(session, dataset, **origin, follows=follows, edited=False)
 
 
 def delete(session: Session, name: str, where: str) -> tuple[DatasetRecord, int]:

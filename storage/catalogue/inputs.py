@@ -42,7 +42,7 @@ class Incoming:
     conventions: Conventions = field(default_factory=Conventions)
     spellings: Spellings = field(default_factory=dict)
     understood: Record = field(default_factory=dict)  # for the user
-    outline: list[object] | None = None  # of all that reading options bear on, to tell when they no longer fit the file
+    outline: list[object] | None = None  # the file's layout, used to tell whether saved reading options still apply
 
 
 def union(parts: list[Part]) -> str:
@@ -100,7 +100,7 @@ def admit(
     for part in parts:
         if part.name is not None:
             rows = session.value(f"SELECT count(*) FROM {part.relation}")
-            # A dataset's only file can do without a checksum, since the table has its rows should one be needed.
+            # Skip the checksum of a dataset's only file. It can be computed from the table later.
             checksum = _checksum(session, part.relation) if first or parts[1:] else None
             if not again and _is_repeat(session, dataset, part, rows, checksum if by_rows else None):
                 log.warning("The rows of %s are in %r already, and were not added again.", part.name, dataset.name)

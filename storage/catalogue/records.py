@@ -6,15 +6,17 @@ from typing import NamedTuple
 from crossedge.errors import find_name
 from crossedge.options import Record
 from crossedge.runtime import log
-from crossedge.storage.schema import RepresentationRecord, ResultRecord, StepRecord, TreeRecord
+from crossedge.storage.schema import RepresentationRecord, ResultRecord, SpaceRecord, StepRecord, TreeRecord
 from crossedge.storage.session import Session
 
 
 def result(session: Session, key: str) -> Record | None:
-    """The stored result, unless its tree has since been updated to other rows, as when an append was undone."""
-    latest = max(session.find(ResultRecord, key=key), key=lambda one: one.job_id, default=None)
-    moved = latest and any(one.state != latest.state for one in session.find(TreeRecord, tree_id=latest.tree_id))
-    return json.loads(latest.result) if latest and not moved else None
+    """The stored result, unless its tree or scale has since followed other rows, as when an append was undone."""
+    if not (latest := max(session.find(ResultRecord, key=key), key=lambda one: one.job_id, default=None)):
+        return None
+    moved = any(one.state != latest.state for one in session.find(TreeRecord, tree_id=latest.tree_id))
+    refitted = session.find(SpaceRecord, space_id=latest.space_id, retired=True)
+    return None if moved or refitted else json.loads(latest.result)
 
 
 def steps(session: Session, key: str) -> dict[int, list[float]]:

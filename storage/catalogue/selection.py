@@ -56,7 +56,7 @@ class Selection:
         """As `read`, but some rows at a time and in any order."""
         import pyarrow as pa
 
-        size = max(1, min(self.dataset.rows, 2**22 // len(names)))
+        size = max(1, min(self.dataset.rows, 2**22 // (len(names) + 1)))
         return (pa.table(batch) for batch in self.session.run(self._query(names)).to_arrow_reader(size))
 
     def count_matches(self, name: str, patterns: Sequence[str]) -> tuple[int, ...]:
@@ -65,6 +65,8 @@ class Selection:
 
     def _query(self, names: Sequence[str]) -> str:
         def value(name: str, kind: str) -> str:
+            if kind in ("BLOB", "INTERVAL", "TIMESTAMP WITH TIME ZONE"):  # spelled by the code that frames go through
+                return name
             if kind_of(kind) != "number":
                 return f"{name}::VARCHAR"
             return f"{name}::DOUBLE" if kind.startswith("DECIMAL") or "HUGE" in kind else name

@@ -119,7 +119,7 @@ class Choice:
         separated, proven = OTHER_MARK[mark], counts[f"only {mark}"]
         doubted = None
         if counts[f"either {separated}"] and not counts["grouped"]:
-            # One 1,234 among fractions may be a slip of the pen. "1,145" beside 744, in a file of commas, is none.
+            # A single 1,234 among fractions may be a typo, but "1,145" beside 744 in a comma-separated file is not.
             if proven or not (self.decimal or (separator == "," and counts["tens"])):
                 doubted = separated
         elif mark == "." and counts["either ."] and not proven:

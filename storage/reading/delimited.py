@@ -58,7 +58,7 @@ class DelimitedFile(Grid):
         dialect = Detector().detect("".join(line[:400] + "\n" for line in lines), delimiters=",;\t| ")
         if dialect is None:
             raise unclear(f"The separator of {self.source.name} is unclear", option("separator"))
-        # Spaces part the words of a lone column as well as the cells of a table of numbers.
+        # Spaces may separate the words within a single column, or the cells of a table of numbers.
         tabular = list(map(_is_row_of_values, lines))
         is_lone_column = dialect.delimiter == " " and sum(tabular[len(lines) // 2 :]) <= len(lines) / 4
         return "" if is_lone_column else str(dialect.delimiter)

@@ -61,6 +61,8 @@ def to_arrow(data: Any, prefix: str = "x") -> "pa.Table":
 
     if _is_pandas(data):
         pairs = list(data.items()) if data.ndim == 2 else [(f"{prefix}0" if data.name is None else data.name, data)]
+    elif hasattr(data, "iter_columns"):  # Polars, column by column, since Arrow lacks some of its types
+        pairs = [(column.name, column) for column in data.iter_columns()]
     elif isinstance(data, dict):
         pairs = list(data.items())
     elif not _is_frame(data):
@@ -71,8 +73,7 @@ def to_arrow(data: Any, prefix: str = "x") -> "pa.Table":
         table = pa.table(data)
         pairs = list(zip(table.column_names, table.columns, strict=True))
     else:
-        values = pa.chunked_array(data if hasattr(data, "__arrow_c_stream__") else [data])
-        pairs = [(getattr(data, "name", "") or f"{prefix}0", values)]
+        pairs = [(getattr(data, "name", "") or f"{prefix}0", data)]
     flat = [part for name, values in pairs for part in _flatten(str(name), _column(values))]
     require_columns(flat)
     require(len({len(one) for _, one in flat}) == 1, "The columns have unequal lengths; give a rectangular table.")
@@ -87,14 +88,16 @@ def _column(values: Any) -> Arrow:
         if isinstance(getattr(values, "dtype", None), np.dtype) and not values.dtype.isnative:
             values = _native(np.asarray(values))
         column = values
-        if not isinstance(values, pa.Array | pa.ChunkedArray):
+        if hasattr(values, "__arrow_c_stream__") and not _is_pandas(values):
+            column = pa.chunked_array(values)
+        elif not isinstance(values, pa.Array):
             column = pa.array(list(values) if getattr(values, "ndim", 1) == 2 else values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError):  # such as words among numbers; an analysis will name them
         return _as_text(values)
     if isinstance(column.type, pa.FixedShapeTensorType):
         return column.cast(column.type.storage_type)
     if isinstance(column.type.value_type if pa.types.is_dictionary(column.type) else column.type, pa.BaseExtensionType):
-        return _as_text(column.to_pylist() if column is values else values).dictionary_encode()
+        return _as_text(values if _is_pandas(values) else column.to_pylist()).dictionary_encode()
     return column
 
 
@@ -110,6 +113,8 @@ def _flatten(name: str, values: Arrow) -> list[tuple[str, Arrow]]:
     import pyarrow.compute as pc
 
     kind = values.type
+    if pa.types.is_run_end_encoded(kind):
+        return _flatten(name, pc.run_end_decode(values))
     if pa.types.is_dictionary(kind):  # categories are text, whatever they look like
         return [(name, values.cast(pa.dictionary(kind.index_type, pa.large_string())))]
     if pa.types.is_float16(kind) or pa.types.is_null(kind):
@@ -153,6 +158,7 @@ def declared_exclusions(schema: "pa.Schema") -> dict[str, str]:
     categorical = {one["field_name"] for one in pandas.get("columns", ()) if one["pandas_type"] == "categorical"}
     reasons = {}
     for name, field in zip(column_names(schema.names), schema, strict=True):
+        require(getattr(field.type, "precision", 0) <= 38, f"Column {name!r} has over 38 digits; save it as reals.")
         is_extension = isinstance(field.type, pa.BaseExtensionType) or b"ARROW:extension:name" in (field.metadata or ())
         if field.name in pandas.get("index_columns", ()):
             reasons[name] = "index"

@@ -123,7 +123,7 @@ class Head:
         commented = [at for at in wide if not re.search("[:=]", " ".join(rows[at]))]  # as NumPy writes its header
         commented = [at for at in commented if not self._is_units(at)] or commented
         wide = [at for at in wide if not rows[at][0].startswith("#")] or commented[-1:]
-        # A row with numbers is rather data, and certainly so if it has no word beside them.
+        # A row with numbers is probably data, and certainly data if it holds no words.
         wide = [at for at in wide if not self._count(at)[1]] or [at for at in wide if self._count(at)[0]][-1:]
         words, values = self._count(wide[0]) if wide else (1, 0)
         if (values or not words) and not (self.options.header or self._is_text_header(wide[0])):

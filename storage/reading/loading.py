@@ -30,6 +30,7 @@ from crossedge.storage.reading.staging import stage
 from crossedge.storage.session import Session
 from crossedge.storage.store import Store
 
+_BAD_ARCHIVE = EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile
 PARQUET = (".parquet", ".pq")
 JSON = (".jsonl", ".ndjson", ".json")
 SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -160,18 +161,13 @@ class _Files:
         return [[spelling[fold(name)] for name in names] for names in layouts]
 
     def _parts(self, relations: list[str]) -> list[Part]:
-        return [
-            Part(
-                relation,
-                source.name,
-                source.origin,
-                # A file that changed while it was read has no digest, so the next question reads it again.
-                source.digest.result() if not source.origin or source.stamps in (None, stamps(source.origin)) else None,
-                source.stamps,
-                self.options.sheet,
-            )
-            for relation, source in zip(relations, self.sources, strict=True)
-        ]
+        parts = []
+        for relation, source in zip(relations, self.sources, strict=True):
+            # A file that changed while it was read has no digest, so the next question reads it again.
+            is_unchanged = not source.origin or source.stamps in (None, stamps(source.origin))
+            digest = source.digest.result() if is_unchanged else None
+            parts.append(Part(relation, source.name, source.origin, digest, source.stamps, self.options.sheet))
+        return parts
 
 
 def _conventions(choice: Choice, encoding: str | None) -> tuple[Conventions, dict[str, set[str] | None]]:
@@ -208,17 +204,7 @@ def _explained(name: str) -> Iterator[None]:
         raise KeyboardInterrupt from None
     except (duckdb.OutOfMemoryException, MemoryError) as error:
         raise out_of_memory() from error
-    except (
-        duckdb.Error,
-        pa.ArrowException,
-        OSError,
-        EOFError,
-        zlib.error,
-        lzma.LZMAError,
-        zipfile.BadZipFile,
-        ValueError,
-        LookupError,
-    ) as error:
+    except (duckdb.Error, pa.ArrowException, OSError, ValueError, LookupError, *_BAD_ARCHIVE) as error:
         if getattr(error, "errno", None) in DISK_FULL:
             cause = f"The disk of {tempfile.gettempdir()} is full"
             raise StorageError(f"{cause}; free some space, or set TMPDIR to another folder.") from error

@@ -20,7 +20,7 @@ def build(
 ) -> tuple[list[Edges], NeighbourCache | None]:
     """Return the edges of each layer: the minimum spanning forest of the pairs that no earlier layer took.
 
-    With `keep`, also return the points' neighbour caches, unless they aren't storable and a short cut applies.
+    With `keep`, also return the points' neighbour cache, unless it isn't storable and a short cut applies.
     """
     count, dimension = len(points.rows), points.data.shape[1]
     if count < 2:

@@ -73,7 +73,7 @@ def _integer_ends(data: np.ndarray, ends: np.ndarray) -> bool:
 def _locate(points: Points, ends: np.ndarray, strides: np.ndarray, sites: np.ndarray, holders: np.ndarray) -> None:
     """Note each point's site, and as bits the axes on which it has room to go up, then down; and each site's point.
 
-    Point 0 is no step's goal, so it can stand for an empty site.
+    Steps lead only to later points, never to point 0, so 0 can mark an empty site.
     """
     for point in range(len(sites)):
         site, room, row = 0, 0, U(points.rows[point])

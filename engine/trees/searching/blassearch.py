@@ -35,7 +35,7 @@ def slack(dimension: int) -> float:
 
 
 class Exact(NamedTuple):
-    """What turns a pair of places into a final decision."""
+    """The data needed to compute the exact distance between two places."""
 
     data: np.ndarray
     rows: np.ndarray  # the data's row at each place
@@ -102,7 +102,7 @@ class BlasSearch:
                 _products(vectors, self.vectors[left : left + TILE]), self.exact, new_places, left, limits, update
             )
 
-        # In no order, since a list that is approached steadily would take in every tile's points.
+        # Shuffle the tiles. If each were nearer than the last, a neighbour list would be rewritten for every tile.
         lefts = np.random.default_rng(0).permutation(np.arange(0, len(self.vectors), TILE)).tolist()
         with serial_blas:
             in_turns(prepare, np.flatnonzero(update.status >= 0).astype(np.int32), TILE, lefts, update)
@@ -337,7 +337,7 @@ def _confirm(
 def _pair(
     products: np.ndarray, exact: Exact, new_places: np.ndarray, left: int, limits: np.ndarray, update: NeighbourUpdate
 ) -> None:
-    """Introduce the pairs of a tile whose lower bound is within the lower bound of the new point, or of an old one."""
+    """Measure each pair in a tile that may be near enough to enter either point's neighbour list, and offer it."""
     rows, columns = products.shape
     for column in range(columns):
         old = left + column < len(exact.order) and update.status[left + column] == OLD

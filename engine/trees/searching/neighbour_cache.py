@@ -22,7 +22,7 @@ class NeighbourCache(NamedTuple):
     changed: np.ndarray = np.empty(0, np.bool_)  # for each slot, whether the last update wrote it
 
     def renumbered(self, number: np.ndarray, count: int) -> "NeighbourCache":
-        """Those of `count` points, given each earlier point's new number or NONE. New points have the slot NONE."""
+        """The cache for `count` points, given each earlier point's new number or NONE. New ones have the slot NONE."""
         slots = np.full(count + 1, NONE, np.int32)  # the spare one takes the points that are gone
         slots[number] = self.slots
         return self._replace(slots=slots[:-1], changed=np.empty(0, np.bool_))

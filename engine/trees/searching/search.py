@@ -58,7 +58,7 @@ class Search(Protocol):
 
 
 class BuildSearch(Search, Protocol):
-    """For a build."""
+    """A search that can also list every point's neighbours, as building a tree requires."""
 
     name: str
     width: int  # the length of list that suits this search
@@ -68,7 +68,7 @@ class BuildSearch(Search, Protocol):
 
 
 class UpdateSearch(Search, Protocol):
-    """For an update."""
+    """A search that can also add points to existing neighbour lists, as updating a tree requires."""
 
     def among(self, wanted: np.ndarray) -> "UpdateSearch":
         """A search for the same queries that finds only the places of a mask."""

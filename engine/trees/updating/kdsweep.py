@@ -79,7 +79,7 @@ def _batch_of(new_places: np.ndarray, update: NeighbourUpdate) -> Batch:
 
 @kernel
 def _fill_index(index: SweepIndex, update: NeighbourUpdate, new_places: np.ndarray) -> int:
-    """Fill in the field, and list the new places in the tree's order; return their number."""
+    """Fill in the index, and list the new places in the tree's order; return their number."""
     nodes, count = index.tree.nodes, 0
     for at in range(len(index.places)):
         place = index.places[at]
@@ -168,7 +168,7 @@ def _fill_batch(update: NeighbourUpdate, batch: Batch) -> None:
 def _scan(
     index: SweepIndex, start: int, stop: int, update: NeighbourUpdate, batch: Batch, first: int, end: int
 ) -> None:
-    """A leaf meets the new points that want it."""
+    """Compare a leaf's points with the new points whose search has reached that leaf."""
     dimension, size = index.tree.boxes.shape[2], stop - start
     front_bounds, back_bounds = load(index.lower_bounds, start), load(index.lower_bounds, start + WIDTH)
     for entry in batch.active[first:end]:

@@ -8,7 +8,7 @@ from crossedge.trees.searching.neighbour_update import NeighbourUpdate
 from crossedge.trees.searching.search import Eligibility, Neighbours
 from crossedge.trees.updating import kdsweep
 
-MAX_PATCHED = 1 / 8  # an index serves while the points that it lacks, or holds in vain, are at most this share of it
+MAX_PATCHED = 1 / 8  # a k-d tree is reused while the points added or removed since are at most this share of it
 
 
 class PatchedSearch:
