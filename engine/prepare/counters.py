@@ -33,10 +33,12 @@ def row_counters(table: Table, names: Collection[str]) -> set[str]:
 
 def _might_count(name: str, values: Column, share: float = MIN_DISTINCT) -> bool:
     """Whole numbers that are nearly all distinct, or that are named like an id and rise by one, as in stacked files."""
-    if isinstance(values, Levels) or (values[np.isfinite(values)] % 1).any():
+    if isinstance(values, Levels) or (values.dtype.kind == "f" and (values[np.isfinite(values)] % 1).any()):
         return False
-    rises = is_identifier(name) and np.count_nonzero(np.diff(values) == 1) >= share * len(values)
-    return bool(is_index(name) or rises or len(_distinct(values)) >= share * len(values))
+    if is_index(name) or (is_identifier(name) and np.count_nonzero(np.diff(values) == 1) >= share * len(values)):
+        return True
+    is_narrow = len(values) and float(values.max()) - float(values.min()) + 1 < share * len(values)  # spares a sort
+    return not is_narrow and len(_distinct(values)) >= share * len(values)
 
 
 def _counts_rows(name: str, values: Column) -> bool:
