@@ -19,6 +19,6 @@ from .errors import (
 from .jobs.database import Database as Database, open as open
 from .jobs.dataset import Dataset as Dataset
 from .options import CommonOptions as CommonOptions, StoredOptions as StoredOptions
-from .representation.transformer import MinimumErrorRepresentation as MinimumErrorRepresentation
-from .results import Result as Result
+from .results import Records as Records, Result as Result
+from .transformer import MinimumErrorRepresentation as MinimumErrorRepresentation
 from .version import __version__ as __version__

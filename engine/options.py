@@ -13,6 +13,7 @@ from crossedge.errors import find_name, option, require, require_whole
 Record: TypeAlias = dict[str, Any]  # plain values by name, as in JSON
 Names: TypeAlias = str | int | Sequence[str | int]  # columns: a list of names or globs, or one text with commas
 Scale = Literal["standard", "robust", "rank", "none"]
+Keep = Literal["keep", "drop"]
 Metric = Literal["euclidean", "cosine"]
 
 
@@ -102,8 +103,10 @@ class Running(Options):
 class Common(Running):
     """The options of every analysis."""
 
-    features: Names | None = declare(None, "Columns to use: names or globs.", "COLS", shown="the numeric ones")
+    features: Names | None = declare(None, "Columns to use: names or globs.", "COLS", shown="all but ids and dates")
     exclude: Names | None = declare(None, "Columns to leave out.", "COLS")
+    categories: Keep = declare("keep", "Whether text and boolean columns are among the default features.")
+    missing: Keep = declare("keep", "Whether rows with a missing feature are used.")
     where: str | None = declare(None, "Use only the stored rows for which this holds.", "SQL")
     scale: Scale | None = declare(None, "How each column is scaled.", shown="standard; none with cosine")
     metric: Metric = declare("euclidean", "The distance between rows.")
@@ -130,6 +133,8 @@ class CommonOptions(RunOptions, total=False):
 
     features: Names | None
     exclude: Names | None
+    categories: Keep
+    missing: Keep
     scale: Scale | None
     metric: Metric
     representation: str | Fitted | None

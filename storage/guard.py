@@ -5,11 +5,11 @@ Sessions that run it have no access to other files. That leaves the statement it
 
 import json
 from collections.abc import Iterator
-from typing import Any
 
 import duckdb
 
 from crossedge.errors import InputError, require
+from crossedge.options import Record
 from crossedge.storage.failures import first_line
 from crossedge.storage.names import literal
 from crossedge.storage.session import Session
@@ -26,7 +26,8 @@ def query(session: Session, text: str) -> str:
     require(parsed.get("error_type") != "parser", f"The SQL can't be parsed: {cause}; correct it.")
     is_select = not parsed["error"] and len(parsed["statements"]) == 1
     require(is_select, "Only one SELECT statement can be run; use `append`, `delete` or `relabel` to change data.")
-    for name in _table_functions(parsed):
+    calls = (node for node in nodes(parsed) if node.get("type") == "TABLE_FUNCTION")
+    for name in (node["function"].get("function_name", "").lower() for node in calls):
         allowed = name in _TABLE_FUNCTIONS | _MACROS or name.startswith(("duckdb_", "pragma_"))
         require(allowed, f"The table function {name} is not allowed; SQL reads only this database, so `import` files.")
     return text
@@ -51,8 +52,9 @@ def condition(session: Session, text: str, relation: str) -> str:
     return found
 
 
-def _table_functions(node: Any) -> Iterator[str]:
-    if isinstance(node, dict) and node.get("type") == "TABLE_FUNCTION":
-        yield node["function"].get("function_name", "").lower()
+def nodes(node: object) -> Iterator[Record]:
+    """Every node of a parsed statement."""
+    if isinstance(node, dict):
+        yield node
     for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
-        yield from _table_functions(child)
+        yield from nodes(child)

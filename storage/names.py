@@ -11,7 +11,8 @@ Kind = Literal["number", "text", "boolean", "time", "other"]
 
 ROW_ID = "row_id"
 SIDE = "(table)"  # where two tables are pooled, the column that says which one a row came from
-CATEGORIES = "categories"  # why a column is left out that was declared to be no quantity, whatever it looks like
+# What a table may declare of a column. Categories are never numbers; the other two are left out of the features.
+CATEGORIES, TIMES, IN_LABEL = "categories", "dates or times", "in the label"
 MAX_COLUMNS = 20_000
 # A column of fractions could be a label, such as 1.1 and 1.10, if they are no more and no longer than this.
 MAX_SPELLINGS, MAX_LABEL_LENGTH = 1000, 8
@@ -41,6 +42,12 @@ def is_index(name: str) -> bool:
 
 def is_identifier(name: str) -> bool:
     return bool(_IDENTIFIER.fullmatch(name))
+
+
+def is_expression(text: str, columns: Iterable[str]) -> bool:
+    """Whether a label is given as SQL, and not as a column's name, which may be misspelt."""
+    has_operator = re.search(r"(?i)[^\w .]|\s(is|between|like|when|and|or)\s|^not\s", text)
+    return bool(has_operator) and fold(text) not in map(fold, columns)
 
 
 def check_width(count: int) -> None:

@@ -21,7 +21,7 @@ def test_the_main_job(run):
     found = run("compare", WDBC, "--by", "diagnosis", "--scale", "none")
     assert (found["cross_edges"], round(found["statistic"], 6), found["work"]) == (49, -19.016357, "built")
     assert run("bayes", "wdbc", "--label", "DIAGNOSIS", "--scale", "none", "--quick")["work"] == "reused"
-    assert round(run("tree", "wdbc", "--scale", "none")["total_length"], 4) == 19673.1132
+    assert round(run("tree", "wdbc", "--scale", "none", "--categories", "drop")["total_length"], 4) == 19673.1132
     assert run("sql", "select count(*) as n from edges") == [{"n": 568}]
     assert [job["analysis"] for job in run("jobs")] == ["compare", "bayes", "tree"]
     assert run("compare", "wdbc", "--by", "diagnosis", text=True).splitlines()[-1].startswith("The groups differ")

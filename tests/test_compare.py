@@ -147,8 +147,8 @@ def test_default_features_never_give_the_label_away(rng):
     for data in frame, pl.from_pandas(frame), pa.Table.from_pandas(frame), frame.to_dict("list"):
         for labels in "y", frame.y:
             found = crossedge.compare(data, by=labels)
-            assert (found.features, found.rows, found.dropped_rows) == (["x"], 199, 1)
-            assert found.left_out.items() >= {"n": "row counter", "note": "text"}.items()
+            assert (found.features, found.rows, found.dropped_rows) == (["x", "note"], 200, 0)
+            assert found.left_out["n"] == "row counter"
     assert crossedge.tree(frame, features="note").total_length == pytest.approx(2**0.5)
 
 

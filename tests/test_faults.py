@@ -94,9 +94,9 @@ def test_a_computation_holds_no_lock(db, tmp_path, rng, monkeypatch):
 
     data, original, others = db.add("d", rng.normal(size=(100, 2))), exact.update_or_build, []
 
-    def meanwhile(*arguments):
+    def meanwhile(*arguments, **options):
         others.append(python("db['d'].append(np.eye(2))", tmp_path / "test.duckdb").communicate())
-        return original(*arguments)
+        return original(*arguments, **options)
 
     with monkeypatch.context() as patch:
         patch.setattr(exact, "update_or_build", meanwhile)

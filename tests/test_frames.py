@@ -50,21 +50,24 @@ def test_a_counter_with_gaps_still_gives_no_label_away(db, rng):
 def test_a_sample_is_of_the_same_complete_rows(db, rng):
     frame = pd.DataFrame({"u": rng.normal(size=1000), "g": rng.choice(["a", "b"], 1000)})
     frame.loc[::2, "u"] = np.nan
-    assert (both(db, frame, by="g", sample=200).rows, both(db, frame, by="g", sample=900).dropped_rows) == (200, 500)
+    assert (both(db, frame, by="g", sample=200, missing="drop").rows, both(db, frame, by="g", sample=900).rows) == (
+        200,
+        900,
+    )
     assert np.array_equal(db["d"].tree(sample=200).edges, crossedge.tree(frame, sample=200).edges)
 
 
 def test_labels_given_as_an_array_displace_no_column(rng):
     boxes, labels = pd.DataFrame(rng.normal(size=(40, 4)), columns=["x0", "y0", "x1", "y1"]), np.arange(40) % 2
     assert crossedge.compare(boxes, by=labels).features == list(boxes)
-    assert crossedge.compare(boxes, by=boxes.y1 > 0).left_out == {"y1": "label"}
+    assert crossedge.compare(boxes, by=boxes.y1 > 0).left_out == {"y1": "in the label"}
 
 
 @pytest.mark.parametrize("step", [1, -1])
 def test_text_is_judged_by_all_its_cells(db, rng, step):
     frame = pd.DataFrame({"u": rng.normal(size=3000), "t": ["7"] * 900 + ["k"] * 2100, "g": ["a", "b"] * 1500})[::step]
-    assert both(db, frame, by="g").left_out == {"t": "text"}
-    frame["t"] = frame.t.map({"7": "k", "k": "7"})
+    assert both(db, frame, by="g").features == ["u", "t"]
+    frame["t"] = np.array(["k"] * 290 + ["7"] * 2710)[::step]
     for ask in lambda: crossedge.compare(frame, by="g"), lambda: db.add("e", frame).compare(by="g"):
         with pytest.raises(crossedge.InputError, match="'t' is numeric, but"):
             ask()
@@ -130,11 +133,11 @@ ODD_COLUMNS = {
 
 
 @pytest.mark.parametrize("kind", ODD_COLUMNS)
-def test_odd_columns_are_left_out_and_serve_as_labels(db, frame, kind):
+def test_odd_columns_serve_as_features_and_labels(db, frame, kind):
     frame["odd"] = ODD_COLUMNS[kind]()
     if kind == "NA":
         frame.loc[3, "odd"] = "a"
-    assert both(db, frame, by="g").features == ["u", "v"]
+    assert ("odd" in both(db, frame, by="g").left_out) == (kind in ("bytes", "duration", "period"))
     found, stored = crossedge.compare(frame, by="odd"), db["d"].compare(by="odd")
     assert len(found.groups) == 2 and found.cross_edges == stored.cross_edges
 
@@ -147,7 +150,7 @@ def test_times_name_their_groups_alike(db, frame):
 def test_big_endian_numbers(db, frame):
     swapped = frame[["u", "v"]].to_numpy().astype(">f8")
     lengths = [crossedge.tree(one).total_length for one in (swapped, dict(enumerate(swapped.T)), pd.DataFrame(swapped))]
-    assert {*lengths, db.add("d", swapped).tree().total_length} == {crossedge.tree(frame).total_length}
+    assert {*lengths, db.add("d", swapped).tree().total_length} == {crossedge.tree(frame, exclude="g").total_length}
     assert np.array_equal(crossedge.emst(swapped).edges, crossedge.emst(frame[["u", "v"]]).edges)
 
 
@@ -156,7 +159,11 @@ def test_parquet_has_the_features_of_its_frame(db, frame, tmp_path, rng):
     frame = frame.assign(grade=pd.Categorical([1, 5, 9] * 20)).set_index(rng.normal(size=60))
     frame.to_parquet(tmp_path / "t.parquet")
     found, stored = both(db, frame, by="g"), db[tmp_path / "t.parquet"].compare(by="g")
-    assert found.features == stored.features == ["u", "v"] and found.left_out["nothing"] == "empty"
+    assert (
+        found.features == stored.features == ["u", "v", "grade"]
+        and found.statistic == stored.statistic
+        and found.left_out["nothing"] == "empty"
+    )
     assert stored.left_out == found.left_out | {"__index_level_0__": "index"}
 
 
@@ -197,7 +204,9 @@ def test_a_counter_survives_a_few_bad_ids_and_stacking(db, rng):
     frame["g"] = np.where(frame.id < 150, "a", "b")
     assert both(db, pd.concat([frame, frame[-1:], frame[:1].assign(id=np.nan, n=np.nan)]), by="g").features == ["u"]
     data = db.add("two", pd.concat([frame.assign(site="A"), frame.assign(site="B")]))
-    assert data.compare(by="g").features == ["n", "u"] and data.compare(by="g", where="site = 'A'").features == ["u"]
+    assert data.compare(by="g").left_out.keys() == {"id"} and data.compare(
+        by="g", where="site = 'A'"
+    ).left_out.keys() == {"id", "n"}
 
 
 def test_a_column_that_repeats_in_one_table_is_no_counter(rng):

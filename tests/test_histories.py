@@ -27,7 +27,7 @@ def fields(result):
 
 
 class Histories(RuleBasedStateMachine):
-    """The table has ties, holes, text, a row counter, and a column that looks like one in its first rows."""
+    """The table has ties, holes, late levels, a row counter, and a column that starts like one."""
 
     @initialize(kind=st.sampled_from(["grid", "tenths", "repeats", "blobs"]), columns=st.sampled_from([2, 6]))
     def start(self, kind, columns):
@@ -38,6 +38,9 @@ class Histories(RuleBasedStateMachine):
             dose=np.arange(700) % 6 + 1,
             visit=np.arange(700) + 1,
             site=rng.choice(["A", "B"], 700),
+            plan=pd.Series(np.arange(700) // 60 * rng.integers(2, size=700))
+            .map("p{}".format)
+            .mask(np.arange(700) % 170 == 169),
             y=pd.Series(rng.choice(["u", "v"], 700)).mask(np.arange(700) % 97 == 60),
         )
         self.reopen()
@@ -75,9 +78,10 @@ class Histories(RuleBasedStateMachine):
         scale=st.sampled_from(["standard", "standard", "robust", "rank", "none"]),
         sample=st.sampled_from([None, None, 40]),
         refit=st.booleans(),
+        missing=st.sampled_from(["keep", "keep", "drop"]),
     )
-    def ask(self, name, site, scale, sample, refit):
-        options, rows, data = {"scale": scale, "sample": sample}, self.selected(site), self.db["d"]
+    def ask(self, name, site, scale, sample, refit, missing):
+        options, rows, data = {"scale": scale, "sample": sample, "missing": missing}, self.selected(site), self.db["d"]
         stored = QUESTIONS[name](
             lambda method, *given, **own: getattr(data, method)(*given, **own),
             **options | {"where": site and f"site = '{site}'", "refit": refit},
@@ -101,12 +105,12 @@ class Histories(RuleBasedStateMachine):
     @rule(site=st.sampled_from([None, "A"]))
     def tree_is_exact(self, site):
         rows = self.selected(site).filter(regex="^c").dropna()
-        tree = self.db["d"].tree(features="c*", scale="none", where=site and f"site = '{site}'")
+        tree = self.db["d"].tree(features="c*", scale="none", missing="drop", where=site and f"site = '{site}'")
         assert pairs(tree.edges) == {(rows.index[a], rows.index[b]) for a, b in kruskal(rows.to_numpy())}
 
     def teardown(self):
         if hasattr(self, "ids"):
-            self.ask("compare", None, "standard", None, True)
+            self.ask("compare", None, "standard", None, True, "keep")
             self.tree_is_exact(None)
             assert self.db.check()["ok"]
             self.folder.cleanup()

@@ -35,7 +35,7 @@ def test_work_says_what_was_done(db, data, rng):
         "reused",
     ]
     data.relabel("z", "(x0 > 0)::int")
-    assert data.compare(by="z").work == "reused"
+    assert data.compare(by="z", exclude="y").work == "reused"
     data.append(labelled(rng.normal(size=(5, 5)), ["a"] * 5))
     assert [
         data.compare(by="y").work,
@@ -273,10 +273,10 @@ def test_append_matches_names_and_widens_types(db):
 
 
 def test_relabel_from_a_file(db, data, tmp_path):
-    data.tree()
+    data.tree(exclude="y")
     (tmp_path / "fix.csv").write_text("row_id,y\n0,b\n1,c\n")
     assert data.relabel("y", data=tmp_path / "fix.csv")["labelled"] == 2
-    assert [one["y"] for one in db.sql("FROM d LIMIT 3")] == ["b", "c", "a"] and data.tree().work == "reused"
+    assert [one["y"] for one in db.sql("FROM d LIMIT 3")] == ["b", "c", "a"] and data.tree(exclude="y").work == "reused"
     with pytest.raises(crossedge.InputError, match="twice"):
         data.relabel("y", data={"row_id": [1, 1], "y": ["a", "b"]})
 
@@ -346,7 +346,7 @@ def test_a_filter_sees_both_tables_own_ids(db, data):
     assert data.compare(db.add("e", {"x0": np.arange(50) / 7}), where="row_id < 30").groups == {"d": 30, "e": 30}
 
 
-def test_codes_counters_and_dates_are_no_features(db, rng):
+def test_codes_are_categories_and_counters_and_dates_are_no_features(db, rng):
     frame = pd.DataFrame({"x": rng.normal(size=60), "id": np.arange(60.0), "zip": "01000", "day": "01.01.2020"})
     frame = frame.assign(
         kind=pd.Categorical([10, 20, 77] * 20), long=pd.array([None, *[10**17, 10**17 + 1] * 29, None], "Int64")
@@ -354,7 +354,7 @@ def test_codes_counters_and_dates_are_no_features(db, rng):
     data = db.add("d", frame[:3])
     data.append(frame[3:])
     for found in data.compare(by="long"), crossedge.compare(frame, by="long"):
-        assert found.features == ["x"] and found.groups == {str(10**17): 29, str(10**17 + 1): 29}
+        assert found.features == ["x", "zip", "kind"] and found.groups == {str(10**17): 29, str(10**17 + 1): 29}
 
 
 def test_a_source_file_is_never_overwritten(run, tmp_path, wdbc):
@@ -419,9 +419,9 @@ def test_a_dataset_replaced_during_a_job_gets_none_of_its_work(db, data, tmp_pat
     data.tree(), data.delete("row_id = 0")
     original = exact.update_or_build
 
-    def meanwhile(*given):
+    def meanwhile(*given, **options):
         db.drop("d"), db.add("d", np.eye(3))
-        return original(*given)
+        return original(*given, **options)
 
     monkeypatch.setattr(exact, "update_or_build", meanwhile)
     assert data.tree().rows == 399 and db.sql("FROM trees") == db.jobs() == [] and db.check()["ok"]
@@ -433,12 +433,12 @@ def test_a_random_filter_is_refused(data):
 
 
 def test_an_interrupted_refit_leaves_no_stale_result(data, monkeypatch):
-    data.tree(), data.delete("x0 > 2.6")
-    lagging = data.tree().total_length
+    data.tree(exclude="y"), data.delete("x0 > 2.6")
+    lagging = data.tree(exclude="y").total_length
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr("crossedge.analyses.compare.edge_test", Mock(side_effect=KeyboardInterrupt))
         data.compare(by="y", refit=True)
-    assert lagging != data.ask("tree").total_length == data.tree().total_length
+    assert lagging != data.ask("tree", exclude="y").total_length == data.tree(exclude="y").total_length
 
 
 def test_a_result_is_not_reused_after_its_scale_is_replaced(data, rng):
@@ -464,7 +464,7 @@ def test_odd_requests_get_answers_or_messages(db, data, outside):
         lambda: data.tree(representation={"a": 1}),
         lambda: data.delete([1]),
         lambda: data.transform(1.5),
-        lambda: data.compare(other, features="x0", sample=20),
+        lambda: data.compare(other, features="x0", sample=20, missing="drop"),
     ):
         with pytest.raises(crossedge.InputError):
             ask()

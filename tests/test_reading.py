@@ -218,7 +218,7 @@ def test_a_question_says_where_the_option_goes(run, write):
     write("t.csv", "a;y\n" + "744;u\n1.145;v\n80;u\n2.500;v\n" * 3)
     assert "`import`" in run("tree", "t.csv", fails=True)
     run("import", "t.csv", "--thousands", ".")
-    assert run("tree", "t.csv", "--scale", "none")["total_length"] == 2500 - 80
+    assert run("tree", "t.csv", "--scale", "none", "--features", "a")["total_length"] == 2500 - 80
 
 
 @pytest.mark.parametrize(

@@ -211,12 +211,7 @@ def test_the_same_values_in_other_columns_or_spellings_are_new(db, write):
 
 @pytest.mark.parametrize(
     ("cells", "comparable"),
-    [
-        (["5 mg", "10 mg"], False),
-        (["30.01.2024", "31.01.2024"], False),
-        (["2024-01-30", "2024-01-31"], True),
-        (["True", "False"], True),
-    ],
+    [(["5 mg", "10 mg"], False), (["30.01.2024", "31.01.2024"], False), (["True", "False"], True)],
 )
 def test_a_column_parsed_in_one_table_only_makes_no_false_difference(db, write, rng, cells, comparable):
     a, b = (

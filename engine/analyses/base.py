@@ -4,7 +4,7 @@ import functools
 import importlib
 import pkgutil
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -36,6 +36,15 @@ class Question(Common, ABC, Generic[R]):
             cls.analysis = cls.__module__.rpartition(".")[2]
             _QUESTIONS[cls.analysis] = cls
 
+    def labels(self) -> list[str]:
+        """The values of the options that name one column, any of which may be a SQL expression."""
+        return [
+            vars(self)[one.name] for one in fields(self) if one.metadata["metavar"] == "COL" and vars(self)[one.name]
+        ]
+
+    def chooser(self, table: Table) -> FeatureChooser:
+        return FeatureChooser(table, takes_categories=self.categories == "keep")
+
     @abstractmethod
     def plan(self, chooser: FeatureChooser) -> Plan:
         """Which columns and which tree the analysis needs."""
@@ -53,8 +62,9 @@ class Question(Common, ABC, Generic[R]):
         require(not self.where, f"{option('where')} is SQL, for stored datasets; index the array or frame instead.")
         origin = Origin(functools.partial(table.read, [name for name, kind in table.kinds.items() if kind != "other"]))
         with running(self.threads, self.scheduler, self.force), serial_blas:
-            rows, checkpoints = RowReader(table, self.plan(FeatureChooser(table))), Checkpoints()
-            return self.run(prepare(rows, rows.features()), TreeSource(origin, checkpoints), checkpoints)
+            rows, checkpoints = RowReader(table, self.plan(self.chooser(table))), Checkpoints()
+            result = self.run(prepare(rows, rows.features()), TreeSource(origin, checkpoints), checkpoints)
+        return result.with_indexes(table.indexes())
 
 
 def find_question(analysis: str) -> type[Question[Result]]:
@@ -69,5 +79,9 @@ def layers_option(default: int) -> Any:
     return declare(default, "Use this many edge-disjoint trees, the k-MST.", "K", within=(1, MAX_LAYERS))
 
 
+def show_option() -> Any:
+    return declare(None, "Columns to show beside each listed row, such as its key.", "COLS")
+
+
 def label_option(default: object, use: str = "", **details: object) -> Any:
-    return declare(default, f"The column of classes{use}.", "COL", **details)
+    return declare(default, f"The column of classes, or a SQL expression{use}.", "COL", **details)

@@ -12,7 +12,7 @@ from crossedge.display import plots
 from crossedge.errors import option, require
 from crossedge.options import REQUIRED, CommonOptions, Record, declare
 from crossedge.prepare import Data, FeatureChooser, Levels, MemoryTable, Plan, PreparedData, make_plan, take
-from crossedge.results import Result
+from crossedge.results import Records, Result
 from crossedge.runtime import serial_blas
 from crossedge.statistics import bounds
 from crossedge.statistics.counts import crossing, mixing
@@ -42,10 +42,10 @@ class BayesError(Result):
     verdict: str | None  #: whether the target error is `reachable`, `unlikely` or `undecided`
     classes: dict[str, int]  #: rows in each class
     overlap: list[list[float]] = field(repr=False)  #: of each two classes, from 0 (apart) to 1 (mixed)
-    gaussian_bounds: dict[str, float]  #: upper bounds that hold if the classes are normal
-    curve: list[Record]  #: the leading classifier's risk and error, and the tree's cross rate, on nested subsamples
+    gaussian_bounds: dict[str, float]  #: upper bounds that hold if the classes are normal; only for complete numbers
+    curve: Records  #: the leading classifier's risk and error, and the tree's cross rate, on nested subsamples
 
-    def summary(self) -> str:
+    def finding(self) -> str:
         span = " and ".join(f"{end:.{1 if self.upper > 0.01 else 3}%}" for end in (self.lower, self.upper))
         if self.quick:
             text = f"The large-sample bounds put the least possible error between {span}; at real sizes both run high."
@@ -57,6 +57,9 @@ class BayesError(Result):
         pairs = itertools.combinations(enumerate(self.classes if len(self.classes) > 2 else ()), 2)
         records: list[Record] = [{"a": a, "b": b, "overlap": self.overlap[i][j]} for (i, a), (j, b) in pairs]
         return super().shown() | {"classes_that_overlap_most": sorted(records, key=lambda one: -one["overlap"])[:5]}
+
+    def is_settled(self) -> bool:
+        return self.verdict == "reachable"
 
     def draw(self, axes: "plots.Axes") -> None:
         from matplotlib.ticker import PercentFormatter
@@ -106,7 +109,7 @@ class BayesQuestion(Question[BayesError]):
         return make_plan(chooser, self, [self.label], layers=1, min_rows=4 if self.quick else 10)
 
     def needs_points(self, data: PreparedData, distinct: int) -> bool:
-        return not self.quick
+        return not self.quick or bool(data.space.levels)  # categories are checked for leaks
 
     def run(self, data: PreparedData, trees: TreeSource, checkpoints: Checkpoints) -> BayesError:
         classes, tree, target = data.classes(), trees.tree(data), self.target
@@ -128,7 +131,7 @@ class BayesQuestion(Question[BayesError]):
             elif verdict == "undecided" and target < hp_lower:
                 notes.append("hp_lower is above the target, but it runs high at real sizes; more rows could decide.")
         return BayesError(
-            **data.result_fields(trees.work, notes),
+            **data.result_fields(trees.work, notes, data.leaks(numbers_too=not self.quick)),
             **ends,
             quick=self.quick,
             hp_lower=hp_lower,
@@ -148,12 +151,26 @@ def labelled_rows(data: PreparedData, classes: Levels, among: np.ndarray | None 
 
     order = data.shuffled(classes.codes, among)[: max_rows(len(classes.names))]
     raw = scaled = data.points[order].astype(np.float64)
+    native, categorical = np.empty((len(order), 0)), []
     # A representation and the cosine metric discard information, which the raw columns must not bring back.
     if not data.space.map and data.space.metric != "cosine":
-        raw = data.space.unscaled({name: take(one, order) for name, one in data.columns.items()}).astype(np.float64)
+        columns = {name: take(one, order) for name, one in data.columns.items()}
+        raw = data.space.unscaled(columns).astype(np.float64)
+        if data.space.levels or data.space.holes:
+            native = np.column_stack(
+                [_common_codes(one) if isinstance(one, Levels) else one for one in columns.values()]
+            )
+            categorical = [isinstance(one, Levels) for one in columns.values()]
     if data.space.scale == "none":
         scaled = (scaled - scaled.mean(axis=0)) / np.where(np.ptp(scaled, axis=0) > 0, scaled.std(axis=0), 1)
-    return LabelledRows(scaled, raw, classes.codes[order], len(classes.names), data.plan.seed)
+    return LabelledRows(scaled, raw, classes.codes[order], len(classes.names), data.plan.seed, native, categorical)
+
+
+def _common_codes(levels: Levels) -> np.ndarray:
+    """Codes by falling frequency, with NaN for missing. Boosted trees take 255 levels, so the rarest share a code."""
+    counts = np.bincount(levels.codes + 1, minlength=len(levels.names) + 1)[1:]
+    ranks = np.argsort(np.argsort(-counts, kind="stable")).clip(max=253)
+    return np.append(ranks, np.nan)[levels.codes]
 
 
 def _held_out_ends(data: PreparedData, tree: Tree, rate: float) -> Record:
@@ -168,7 +185,7 @@ def _held_out_ends(data: PreparedData, tree: Tree, rate: float) -> Record:
         size = point["rows"]
         some = rows.first(size)
         point["cross_rate"] = rate if size == len(data.ids) else subset.cross_rate(some.scaled, some.labels)
-    if rows.classes <= MAX_GAUSSIAN:
+    if rows.classes <= MAX_GAUSSIAN and not data.space.levels and not data.space.holes:  # indicators are never normal
         with serial_blas:
             model = gaussian.Model(evidence.leading_components(rows.scaled, 100), rows.labels)
             classical = gaussian.classical_bounds(model)

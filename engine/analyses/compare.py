@@ -2,7 +2,7 @@
 
 import itertools
 from dataclasses import dataclass
-from typing import Unpack
+from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 
@@ -12,11 +12,14 @@ from crossedge.display import plots
 from crossedge.errors import option, require
 from crossedge.options import CommonOptions, Record, declare
 from crossedge.prepare import Data, FeatureChooser, MemoryTable, Plan, PreparedData, make_plan, pooling
-from crossedge.results import Result, pvalue_text
+from crossedge.results import Records, Result, pvalue_text
 from crossedge.statistics import divergence
 from crossedge.statistics.edgetests import Test, default_permutations, edge_test, holm
 from crossedge.storage.names import SIDE
 from crossedge.trees.tree import Tree
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MAX_PAIRED = 50  # groups, beyond which there is no pairwise table
 
@@ -40,14 +43,21 @@ class Comparison(Result):
     divergence: float  #: Henze-Penrose, from the first tree: 0 for equal distributions, 1 for disjoint ones
     unclipped: float  #: the same before clipping to [0, 1]
     interval: list[float]  #: 95% interval for the divergence
-    pairs: list[Record]  #: with more than two groups, each pair's test, with Holm's adjustment
+    pairs: Records  #: with more than two groups, each pair's test, with Holm's adjustment
 
-    def summary(self) -> str:
+    def finding(self) -> str:
         verdict = "The groups differ" if self.pvalue <= 0.05 else "There is no evidence that the groups differ"
+        verdict += " in the columns used" if self.left_out and self.pvalue > 0.05 else ""
         return (
             f"{verdict} ({pvalue_text(self.pvalue)}); their divergence is {self.divergence:.3f} "
             f"({self.interval[0]:.3f} to {self.interval[1]:.3f}), where 0 is the same distribution and 1 is no overlap."
         )
+
+    def to_pandas(self, table: str | None = None) -> "pd.DataFrame":
+        return super().to_pandas(table or ("pairs" if self.pairs else None))
+
+    def is_settled(self) -> bool:
+        return self.pvalue <= 0.05
 
     def draw(self, axes: "plots.Axes") -> None:
         if self.pairs:
@@ -65,7 +75,7 @@ class Comparison(Result):
 class CompareQuestion(Question[Comparison]):
     result = Comparison
 
-    by: str | None = declare(None, "The column that names each row's group; not needed for two tables.", "COL")
+    by: str | None = declare(None, "The column of groups, or a SQL expression; not needed for two tables.", "COL")
     test: Test = declare("original", "The edge-count test; the original one is Friedman and Rafsky's.")
     k: int = layers_option(1)
     permutations: int | None = declare(
@@ -84,7 +94,7 @@ class CompareQuestion(Question[Comparison]):
     def needs_points(self, data: PreparedData, distinct: int) -> bool:
         sizes = np.bincount(data.classes().codes)
         relabellings = default_permutations(sizes, distinct) if self.permutations is None else self.permutations
-        return relabellings > 0 or 2 < len(sizes) <= MAX_PAIRED
+        return bool(data.space.levels) or relabellings > 0 or 2 < len(sizes) <= MAX_PAIRED
 
     def run(self, data: PreparedData, trees: TreeSource, checkpoints: Checkpoints) -> Comparison:
         groups = data.classes()
@@ -95,8 +105,8 @@ class CompareQuestion(Question[Comparison]):
         fields = self._measure(trees.tree(data), groups.codes, self.permutations)
         pairs = self._pairs(data, trees, checkpoints) if 2 < count <= MAX_PAIRED else []
         notes = [f"There is no pairwise table for more than {MAX_PAIRED} groups."] if count > MAX_PAIRED else []
-        fields |= data.result_fields(trees.work, notes)
-        return Comparison(**fields, groups=groups.sizes(), test=self.test, k=self.k, pairs=pairs)
+        fields |= data.result_fields(trees.work, notes, data.leaks())
+        return Comparison(**fields, groups=groups.sizes(), test=self.test, k=self.k, pairs=Records(pairs))
 
     def _measure(self, tree: Tree, labels: np.ndarray, permutations: int | None) -> Record:
         outcome = edge_test(tree, labels, self.test, permutations, self.seed)

@@ -8,9 +8,9 @@ import numpy as np
 
 from crossedge.analyses.mi import MIN_ROWS, Information, InformationQuestion, check_trees
 from crossedge.analyses.sources import Checkpoints, TreeSource
-from crossedge.errors import listed, option, require
+from crossedge.errors import option, require
 from crossedge.options import CommonOptions, declare
-from crossedge.prepare import Data, FeatureChooser, MemoryTable, Plan, PreparedData, make_plan
+from crossedge.prepare import Data, FeatureChooser, Levels, MemoryTable, Plan, PreparedData, make_plan
 from crossedge.statistics import information
 
 
@@ -34,16 +34,16 @@ class CopulaQuestion(InformationQuestion[CopulaDependence]):
     )
 
     def plan(self, chooser: FeatureChooser) -> Plan:
-        plan = make_plan(chooser, dataclasses.replace(self, scale="none"), min_rows=MIN_ROWS)
-        texts = [name for name in plan.spec.features if name not in plan.numeric]
+        plan = make_plan(chooser, dataclasses.replace(self, scale="none", missing="drop"), min_rows=MIN_ROWS)
         require(len(plan.spec.features) > 1, f"This takes two columns or more; name them with {option('features')}.")
-        require(not texts, f"{listed(texts)} is text, which has no ranks; use mutual information for it.")
         return plan
 
     def run(self, data: PreparedData, trees: TreeSource, checkpoints: Checkpoints) -> CopulaDependence:
         from crossedge.statistics import copula
 
-        points, seed, draws = data.points[:, np.ptp(data.points, axis=0) > 0], self.seed, self.permutations
+        # Ties are broken at random, so any order of a category's levels gives the same divergence.
+        points = np.column_stack([one.codes if isinstance(one, Levels) else one for one in data.columns.values()])
+        points, seed, draws = points[:, np.ptp(points, axis=0) > 0], self.seed, self.permutations
         others = copula.uniform_rows(len(points), self.proportion)
         count = self.simulations or copula.default_simulations(len(points))
         estimate, each, bias = information.NOTHING, [], 0.0

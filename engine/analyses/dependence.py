@@ -13,7 +13,9 @@ from crossedge.display import plots
 from crossedge.errors import find_name, option, require
 from crossedge.options import CommonOptions, Record, declare
 from crossedge.prepare import Data, FeatureChooser, MemoryTable, Plan, PreparedData, make_plan
-from crossedge.results import Result
+from crossedge.prepare.columns import missing
+from crossedge.prepare.space import GAP
+from crossedge.results import Records, Result
 from crossedge.statistics import information
 
 if TYPE_CHECKING:
@@ -24,8 +26,10 @@ if TYPE_CHECKING:
 class Dependence(Result):
     """The result of `dependence`."""
 
-    pairs: list[Record]  #: strongest first; `adjusted_pvalue` is Benjamini and Hochberg's
-    tree: list[Record]  #: the pairs of the maximum spanning (Chow-Liu) tree
+    main_table = "pairs"
+
+    pairs: Records  #: strongest first, on the `rows` with both values; `adjusted_pvalue` is Benjamini and Hochberg's
+    tree: Records  #: the pairs of the maximum spanning (Chow-Liu) tree
     groups: list[list[str]]  #: columns linked by significant pairs
     target: str | None
     proportion: float
@@ -36,7 +40,7 @@ class Dependence(Result):
         """The graph of columns, with an edge for each pair."""
         return _pair_graph(self.features, self.pairs)
 
-    def summary(self) -> str:
+    def finding(self) -> str:
         found, top = sum(pair["adjusted_pvalue"] <= self.alpha for pair in self.pairs), self.pairs[0]
         text = f"{found} of {len(self.pairs)} pairs are dependent at a false discovery rate of {self.alpha:.0%}"
         return text + (f"; the strongest is {top['x']} with {top['y']} ({top['estimate']:.3f})." if found else ".")
@@ -92,25 +96,29 @@ class DependenceQuestion(InformationQuestion[Dependence]):
 
         (names, targets), owners = data.plan.feature_groups, np.array(data.space.owners())
         pairs = list(itertools.product(names, targets) if targets else itertools.combinations(names, 2))
-        blocks = {name: np.ascontiguousarray(data.points[:, owners == name]) for name in data.columns}
-        kept, replicates = information.kept_rows(len(data.ids), self.proportion), range(self.permutations)
+        is_value = np.array([axis.part != GAP for axis in data.space.axes()])
+        blocks = {name: np.ascontiguousarray(data.points[:, (owners == name) & is_value]) for name in data.columns}
+        gaps, replicates = {name: missing(data.columns[name]) for name in data.space.holes}, range(self.permutations)
         check_trees(data.points[:, :2], len(pairs) * self.permutations)
 
         def step(number: int) -> list[float]:
             x, y = (blocks[name] for name in pairs[number])
-            found = information.NOTHING
-            if (x != x[0]).any() and (y != y[0]).any():
+            if absent := [gaps[name] for name in pairs[number] if name in gaps]:
+                x, y = (one[~np.any(absent, axis=0)] for one in (x, y))
+            found, kept = information.NOTHING, information.kept_rows(len(x), self.proportion)
+            if len(x) >= MIN_ROWS and (x != x[0]).any() and (y != y[0]).any():
                 matrix = np.hstack([x, y])
                 keys = row_keys(matrix, self.seed)
                 draws = (information.split_and_permute(matrix, x.shape[1], keys, kept, at) for at in replicates)
                 values = [information.measure(build_tree(points), partner) for points, partner in draws]
                 found = information.combine(np.array(values), self.proportion)
-            return [found.estimate, found.unclipped, found.pvalue]
+            return [found.estimate, found.unclipped, found.pvalue, len(x)]
 
         key = [data.digest(), owners.tolist(), bool(targets), self.proportion, self.permutations, self.seed]
         values = checkpoints.run(key, len(pairs), step, "Pairs of columns")
         records = [
-            {"x": x, "y": y, "estimate": row[0], "unclipped": row[1], "pvalue": row[2], "adjusted_pvalue": row[3]}
+            {"x": x, "y": y, "estimate": row[0], "unclipped": row[1], "pvalue": row[2], "adjusted_pvalue": row[4]}
+            | {"rows": int(row[3])}
             for (x, y), row in zip(pairs, np.c_[values, false_discovery_control(values[:, 2])].tolist(), strict=True)
         ]
         records.sort(key=lambda record: -record["unclipped"])
@@ -120,8 +128,8 @@ class DependenceQuestion(InformationQuestion[Dependence]):
         groups = [graph.vs[group]["name"] for group in linked.connected_components() if len(group) > 1]
         return Dependence(
             **data.result_fields(checkpoints.work),
-            pairs=records,
-            tree=[records[at] for at in sorted(spanning)],
+            pairs=Records(records),
+            tree=Records(records[at] for at in sorted(spanning)),
             groups=sorted(groups, key=len, reverse=True),
             target=targets[0] if targets else None,
             proportion=self.proportion,

@@ -12,10 +12,10 @@ from crossedge.analyses.compare import compare
 from crossedge.analyses.sources import Checkpoints, TreeSource, build_tree
 from crossedge.display import plots
 from crossedge.errors import InputError, option, require
-from crossedge.options import REQUIRED, CommonOptions, Names, Record, declare
+from crossedge.options import REQUIRED, CommonOptions, Names, declare
 from crossedge.prepare import Data, FeatureChooser, Levels, MemoryTable, Plan, PreparedData, make_plan
-from crossedge.prepare.features import as_numbers
-from crossedge.results import Result
+from crossedge.prepare.parsing import as_numbers
+from crossedge.results import Records, Result
 from crossedge.statistics import divergence
 from crossedge.statistics.edgetests import edge_test
 
@@ -35,9 +35,9 @@ class Fisher(Result):
     information: list[list[float]]  #: J, for one row
     cramer_rao: list[list[float]] | None  #: its inverse; None if J is singular
     settings: int  #: distinct parameter values
-    pairs: list[Record]  #: the divergence, and the squared step uᵀJu measured and fitted, of each pair of settings used
+    pairs: Records  #: the divergence, and the squared step uᵀJu measured and fitted, of each pair of settings used
 
-    def summary(self) -> str:
+    def finding(self) -> str:
         if self.cramer_rao is None:
             return "Some combination of the parameters leaves no trace in these samples, so it can't be estimated."
         errors = zip(self.parameters, np.sqrt(np.diag(self.cramer_rao)), strict=True)
@@ -96,7 +96,7 @@ class FisherQuestion(Question[Fisher]):
             information=matrix.tolist(),
             cramer_rao=np.linalg.inv(matrix).tolist() if is_regular else None,
             settings=len(settings),
-            pairs=[dict(zip(("divergence", "measured", "fitted"), row, strict=True)) for row in table],
+            pairs=Records(dict(zip(("divergence", "measured", "fitted"), row, strict=True)) for row in table),
         )
 
 

@@ -6,13 +6,14 @@ from typing import Unpack
 
 import numpy as np
 
-from crossedge.analyses.base import Question, label_option, layers_option
+from crossedge.analyses.base import Question, label_option, layers_option, show_option
 from crossedge.analyses.rowtree import RowTree
 from crossedge.analyses.sources import Checkpoints, TreeSource
 from crossedge.analyses.tree import SpanningTree, tree_fields
 from crossedge.errors import option, require
-from crossedge.options import CommonOptions, Record, declare
+from crossedge.options import CommonOptions, Names, Record, declare
 from crossedge.prepare import Data, FeatureChooser, Levels, MemoryTable, Plan, PreparedData, make_plan
+from crossedge.results import Records
 from crossedge.statistics.counts import mixing
 from crossedge.trees.tree import Tree
 
@@ -23,16 +24,16 @@ LISTED = 10
 class Graph(SpanningTree):
     """The result of `graph`. It has the fields and methods of `SpanningTree` too."""
 
-    degrees: list[Record]  #: how many rows have each degree
-    hubs: list[Record]
-    path: list[Record]  #: the rows on the way between two, with the distance travelled
-    neighbourhood: list[Record]
+    degrees: Records  #: how many rows have each degree
+    hubs: Records
+    path: Records  #: the rows on the way between two, with the distance travelled
+    neighbourhood: Records
     component_count: int | None  #: after cutting long edges
-    components: list[Record]  #: the largest of them
-    class_edges: list[Record]  #: the class-adjacency graph
+    components: Records  #: the largest of them
+    class_edges: Records  #: the class-adjacency graph
 
-    def summary(self) -> str:
-        text = super().summary() + " The best-connected is row {row_id}, with {degree} edges.".format(**self.hubs[0])
+    def finding(self) -> str:
+        text = super().finding() + " The best-connected is row {row_id}, with {degree} edges.".format(**self.hubs[0])
         return text + (f" Cutting leaves {self.component_count:,} components." if self.component_count else "")
 
 
@@ -47,11 +48,12 @@ class GraphQuestion(Question[Graph]):
     cut: float | None = declare(None, "Cut longer edges, and show the components.", "LENGTH")
     components: int | None = declare(None, "Cut the longest edges so as to leave this many components.", "N")
     k: int = layers_option(1)
+    show: Names | None = show_option()
 
     def plan(self, chooser: FeatureChooser) -> Plan:
         require(self.cut is None or not self.components, f"Give {option('cut')} or {option('components')}, not both.")
         require(self.k == 1 or not self.components, f"{option('components')} cuts one tree; leave out {option('k')}.")
-        return make_plan(chooser, self, [self.label] if self.label else [], layers=self.k, min_rows=2)
+        return make_plan(chooser, self, [self.label] if self.label else [], layers=self.k, min_rows=2, show=self.show)
 
     def run(self, data: PreparedData, trees: TreeSource, checkpoints: Checkpoints) -> Graph:
         classes, tree = data.classes() if self.label else None, trees.tree(data)
@@ -64,12 +66,13 @@ class GraphQuestion(Question[Graph]):
             require(len(found), f"No row in the tree has row_id {row}; choose one from the dataset's row_id column.")
             return int(found[0])
 
-        def describe(vertices: Sequence[int], name: str, values: Sequence[float]) -> list[Record]:
+        def describe(vertices: Sequence[int], name: str, values: Sequence[float]) -> Records:
             labels = [{"label": classes.names[classes.codes[one]]} if classes else {} for one in vertices]
-            return [{"row_id": int(data.ids[one]), **labels[at], name: values[at]} for at, one in enumerate(vertices)]
+            return Records(data.identify(one, **labels[at], **{name: values[at]}) for at, one in enumerate(vertices))
 
-        def reach(vertices: Sequence[int]) -> list[Record]:
-            return describe(vertices, "distance", network.distances(vertices[0], vertices, weights="length")[0])
+        def reach(vertices: Sequence[int]) -> Records:
+            distances = network.distances(vertices[0], vertices, weights="length")[0] if vertices else []
+            return describe(vertices, "distance", distances)
 
         if self.cut is not None or self.components:
             kept = len(data.ids) - self.components if self.components else np.count_nonzero(rows.lengths <= self.cut)
@@ -79,13 +82,13 @@ class GraphQuestion(Question[Graph]):
         hubs = np.argsort(-degrees, kind="stable")[:LISTED].tolist()
         return Graph(
             **tree_fields(tree, data, trees),
-            degrees=[{"degree": at, "rows": count} for at, count in enumerate(np.bincount(degrees).tolist()) if count],
+            degrees=Records({"degree": at, "rows": n} for at, n in enumerate(np.bincount(degrees).tolist()) if n),
             hubs=describe(hubs, "degree", degrees[hubs].tolist()),
-            path=reach(network.get_shortest_path(*map(vertex, self.path), weights="length")) if self.path else [],
-            neighbourhood=[] if self.around is None else reach(network.neighborhood(vertex(self.around), self.steps)),
+            path=reach(network.get_shortest_path(*map(vertex, self.path), weights="length") if self.path else []),
+            neighbourhood=reach([] if self.around is None else network.neighborhood(vertex(self.around), self.steps)),
             component_count=len(pieces) or None,
             components=describe(list(map(min, largest)), "rows", list(map(len, largest))),
-            class_edges=_class_edges(tree, classes) if classes else [],
+            class_edges=Records(_class_edges(tree, classes) if classes else []),
         )
 
 
@@ -106,6 +109,7 @@ def graph(
     cut: float | None = None,
     components: int | None = None,
     k: int = GraphQuestion.k,
+    show: Names | None = None,
     **common: Unpack[CommonOptions],
 ) -> Graph:
     """Degrees, hubs, paths, neighbourhoods and components of the tree, and with labels its class-adjacency graph.
@@ -115,4 +119,4 @@ def graph(
     """
     table, label = (MemoryTable(data), label) if y is None else MemoryTable(data).labelled(y)
     own = {"path": path, "around": around, "steps": steps, "cut": cut, "components": components}
-    return GraphQuestion.of(common, label=label, k=k, **own).ask(table)
+    return GraphQuestion.of(common, label=label, k=k, show=show, **own).ask(table)

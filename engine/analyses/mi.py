@@ -1,7 +1,7 @@
 """How much do two groups of columns tell about one another?"""
 
 import functools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Unpack
 
 import numpy as np
@@ -36,12 +36,15 @@ class Information(Result):
     computed: int  #: replicates that had to be computed; the others were stored
     replicates: list[float] = field(repr=False)  #: each replicate's own estimate
 
-    def summary(self) -> str:
+    def finding(self) -> str:
         verdict = "The columns are dependent" if self.pvalue <= 0.05 else "There is no evidence of dependence"
         return (
             f"{verdict} ({pvalue_text(self.pvalue)}); the HP mutual information at p = {self.proportion:g} is "
             f"{self.estimate:.3f} ({self.interval[0]:.3f} to {self.interval[1]:.3f})."
         )
+
+    def is_settled(self) -> bool:
+        return self.pvalue <= 0.05
 
     def draw(self, axes: "plots.Axes") -> None:
         axes.axhspan(self.interval[0], self.interval[1], color=plots.BLUE, alpha=0.15, lw=0, label="95% interval")
@@ -69,26 +72,33 @@ class MiQuestion(InformationQuestion[Information]):
     result = Information
     keeps_replicates = True
 
-    x: Names = declare(REQUIRED, "The first group of columns. Text is one-hot encoded.", "COLS")
+    x: Names = declare(REQUIRED, "The first group of columns.", "COLS")
     y: Names = declare(REQUIRED, "The second group.", "COLS")
     permutations: int = declare(20, "Replicates to average.", "N")
 
     def plan(self, chooser: FeatureChooser) -> Plan:
         x, y = option("x"), option("y")
         require(self.features is None, f"{x} and {y} name the features here; leave out {option('features')}.")
-        xs, ys = (chooser.choose(names, self.exclude)[0] for names in (self.x, self.y))
+        named = [chooser.resolve(names, chooser.table.kinds) for names in (self.x, self.y)]  # a glob yields to a name
+        xs, ys = (
+            chooser.choose(names, self.exclude, set(theirs) - set(own))[0]
+            for names, own, theirs in zip((self.x, self.y), named, named[::-1], strict=True)
+        )
         require(not set(xs) & set(ys), f"{listed(sorted(set(xs) & set(ys)))} is in both {x} and {y}; keep it in one.")
-        return make_plan(chooser, self, min_rows=MIN_ROWS, feature_groups=[xs, ys])
+        return make_plan(chooser, replace(self, missing="drop"), min_rows=MIN_ROWS, feature_groups=[xs, ys])
 
     def run(self, data: PreparedData, trees: TreeSource, checkpoints: Checkpoints) -> Information:
-        from crossedge.statistics.draws import row_keys
+        from crossedge.statistics.draws import digest_keys
+        from crossedge.trees.digests import row_digests
 
         points, width = data.points, sum(name in data.plan.feature_groups[0] for name in data.space.owners())
         estimate, each, varies = information.NOTHING, [], np.ptp(points, axis=0) > 0
         if varies[:width].any() and varies[width:].any():
             check_trees(points, self.permutations)
-            kept, key = information.kept_rows(len(points), self.proportion), ["mi", width, self.proportion, self.seed]
-            draw = functools.partial(information.split_and_permute, points, width, row_keys(points, self.seed), kept)
+            kept = information.kept_rows(len(points), self.proportion)
+            keys = digest_keys(row_digests(points, data.space.axis_keys()), self.seed)
+            draw = functools.partial(information.split_and_permute, points, width, keys, kept)
+            key = ["mi", len(data.plan.feature_groups[0]), self.proportion, self.seed]
             values = trees.replicates(data, key, self.permutations, draw, information.measure)
             estimate, each = information.combine(values, self.proportion), (1 - values[:, 0] / values[:, 1]).tolist()
         return Information(

@@ -24,7 +24,7 @@ from crossedge.prepare import (
     pooling,
     prepare,
 )
-from crossedge.results import Result
+from crossedge.results import Records, Result
 from crossedge.storage.names import SIDE
 
 Family = Literal["linear", "lda", "subset", "quantizer", "all"]
@@ -34,19 +34,19 @@ Family = Literal["linear", "lda", "subset", "quantizer", "all"]
 class Representation(Result):
     """The result of `represent`. Pass it, or its stored name, to any analysis as `representation`."""
 
-    headline = "cv_error"
+    headline, main_table = "cv_error", "curve"
 
     family: str
     dimension: int  #: the cost: dimensions, or a quantizer's cells
     cv_error: float
     information: float  #: in nats
     columns: list[str]  #: for the subset family, those kept, in the order chosen
-    curve: list[Record]  #: information, cross-validated error and estimation-error term at each cost
+    curve: Records  #: information, cross-validated error and estimation-error term at each cost
     name: str | None  #: under which it is stored
     space: Record = field(repr=False)  #: the fitted numbers
 
     def transform(self, data: Data) -> np.ndarray:
-        """Represent new rows, given as an array or a frame. A row with a missing value gives NaNs."""
+        """Represent new rows, given as an array or a frame. A missing value counts as its column's centre."""
         table, features = MemoryTable(data), self.space["features"]
         if not table.is_named and not table.kinds.keys() >= set(features):
             width = len(table.kinds)
@@ -54,7 +54,7 @@ class Representation(Result):
             table = table.renamed(features)
         return transform(self.space, table)
 
-    def summary(self) -> str:
+    def finding(self) -> str:
         unit = {"quantizer": "cell", "subset": "column"}.get(self.family, "dimension")
         kept = f"{self.dimension} {unit}s" if self.dimension > 1 else f"1 {unit}"
         names = f" ({', '.join(self.columns)})" if self.columns else ""
@@ -107,32 +107,34 @@ class RepresentQuestion(Question[Representation]):
         in_domain = data.classes(SIDE).codes == 1 if data.sides else np.zeros(len(points), bool)
         order = data.shuffled(classes.codes, np.flatnonzero((classes.codes != MISSING) & ~in_domain))
         domain = points[data.shuffled(among=np.flatnonzero(in_domain))] if data.sides else None
-        problem = Problem(points[order], classes.codes[order], len(classes.names), self.max_dimension, domain)
+        problem = Problem(
+            points[order], classes.codes[order], len(classes.names), self.max_dimension, domain, data.owners()
+        )
         rows = data.digest(classes.codes, in_domain)
 
         def steps(key: list[object], count: int, fold: Step) -> np.ndarray:
             return checkpoints.run([rows, self.seed, *key], count, fold, "Cross-validating")
 
         member, point, curve = select(self.family, problem, self.penalty, self.dimension, self.seed, steps)
-        owners, notes = data.space.owners(), []
+        owners, space, notes = data.space.owners(), data.space.with_fills(data.columns, data.columns), []
         if self.dimension and member.cost != self.dimension:
             notes.append(f"These features and classes allow no dimension of {self.dimension}, so it is {member.cost}.")
         work = "built" if self.family in ("subset", "all") else "reused"  # the other families use no tree
         return Representation(
-            **data.result_fields(work, notes),
+            **data.result_fields(work, notes, data.leaks(label, numbers_too=True)),
             family=point["family"],
             dimension=member.cost,
             cv_error=point["cv_error"],
             information=point["information"],
             columns=list(dict.fromkeys(owners[at] for at in member.fitted.get("columns", []))),
-            curve=curve,
+            curve=Records(curve),
             name=self.name,
-            space=vars(dataclasses.replace(data.space, map=member.fitted, label=label)),
+            space=vars(dataclasses.replace(space, map=member.fitted, label=label)),
         )
 
 
 def transform(space: Record, table: Table) -> np.ndarray:
-    """Every row's representation, with NaNs for the rows that miss a value."""
+    """Every row's representation, with NaNs for any rows that its space drops."""
     rows = RowReader(table, make_plan(FeatureChooser(table), Common(representation=space), min_rows=1))
     data = prepare(rows, rows.features())
     points = np.full((len(rows.ids), data.points.shape[1]), np.nan)

@@ -12,7 +12,7 @@ from crossedge.display import plots
 from crossedge.errors import require
 from crossedge.options import CommonOptions, Record, declare
 from crossedge.prepare import MISSING, Data, FeatureChooser, Plan, PreparedData, make_plan, pooling
-from crossedge.results import Result
+from crossedge.results import Records, Result
 from crossedge.statistics import divergence
 from crossedge.statistics.edgetests import edge_test
 from crossedge.storage.names import SIDE
@@ -25,7 +25,7 @@ MAX_SKEW = 2  # unequal domains loosen the bound, so the larger is thinned to th
 class Shift(Result):
     """The result of `shift`."""
 
-    headline = "bound"
+    headline, main_table = "bound", "columns"
 
     bound: float | None  #: on the target error: the sum of the next three, and at most 1; None without labels
     source_error: float | None
@@ -35,10 +35,10 @@ class Shift(Result):
     tree_divergence: float
     held_out_divergence: float
     pvalue: float  #: for no shift, from the tree of all the features
-    columns: list[Record]  #: each column's own divergence between the domains, largest first
+    columns: Records  #: each column's own divergence between the domains, largest first
     carriers: list[str]  #: the columns that together tell the domains apart
 
-    def summary(self) -> str:
+    def finding(self) -> str:
         carried = f"the shift is carried by {', '.join(self.carriers)}" if self.carriers else "no shift was detected"
         if self.bound is None:
             return f"The tables' divergence is {self.divergence:.3f}; {carried}."
@@ -46,6 +46,9 @@ class Shift(Result):
             return f"The tables differ too much to bound a classifier's error on the target; {carried}."
         errors = f"{self.source_error:.1%} error on the source errs at most {self.bound:.1%} on the target"
         return f"A classifier with {errors}; {carried}."
+
+    def is_settled(self) -> bool:
+        return bool(self.carriers) and self.bound in (None, 1)
 
     def draw(self, axes: "plots.Axes") -> None:
         plots.bars(axes, {one["column"]: one["divergence"] for one in self.columns}, "divergence between the domains")
@@ -99,9 +102,11 @@ class ShiftQuestion(Question[Shift]):
         ]
         carriers = []
         if whole.pvalue <= 0.01 or held_out > 3 * balanced.variance**0.5 / balanced.expected:
-            path = subset.forward(rows.scaled, rows.labels, limit=8, rows=4000, shortlist=16, patience=2)
+            path = subset.forward(
+                rows.scaled, rows.labels, limit=8, rows=4000, shortlist=16, patience=2, owners=data.owners()
+            )
             noise = 0.5 / min(len(rows.labels), 4000) ** 0.5  # a further column must gain a standard error
-            best = min(path, key=lambda step: step[1] + noise * len(step[0]))[0]
+            best = path[int(np.argmin([rate + noise * size for size, (_, rate) in enumerate(path)]))][0]
             carriers = list(dict.fromkeys(owners[best].tolist()))
         if disagreement is None and source_error is not None:
             notes.append("The target has no labels, so the bound assumes that the labelling rule is unchanged.")
@@ -117,7 +122,7 @@ class ShiftQuestion(Question[Shift]):
             tree_divergence=by_tree,
             held_out_divergence=held_out,
             pvalue=whole.pvalue,
-            columns=sorted(columns, key=lambda record: -record["divergence"]),
+            columns=Records(sorted(columns, key=lambda record: -record["divergence"])),
             carriers=carriers,
         )
 

@@ -28,7 +28,7 @@ class Sketch(Result):
     labels: list[int]
     edges: list[list[int]]
 
-    def summary(self) -> str:
+    def finding(self) -> str:
         some = f"a sample of {len(self.labels):,} of the rows" if len(self.labels) < self.rows else "all the rows"
         return f"The tree of {some}, with the edges between different classes marked."
 

@@ -5,13 +5,14 @@ from typing import Unpack
 
 import numpy as np
 
-from crossedge.analyses.base import Question, label_option, layers_option
+from crossedge.analyses.base import Question, label_option, layers_option, show_option
 from crossedge.analyses.sources import Checkpoints, TreeSource
 from crossedge.display import plots
 from crossedge.errors import option, require
-from crossedge.options import CommonOptions, Record, declare
-from crossedge.prepare import Data, FeatureChooser, Levels, MemoryTable, Plan, PreparedData, make_plan, pooling
-from crossedge.results import Result
+from crossedge.options import CommonOptions, Names, Record, declare
+from crossedge.prepare import Column, Data, FeatureChooser, Levels, MemoryTable, Plan, PreparedData, make_plan, pooling
+from crossedge.prepare.columns import missing
+from crossedge.results import Records, Result
 from crossedge.statistics.edgetests import edge_test
 from crossedge.storage.names import SIDE
 from crossedge.trees.limits import check_memory
@@ -24,13 +25,13 @@ MAX_REGIONS = 10
 class Suspects(Result):
     """The result of `suspects`."""
 
-    headline = "count"
+    headline, main_table = "count", "suspects"
 
     count: int  #: rows whose neighbours favour another label
-    suspects: list[Record]  #: the first of them; `score` is the likelier label's share of the vote less the row's own
-    regions: list[Record]  #: for two groups, connected regions where one dominates
+    suspects: Records  #: the first of them; `score` is the likelier label's share of the vote less the row's own
+    regions: Records  #: for two groups, connected regions where one dominates
 
-    def summary(self) -> str:
+    def finding(self) -> str:
         text = f"{self.count:,} of {self.rows:,} rows lie among neighbours that favour another label."
         regions = f"{len(self.regions)} regions" if len(self.regions) > 1 else "1 region"
         return f"{text} One group dominates in {regions}." if self.regions else text
@@ -47,11 +48,12 @@ class SuspectsQuestion(Question[Suspects]):
     label: str | None = label_option(None, "; not needed for two tables", flags=["--label", "--by"])
     top: int = declare(100, "Rows to list.", "N")
     k: int = layers_option(5)
+    show: Names | None = show_option()
 
     def plan(self, chooser: FeatureChooser) -> Plan:
         is_pair = bool(chooser.table.sides)
         require(bool(self.label) != is_pair, f"Say what to check: a column with {option('label')}, or a second table.")
-        return make_plan(chooser, self, [self.label or SIDE], layers=self.k)
+        return make_plan(chooser, self, [self.label or SIDE], layers=self.k, show=self.show)
 
     def run(self, data: PreparedData, trees: TreeSource, checkpoints: Checkpoints) -> Suspects:
         from crossedge.statistics.neighbours import votes
@@ -64,12 +66,13 @@ class SuspectsQuestion(Question[Suspects]):
         scores = shares[rows, likelier] - shares[rows, codes]
         doubted = rows[scores > 0]
         ranked = doubted[np.lexsort((codes[doubted], tree.point[doubted], -scores[doubted]))][: self.top]
-        records = [
-            {"row_id": int(data.ids[row]), "label": names[codes[row]], "likelier": names[likelier[row]], "score": score}
-            for row, score in zip(ranked, scores[ranked].tolist(), strict=True)
-        ]
-        regions = _regions(data, tree, data.classes()) if len(names) == 2 else []
-        return Suspects(**data.result_fields(trees.work), count=len(doubted), suspects=records, regions=regions)
+        records = Records(
+            data.identify(row, label=names[codes[row]], likelier=names[likelier[row]], score=float(scores[row]))
+            for row in ranked
+        )
+        regions = Records(_regions(data, tree, data.classes()) if len(names) == 2 else [])
+        fields = data.result_fields(trees.work, leaks=data.leaks())
+        return Suspects(**fields, count=len(doubted), suspects=records, regions=regions)
 
 
 def _regions(data: PreparedData, tree: Tree, groups: Levels) -> list[Record]:
@@ -83,18 +86,30 @@ def _regions(data: PreparedData, tree: Tree, groups: Levels) -> list[Record]:
     sizes, share = np.bincount(region), codes.mean()
     excess = np.abs(np.bincount(region, codes) - share * sizes) / np.sqrt(sizes * share * (1 - share))
     excess[region[side < 0]] = 0
-    numeric = {name: column for name, column in data.columns.items() if isinstance(column, np.ndarray)}
     records = []
     for one in np.argsort(-excess, kind="stable")[:MAX_REGIONS]:
         if excess[one] < 1 + np.sqrt(2 * np.log(len(codes))):
             break
         inside = np.flatnonzero(region == one)
-        ranges = {name: np.quantile(numeric[name][inside], [0.05, 0.95], method="nearest").tolist() for name in numeric}
-        held = {name: np.mean((numeric[name] >= low) & (numeric[name] <= high)) for name, (low, high) in ranges.items()}
-        group, telling = side[inside[0]], {name: ranges[name] for name in sorted(held, key=held.__getitem__)[:3]}
+        found = {name: _usual_values(column, inside) for name, column in data.columns.items()}
+        narrowest = sorted((name for name in found if found[name][0]), key=lambda name: found[name][1])[:3]
+        group, telling = side[inside[0]], {name: found[name][0] for name in narrowest}
         purity = float(np.mean(codes[inside] == group))
         records.append({"group": groups.names[group], "rows": len(inside), "share": purity, "ranges": telling})
     return records
+
+
+def _usual_values(column: Column, inside: np.ndarray) -> tuple[list[object], float]:
+    """The range or the level that holds most of some rows, if any does, and the share of all rows that it holds."""
+    if (gaps := missing(column))[inside].mean() > 0.5:
+        return [None], float(gaps.mean())
+    inside = inside[~gaps[inside]]
+    if isinstance(column, Levels):
+        code = np.bincount(column.codes[inside]).argmax()
+        is_usual = np.mean(column.codes[inside] == code) >= 0.9
+        return [column.names[code]] if is_usual else [], float(np.mean(column.codes == code))
+    low, high = np.quantile(column[inside], [0.05, 0.95], method="nearest").tolist()
+    return [low, high], float(np.mean((column >= low) & (column <= high)))
 
 
 def suspects(
@@ -104,6 +119,7 @@ def suspects(
     other: Data | None = None,
     top: int = SuspectsQuestion.top,
     k: int = SuspectsQuestion.k,
+    show: Names | None = None,
     **common: Unpack[CommonOptions],
 ) -> Suspects:
     """The rows whose tree neighbours disagree with their label; or, with `other`, where two samples differ.
@@ -113,4 +129,4 @@ def suspects(
     """
     require((y is None) != (other is None), "Give either the labels or a second sample, as `other`.")
     table, label = (pooling.one_or_two(X, other), None) if y is None else MemoryTable(X).labelled(y)
-    return SuspectsQuestion.of(common, label=label, top=top, k=k).ask(table)
+    return SuspectsQuestion.of(common, label=label, top=top, k=k, show=show).ask(table)

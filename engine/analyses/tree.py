@@ -27,6 +27,7 @@ from crossedge.trees.tree import Tree
 
 if TYPE_CHECKING:
     import igraph
+    import pandas as pd
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,11 +60,24 @@ class SpanningTree(Result):
         """An igraph graph with a vertex for each row, which carries the row's columns."""
         return self.graph.to_igraph()
 
+    def to_pandas(self, table: str | None = None) -> "pd.DataFrame":
+        """The edges as a pandas frame. If the data was a pandas frame, its index stands beside each end."""
+        import pandas as pd
+
+        if table:
+            return super().to_pandas(table)
+        ends, index = (
+            dict(zip(("source", "target"), self.edges.T, strict=True)),
+            vars(self).get("_indexes", {}).get(None),
+        )
+        own = {} if index is None else {f"{name}_index": index[rows].to_numpy() for name, rows in ends.items()}
+        return pd.DataFrame(ends | own | {"length": self.lengths})
+
     def export(self, path: str | Path) -> None:
         """Write the edges as .csv or .parquet, or the graph as .graphml."""
         self.graph.export(path)
 
-    def summary(self) -> str:
+    def finding(self) -> str:
         length = f"{self.total_length:,.4f}"
         return f"{self.edge_count:,} edges join the {self.rows:,} rows, with a total length of {length}."
 
@@ -98,7 +112,7 @@ def tree_fields(found: Tree, data: PreparedData, trees: TreeSource) -> Record:
 def tree(data: Data, *, k: int = TreeQuestion.k, **common: Unpack[CommonOptions]) -> SpanningTree:
     """The tree of a table's rows, with features chosen and scaled as in every analysis.
 
-    >>> tree({"x": [0.0, 1.5, 4.5], "name": ["a", "b", "c"]}, scale="none").lengths.tolist()
+    >>> tree({"x": [0.0, 1.5, 4.5], "name": ["Ada", "Bo", "Cy"]}, scale="none").lengths.tolist()
     [1.5, 3.0]
     """
     return TreeQuestion.of(common, k=k).ask(MemoryTable(data))

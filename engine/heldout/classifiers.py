@@ -96,3 +96,29 @@ def smooth_forest(train: np.ndarray, labels: np.ndarray, test: np.ndarray, class
     forest = ExtraTreesClassifier(60, min_samples_leaf=leaf, max_features=0.5, random_state=seed % 2**32)
     scores[:, np.unique(labels)] = forest.fit(train, labels).predict_proba(test)
     return scores
+
+
+def boosted_trees(
+    train: np.ndarray, labels: np.ndarray, test: np.ndarray, classes: int, categorical: list[bool], seed: int
+) -> dict[int, np.ndarray]:
+    """The class probabilities after some numbers of rounds of gradient boosting, of which noise favours fewer."""
+    from sklearn.ensemble import HistGradientBoostingClassifier
+    from threadpoolctl import threadpool_limits
+
+    present, used, found = np.unique(labels), ~np.isnan(train).all(axis=0), {}
+    if len(present) < 2 or not used.any():
+        return {}
+    rounds = (25, 100) if classes <= 10 else (10, 30)
+    model = HistGradientBoostingClassifier(
+        max_iter=rounds[-1],
+        early_stopping=False,
+        categorical_features=np.array(categorical)[used],
+        random_state=seed % 2**32,
+    )
+    with threadpool_limits(1, "openmp"), warnings.catch_warnings():  # the folds already have a thread each
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        for count, shares in enumerate(model.fit(train[:, used], labels).staged_predict_proba(test[:, used]), 1):
+            if count in rounds:
+                found[count] = np.zeros((len(test), classes))
+                found[count][:, present] = shares
+    return found

@@ -16,6 +16,7 @@ from crossedge.runtime import executor, parallel
 from crossedge.statistics.counts import cross_edges
 from crossedge.trees.exact import tree_of
 
+MAX_BOOSTED_CLASSES = 50  # each class has its own trees
 MAX_COMPONENTS = 160  # wider data reaches the linear classifiers through its leading principal components
 
 
@@ -27,11 +28,13 @@ class LabelledRows(NamedTuple):
     labels: np.ndarray
     classes: int
     seed: int
+    native: np.ndarray  # a column for each feature, with codes and NaNs; no columns if all are complete numbers
+    categorical: list[bool]  # of those columns
     share: float = 1.0  # of the rows that the full search has
 
     def first(self, count: int) -> "LabelledRows":
-        share = count / len(self.labels)
-        return self._replace(scaled=self.scaled[:count], raw=self.raw[:count], labels=self.labels[:count], share=share)
+        some = {name: getattr(self, name)[:count] for name in ("scaled", "raw", "labels", "native")}
+        return self._replace(**some, share=count / len(self.labels))
 
 
 class Trial(NamedTuple):
@@ -132,7 +135,17 @@ def forest(rows: LabelledRows) -> dict[str, Trial]:
     return {"a forest of extra trees": Trial(scores, rows.raw.shape[1])}
 
 
-PROCEDURES: list[Procedure] = [projections, subsets, kernels, forest]
+def boosted(rows: LabelledRows) -> dict[str, Trial]:
+    """Boosted trees split on sets of levels and learn where missing values go, for tables that have either."""
+
+    def fit(train: np.ndarray, labels: np.ndarray, test: np.ndarray, truth: np.ndarray) -> dict[str, Trial]:
+        stages = classifiers.boosted_trees(train, labels, test, rows.classes, rows.categorical, rows.seed)
+        return {f"a sum of {count} boosted trees": Trial(scores, train.shape[1]) for count, scores in stages.items()}
+
+    return _cross_fit(rows, rows.native, fit) if rows.categorical and rows.classes <= MAX_BOOSTED_CLASSES else {}
+
+
+PROCEDURES: list[Procedure] = [projections, subsets, kernels, forest, boosted]
 
 
 def risks(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -56,28 +56,34 @@ def forward(
     shortlist: int,
     penalty: Callable[[list[int]], float] | None = None,
     patience: int | None = None,
+    owners: np.ndarray | None = None,
 ) -> list[tuple[list[int], float]]:
     """Return the chosen columns at each size, with their cross rate on the first `rows` rows.
 
     Each step tries the `shortlist` best screened columns that are left. `penalty` adds to a set's rate for the choice.
-    Selection stops early after `patience` steps without a gain.
+    Selection stops early after `patience` steps without a gain. Columns with one of the `owners` are chosen together.
     """
-    ranked, pair = screen(matrix[: 4 * rows], labels[: 4 * rows])
+    owners = np.arange(matrix.shape[1]) if owners is None else owners
+    screened = screen(matrix[: 4 * rows], labels[: 4 * rows])
+    ranked, pair = (list(dict.fromkeys(owners[columns].tolist())) for columns in screened)
     matrix, labels = np.ascontiguousarray(matrix[:rows]), labels[:rows]
 
-    def trial(columns: list[int]) -> tuple[float, float]:
-        rate = cross_rate(matrix[:, columns], labels)
-        return rate + (penalty(columns) if penalty else 0), rate
+    def columns_of(chosen: list[int]) -> list[int]:
+        return [column for owner in chosen for column in np.flatnonzero(owners == owner).tolist()]
+
+    def trial(chosen: list[int]) -> tuple[float, float]:
+        rate = cross_rate(matrix[:, columns_of(chosen)], labels)
+        return rate + (penalty(columns_of(chosen)) if penalty else 0), rate
 
     path: list[tuple[list[int], float]] = []
     chosen: list[int] = []
     while len(chosen) < min(limit, len(ranked)):
-        sets = [[*chosen, column] for column in ranked.tolist() if column not in chosen][:shortlist]
-        sets += [pair] if len(chosen) == 1 else []
+        sets = [[*chosen, column] for column in ranked if column not in chosen][:shortlist]
+        sets += [pair] if len(chosen) == 1 and len(pair) == 2 else []
         results = executor().map(trial, sets, "Selecting columns")
         best = min(range(len(sets)), key=results.__getitem__)
         chosen = sets[best]
-        path.append((chosen, results[best][1]))
+        path.append((columns_of(chosen), results[best][1]))
         if patience and len(path) - 1 - np.argmin([rate for _, rate in path]) >= patience:
             break
     return path

@@ -184,7 +184,7 @@ class Dataset:
     def tree(self, *, k: int = TreeQuestion.k, **common: Unpack[StoredOptions]) -> SpanningTree:
         """Build and store the tree of the rows.
 
-        >>> round(wdbc.tree(scale="none").total_length, 2)
+        >>> round(wdbc.tree(exclude="diagnosis", scale="none").total_length, 2)
         19673.11
         """
         return self._ask(TreeQuestion.of(common, k=k), whole=True)
@@ -199,6 +199,7 @@ class Dataset:
         cut: float | None = None,
         components: int | None = None,
         k: int = GraphQuestion.k,
+        show: Names | None = None,
         **common: Unpack[StoredOptions],
     ) -> Graph:
         """Inspect the tree: hubs, paths, neighbourhoods, components, and which classes touch.
@@ -207,7 +208,7 @@ class Dataset:
         [{'a': 'benign', 'b': 'malignant', 'edges': 49.0}]
         """
         own = {"path": path, "around": around, "steps": steps, "cut": cut, "components": components}
-        return self._ask(GraphQuestion.of(common, label=label, k=k, **own), whole=True)
+        return self._ask(GraphQuestion.of(common, label=label, k=k, show=show, **own), whole=True)
 
     def compare(
         self,
@@ -336,6 +337,7 @@ class Dataset:
         other: "Source | None" = None,
         top: int = SuspectsQuestion.top,
         k: int = SuspectsQuestion.k,
+        show: Names | None = None,
         **common: Unpack[StoredOptions],
     ) -> Suspects:
         """The rows whose tree neighbours disagree with their label; or, with `other`, where two tables differ.
@@ -343,7 +345,7 @@ class Dataset:
         >>> wdbc.suspects("diagnosis").suspects[0]["likelier"]
         'benign'
         """
-        return self._ask(SuspectsQuestion.of(common, label=label, top=top, k=k), other)
+        return self._ask(SuspectsQuestion.of(common, label=label, top=top, k=k, show=show), other)
 
     def report(
         self, label: str, output: str | Path, *, target: float | None = None, **common: Unpack[StoredOptions]
@@ -364,7 +366,7 @@ class Dataset:
         keep: Names | None = None,
         where: str | None = None,
     ) -> np.ndarray:
-        """Apply a fitted representation to the rows. A row with a missing value gives NaNs.
+        """Apply a fitted representation to the rows. A missing value counts as its column's centre.
 
         `output` also writes a .csv or .parquet file of row_id, z0, z1, … and the columns in `keep`.
 

@@ -18,14 +18,16 @@ SAVE_SECONDS = 2.0  # a job of many steps saves them this often
 
 
 @contextlib.contextmanager
-def selecting(store: Store, names: Sequence[str], where: str | None = None) -> Iterator[list[Selection]]:
+def selecting(
+    store: Store, names: Sequence[str], where: str | None = None, labels: Sequence[str] = ()
+) -> Iterator[list[Selection]]:
     """Hold the file for reading, so that all rows are of one version. Edits by other clients are recorded first."""
     while True:
         with store.read(light=True) as session:
             records = [datasets.named(session, name) for name in names]
             if not (edited := [one.name for one in records if not datasets.is_current(session, one)]):
-                columns = [name for one in records if where and names[1:] for name in datasets.columns(session, one)]
-                yield [Selection(session, one, where, columns) for one in records]
+                columns = [name for one in records if names[1:] for name in datasets.columns(session, one)]
+                yield [Selection(session, one, where, columns, labels) for one in records]
                 return
         with store.write() as session:
             for name in edited:

@@ -14,7 +14,7 @@ from crossedge.errors import require
 from crossedge.jobs.job import Job, selecting
 from crossedge.jobs.stored_table import table_of
 from crossedge.jobs.tree_store import TreeStore
-from crossedge.prepare import FeatureChooser, RowReader, Rows, prepare
+from crossedge.prepare import RowReader, Rows, prepare
 from crossedge.results import Result
 from crossedge.runtime import serial_blas
 from crossedge.storage.catalogue import datasets, inputs, records
@@ -27,7 +27,7 @@ from crossedge.storage.store import Store
 def answer(store: Store, question: Question[R], names: Sequence[str], with_edges: bool = False) -> R:
     """Answer a question about one dataset or two. Without `with_edges`, a stored tree is read only if it is used."""
     with running(question.threads, question.scheduler, question.force):
-        with selecting(store, names, question.where) as selections:
+        with selecting(store, names, question.where, question.labels()) as selections:
             session, job = selections[0].session, Job(store, question, [one.dataset for one in selections])
             if isinstance(name := question.representation, str):
                 question = dataclasses.replace(question, representation=records.representation(session, name))
@@ -40,7 +40,7 @@ def answer(store: Store, question: Question[R], names: Sequence[str], with_edges
                 return cast(R, question.result(**stored))
 
             table = table_of(selections)
-            rows = RowReader(table, question.plan(FeatureChooser(table)))
+            rows = RowReader(table, question.plan(question.chooser(table)))
             origin = Origin(functools.partial(_read_all, store, names), functools.partial(inputs.check_output, store))
             trees = TreeStore(job, selections, rows, origin)
             if not (data := trees.recall(session, rows)):
@@ -52,7 +52,7 @@ def answer(store: Store, question: Question[R], names: Sequence[str], with_edges
         # The file is unlocked from here on, except while the job reads checkpoints or saves.
         try:
             with serial_blas:  # crossedge supplies the threads, and keeps to the limit on them
-                result = question.run(data or prepare(rows, features, trees.fit), trees, trees.checkpoints)
+                result = question.run(data or prepare(rows, features, trees.adjust), trees, trees.checkpoints)
         except KeyboardInterrupt:
             if trees.checkpoints.work == "built" or trees.work != "reused":
                 job.save()
@@ -67,7 +67,7 @@ def _result_key(job: Job, question: Question[Result], selections: Sequence[Selec
     ignored = {"threads", "scheduler", "force", "refit"}
     options = {name: value for name, value in question.given().items() if name not in ignored}
     tables = [(one.dataset_id, one.name, one.fingerprint, one.default_exclusions) for one in job.datasets]
-    filtered = [selection.fingerprint() for selection in selections if selection.where]
+    filtered = [selection.fingerprint() for selection in selections if selection.is_computed]
     return job.key(options | {"scale": question.chosen_scale}, tables, filtered, job.dataset.refits + question.refit)
 
 

@@ -40,6 +40,11 @@ class SpaceStore:
         self.space, self.space_id = space, None
         self.job.unsaved.append(self._write)
 
+    def amend(self, space: Space) -> None:
+        """Record that levels or missing values have come or gone. The scale, and so the stored trees, still hold."""
+        self.space, chosen = space, {"space_id": self.space_id, "dataset_id": self.job.dataset.dataset_id}
+        self.job.unsaved.append(lambda session: session.update(SpaceRecord, chosen, definition=json.dumps(vars(space))))
+
     def _write(self, session: Session) -> None:
         for record, space in self._own(session):
             if space == self.space:  # another process has just fitted the same rows

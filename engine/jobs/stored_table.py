@@ -9,9 +9,11 @@ import numpy as np
 from crossedge.prepare import Rows, Table
 from crossedge.prepare.columns import from_arrow
 from crossedge.prepare.pooling import PooledTable
+from crossedge.prepare.table import LevelCounts
+from crossedge.spelling import fold
 from crossedge.storage.catalogue.conventions import Conventions
 from crossedge.storage.catalogue.selection import Selection
-from crossedge.storage.names import ROW_ID, kind_of
+from crossedge.storage.names import IN_LABEL, ROW_ID, kind_of
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -22,6 +24,7 @@ class StoredTable(Table):
         self.selection = selection
         self.kinds = {name: kind_of(kind) for name, kind in selection.types.items()}
         self.default_exclusions = json.loads(selection.dataset.default_exclusions)
+        self.default_exclusions |= {name: IN_LABEL for name in self.kinds if fold(name) in selection.in_labels}
         units = Conventions.from_json(selection.dataset.conventions).units
         self.with_units = {name for name, unit in units.items() if unit}
 
@@ -33,6 +36,9 @@ class StoredTable(Table):
 
     def count_matches(self, name: str, patterns: Sequence[str]) -> np.ndarray:
         return np.array(self.selection.count_matches(name, patterns))
+
+    def count_levels(self, name: str) -> LevelCounts:
+        return LevelCounts(*self.selection.count_levels(name))
 
     def unfiltered(self) -> Table:
         selection = self.selection

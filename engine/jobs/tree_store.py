@@ -1,5 +1,6 @@
 """A source of trees that reuses and updates the stored ones, and leaves the new ones with the job to be saved."""
 
+import dataclasses
 import functools
 import json
 import time
@@ -18,6 +19,7 @@ from crossedge.options import Record
 from crossedge.prepare import Column, PreparedData, RowReader, Space, take
 from crossedge.prepare.data import could_be_distances, labels_only
 from crossedge.prepare.plan import PREPARATION_VERSION
+from crossedge.prepare.space import is_close
 from crossedge.runtime import executor
 from crossedge.storage.catalogue import datasets, trees
 from crossedge.storage.catalogue.selection import Selection
@@ -32,13 +34,13 @@ MAX_LAG = 0.02  # a stored scale is reused while no column's spread has changed 
 MIN_KNOWN = 0.7  # and while this fraction of the rows is in its tree; with fewer, the tree is rebuilt anyway
 
 
-def state_of(selections: Sequence[Selection], names: Sequence[str]) -> str:
+def state_of(selections: Sequence[Selection], names: Sequence[str], missing: str) -> str:
     """Changes whenever the rows that a tree joins do, in the columns that it depends on."""
-    return digest(PREPARATION_VERSION, names, [selection.fingerprint(names) for selection in selections])
+    return digest(PREPARATION_VERSION, missing, names, [selection.fingerprint(names) for selection in selections])
 
 
 class TreeStore(TreeSource):
-    """`recall`, or else `read_base` and `fit`, are called while the rows are read and prepared."""
+    """`recall`, or else `read_base` and `adjust`, are called while the rows are read and prepared."""
 
     checkpoints: StoredCheckpoints
 
@@ -47,7 +49,11 @@ class TreeStore(TreeSource):
         session, labels = selections[0].session, rows.labels_that_select()
         self.job, self.plan, self.scope = job, rows.plan, job.scope(labels)
         self.spaces = SpaceStore(job, session, self.plan.spec, self.scope)
-        self.state = state_of(selections, [*self.plan.spec.features, *labels]) if self.plan.layers else ""
+        self.state = (
+            state_of(selections, [*self.plan.spec.features, *labels], self.plan.spec.missing)
+            if self.plan.layers
+            else ""
+        )
         self.record = next(iter(session.find(TreeRecord, **self._identity())), None) if self.state else None
         self._recalled: Tree | None = None
         self._base: StoredTree | None = None
@@ -84,38 +90,46 @@ class TreeStore(TreeSource):
                 held = self.job.store.last_trees[bool(record.scope)] = StoredTree.read(session, record)
             self._base = held
 
-    def fit(self, columns: dict[str, Column]) -> Space:
-        """Fit the space to these rows, or reuse a slightly outdated one if that lets stored trees be updated."""
-        stored = self.spaces.space
+    def adjust(self, fresh: Space, columns: dict[str, Column]) -> Space:
+        """The freshly fitted space, but with the stored scale if that is close and lets stored trees be updated."""
+        stored, space = self.spaces.space, fresh
         if not self.plan.layers and not self.job.question.keeps_replicates:
             self.spaces.space_id = None
-            return self.plan.spec.fit(columns)
-        if stored and not self.job.question.refit and (self._current() or self._is_worth_keeping(stored, columns)):
-            return stored
-        if (space := self.plan.spec.fit(columns)) != stored:
+            return fresh
+        if (
+            stored
+            and stored.fitted != fresh.fitted
+            and not self.job.question.refit
+            and is_close(stored, fresh, MAX_LAG)
+        ):
+            lagging = dataclasses.replace(fresh, fitted=stored.fitted)
+            space = lagging if self._current() or self._can_be_updated(lagging, columns) else fresh
+        if not stored or stored.fitted != space.fitted:
             self.spaces.replace(space)
             self.record, self._base = None, None if self.plan.spec.fits_scale else self._base
+        elif stored != space:
+            self.spaces.amend(space)
         return space
 
-    def _is_worth_keeping(self, space: Space, columns: dict[str, Column]) -> bool:
+    def _can_be_updated(self, space: Space, columns: dict[str, Column]) -> bool:
+        """Whether most of a few evenly spaced rows are in the stored tree."""
         from crossedge.trees.digests import match, row_digests
 
-        if self._base and space.fitted:
-            rows = len(next(one for one in columns.values() if isinstance(one, np.ndarray)))
-            probed = np.linspace(0, rows - 1, min(rows, 200)).astype(int)
-            if not space.is_close(columns, MAX_LAG):
-                return False
-            digests = np.unique(row_digests(space.points({name: take(one, probed) for name, one in columns.items()})))
-            return len(np.unique(match(self._base.updatable.digests, digests))) > MIN_KNOWN * len(digests)
-        return self.job.question.keeps_replicates and space.is_close(columns, MAX_LAG)
+        if not self._base:
+            return self.job.question.keeps_replicates
+        step = slice(None, None, len(columns[next(iter(space.fitted))]) // 200 + 1)
+        digests = np.unique(
+            row_digests(space.points({n: take(one, step) for n, one in columns.items()}), space.axis_keys())
+        )
+        return len(np.unique(match(self._base.updatable.digests, digests))) > MIN_KNOWN * len(digests)
 
     def tree(self, data: PreparedData) -> Tree:
         if self._recalled:
             return self._recalled.layers(self.plan.layers)
         from crossedge.trees.exact import update_or_build
 
-        start = time.monotonic()
-        self._new = new = update_or_build(data.points, self._base.updatable if self._base else None, self.plan.layers)
+        start, base = time.monotonic(), self._base.updatable if self._base else None
+        self._new = new = update_or_build(data.points, base, self.plan.layers, keys=data.space.axis_keys())
         self.work = new.work
         if not self._current():
             patch = TreePatch(new, data.ids, self._base if self.record else None)
@@ -136,17 +150,17 @@ class TreeStore(TreeSource):
         from crossedge.trees.exact import update_or_build
 
         whole = self._new
-        return lambda points: update_or_build(points, whole, keep=False).tree
+        return lambda points: update_or_build(points, whole, keep=False, keys=whole and whole.keys).tree
 
     def replicates(self, data: PreparedData, key: list[object], count: int, draw: Draw, measure: Measure) -> np.ndarray:
         from crossedge.trees.exact import update_or_build
 
-        settings, owner = json.dumps(key), self.job.dataset.dataset_id
+        settings, owner, keys = json.dumps(key), self.job.dataset.dataset_id, data.space.axis_keys()
         state = self.job.key(owner, key, data.digest(), self.scope)
 
         def step(item: "tuple[int, UpdatableTree | None]") -> "tuple[list[float], UpdatableTree, np.ndarray]":
             points, partner = draw(item[0])
-            new = update_or_build(points, item[1]).as_stored()
+            new = update_or_build(points, item[1], keys=keys).as_stored()
             return measure(new.tree, partner), new, partner
 
         def run(batch: list[int]) -> list[list[float]]:

@@ -83,15 +83,22 @@ def _examine(store: Store, tree_id: int, names: list[str]) -> tuple[str | None, 
     scope = json.loads(record.scope or "{}")
     (sample, seed), labels = scope.get("sample", (None, 0)), scope.get("having", [])
     try:
-        with selecting(store, names, scope.get("where")) as selections:
+        with selecting(store, names, scope.get("where"), labels) as selections:
             table, options = table_of(selections), Common(representation=space, sample=sample, seed=seed)
             rows = RowReader(table, make_plan(FeatureChooser(table), options, labels, min_rows=2))
-            features, state = rows.features(), state_of(selections, [*space["features"], *labels])
+            features, state = (
+                rows.features(),
+                state_of(selections, [*space["features"], *labels], rows.plan.spec.missing),
+            )
         data = prepare(rows, features)
     except InputError:  # its columns or its filter no longer apply
         return None, False
     at = positions(stored.members["row_id"], data.ids)
-    if len(at) != record.rows or at.min() < 0 or (stored.members["digest"][at] != row_digests(data.points)).any():
+    if (
+        len(at) != record.rows
+        or at.min() < 0
+        or (stored.members["digest"][at] != row_digests(data.points, data.space.axis_keys())).any()
+    ):
         return ("it is not the tree of its data", True) if state == record.state else (None, False)
     ours, fresh = tree_over(record, stored.edges, data.ids), tree_of(data.points, record.layers)
     return (None if np.array_equal(_canonical(ours), _canonical(fresh)) else "it is not the tree of its data"), True

@@ -86,7 +86,13 @@ def missing(column: Column) -> np.ndarray:
     return column.codes == MISSING if isinstance(column, Levels) else np.isnan(column)
 
 
-def take(column: Column, rows: np.ndarray) -> Column:
+def value_at(column: Column, row: int) -> str | float | None:
+    if isinstance(column, Levels):
+        return None if column.codes[row] == MISSING else column.names[column.codes[row]]
+    return None if np.isnan(column[row]) else column[row].item()
+
+
+def take(column: Column, rows: np.ndarray | slice) -> Column:
     return Levels(column.codes[rows], column.names) if isinstance(column, Levels) else column[rows]
 
 

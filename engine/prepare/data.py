@@ -1,4 +1,4 @@
-"""The rows that an analysis works on: complete, checked, and placed in a space."""
+"""The rows that an analysis works on: checked, and placed in a space."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -7,18 +7,17 @@ from functools import cached_property
 
 import numpy as np
 
-from crossedge.errors import InputError, listed, option, require
+from crossedge.errors import InputError, listed, require
 from crossedge.options import Record
-from crossedge.prepare.columns import Column, Levels, as_levels, missing, take
-from crossedge.prepare.features import row_name
+from crossedge.prepare.columns import Column, Levels, as_levels, missing, take, value_at
+from crossedge.prepare.leaks import gives_away
+from crossedge.prepare.parsing import row_name
 from crossedge.prepare.plan import Plan
 from crossedge.prepare.rows import RowReader, is_complete
 from crossedge.prepare.space import Space
-from crossedge.storage.names import SIDE
-from crossedge.trees.limits import check_memory
+from crossedge.storage.names import SIDE, unused
 
 MAX_CLASSES = 1000
-MAX_LEVELS = 5000
 DISTANCES = "The table looks like a distance matrix, but its rows were taken as points; give the points themselves."
 
 
@@ -27,6 +26,7 @@ class PreparedData:
     plan: Plan
     ids: np.ndarray
     labels: dict[str, Column]
+    shown: dict[str, Column]
     columns: dict[str, Column]  # the features; empty if the analysis needs only the stored tree
     space: Space
     dropped: int
@@ -58,17 +58,44 @@ class PreparedData:
 
         return f"{self.points.shape}{column_digests([row_digests(self.points), *labels]).sum()}"
 
-    def result_fields(self, work: str, notes: Sequence[str] = ()) -> Record:
+    def owners(self) -> np.ndarray:
+        """For each coordinate, the position of its feature. Under a representation, each coordinate is its own."""
+        position = {name: at for at, name in enumerate(self.space.features)}
+        return (
+            np.arange(self.points.shape[1]) if self.space.map else np.array([position[n] for n in self.space.owners()])
+        )
+
+    def leaks(self, label: str | None = None, numbers_too: bool = False) -> list[str]:
+        """The features that give a label away. Numbers are looked at on request, since that takes a sort of each."""
+        codes = self.classes(label).codes
+        rows = slice(None) if codes.min() >= 0 else codes >= 0
+        wanted = {name: one for name, one in self.columns.items() if numbers_too or isinstance(one, Levels)}
+        return [name for name, one in wanted.items() if gives_away(take(one, rows), codes[rows])]
+
+    def identify(self, row: int, **fields: object) -> Record:
+        """A row's record: its id in its own table, which table that is, the fields, and the columns to show."""
+        row_id = int(self.ids[row])
+        record: Record = {"row_id": row_id if row_id >= 0 else -1 - row_id}
+        record |= ({"table": self.sides[row_id < 0]} if self.sides else {}) | fields
+        for name, column in self.shown.items():
+            record[unused(name, record)] = value_at(column, row)
+        return record
+
+    def result_fields(self, work: str, notes: Sequence[str] = (), leaks: Sequence[str] = ()) -> Record:
         """The fields that every result has."""
         own = [DISTANCES] if self._holds_distances() else []
         if self.space.label in self.labels:
             fitted = f"The representation was fitted to {self.space.label!r}."
             own.append(f"{fitted} On the rows that it was fitted on, the classes look farther apart than they are.")
+        if wild := [name for name, fitted in self.space.fitted.items() if fitted[2:]]:
+            own.append(f"A few wild values in {listed(wild)} were drawn in, and the other values set the scale.")
+        twins = filter(None, (_twins(name, levels) for name, levels in self.space.levels.items()))
+        own += [f"{sentence}; they count as two levels." for sentence in twins]
         counts = {"rows": len(self.ids), "dropped_rows": self.dropped, "work": work, "notes": [*own, *notes]}
-        return counts | {"features": self.plan.spec.features, "left_out": self.plan.left_out}
+        return counts | {"features": self.plan.spec.features, "left_out": self.plan.left_out, "leaks": list(leaks)}
 
     def _holds_distances(self) -> bool:
-        if not could_be_distances(len(self.ids), len(self.columns)) or self.space.levels:
+        if not could_be_distances(len(self.ids), len(self.columns)) or self.space.levels or self.space.holes:
             return False
         matrix = self.space.unscaled(self.columns)
         return is_distance_matrix(matrix[self.ids >= 0]) or is_distance_matrix(matrix[self.ids < 0])
@@ -84,50 +111,38 @@ def is_distance_matrix(matrix: np.ndarray) -> bool:
 
 
 def prepare(
-    rows: RowReader, features: dict[str, Column], fit: Callable[[dict[str, Column]], Space] | None = None
+    rows: RowReader, features: dict[str, Column], adjust: Callable[[Space, dict[str, Column]], Space] | None = None
 ) -> PreparedData:
-    """Drop the incomplete rows, check the rest, and fit the space. `fit` may return a stored one instead."""
-    plan, fitted = rows.plan, rows.plan.spec.representation
-    needed = {name: rows.labels[name] for name in plan.required_labels} | features
+    """Drop the rows that lack a needed value, and fit the space. `adjust` may put a stored scale into it."""
+    plan, every = rows.plan, rows.labels | features
     # One pass finds the few columns that have a gap or an infinity.
-    irregular = {name: one for name, one in needed.items() if isinstance(one, Levels) or not np.isfinite(one).all()}
-    for name, column in irregular.items():
-        if name in features and isinstance(column, np.ndarray) and len(found := np.flatnonzero(np.isinf(column))):
+    irregular = {name for name, one in every.items() if isinstance(one, Levels) or not np.isfinite(one).all()}
+    for name in (name for name in features if name in irregular):
+        if isinstance(column := features[name], np.ndarray) and len(found := np.flatnonzero(np.isinf(column))):
             row = row_name(rows.ids[found[0]])
             raise InputError(f"Column {name!r} is infinite in {row}; correct it or filter it out.")
-    complete = is_complete(irregular.values(), len(rows.ids))
-    count = int(complete.sum())
-    if count < plan.min_rows:
-        gaps = {name: int(missing(column).sum()) for name, column in needed.items()}
-        worst = max(gaps, key=gaps.__getitem__)
-        fix = f"column {worst!r} is missing in {gaps[worst]:,} rows, so leave it out with {option('exclude')}"
-        fix = fix if gaps[worst] else "give more rows"
+    complete = is_complete([every[name] for name in rows.needed() if name in irregular], len(rows.ids))
+    if (count := int(complete.sum())) < plan.min_rows:
+        gaps, worst = max(((int(missing(every[name]).sum()), name) for name in rows.needed()), default=(0, ""))
+        fix = f"column {worst!r} is missing in {gaps:,} rows, so do without it" if gaps else "give more rows"
         raise InputError(f"There are {count} usable rows, and this needs at least {plan.min_rows}; {fix}.")
     columns = _complete_rows(features, complete)
-    for name in columns.keys() - plan.numeric:
-        levels = columns[name] = as_levels(columns[name])
-        _check_levels(name, levels, is_fitted=bool(fitted))
-    return dataclasses.replace(labels_only(rows, complete, (fit or plan.spec.fit)(columns)), columns=columns)
+    columns |= {name: as_levels(columns[name]) for name in columns.keys() - plan.numeric}
+    space = plan.spec.fit(columns, [name for name in columns if name in irregular and missing(columns[name]).any()])
+    return dataclasses.replace(
+        labels_only(rows, complete, adjust(space, columns) if adjust else space), columns=columns
+    )
 
 
 def labels_only(rows: RowReader, complete: np.ndarray, space: Space) -> PreparedData:
-    """The data without its features, given which rows are complete."""
-    ids = rows.ids if complete.all() else rows.ids[complete]
-    dropped = rows.dropped + len(complete) - len(ids)
-    return PreparedData(rows.plan, ids, _complete_rows(rows.labels, complete), {}, space, dropped, rows.sides)
+    """The data without its features, given which rows are used."""
+    ids, dropped = rows.ids if complete.all() else rows.ids[complete], rows.dropped + int(np.count_nonzero(~complete))
+    labels, shown = _complete_rows(rows.labels, complete), _complete_rows(rows.shown, complete)
+    return PreparedData(rows.plan, ids, labels, shown, {}, space, dropped, rows.sides)
 
 
 def _complete_rows(columns: dict[str, Column], complete: np.ndarray) -> dict[str, Column]:
     return dict(columns) if complete.all() else {name: take(one, complete) for name, one in columns.items()}
-
-
-def _check_levels(name: str, levels: Levels, is_fitted: bool) -> None:
-    count, rows = len(levels.names), len(levels.codes)
-    require(count <= MAX_LEVELS, f"Column {name!r} has {count:,} levels, above the limit of {MAX_LEVELS:,}; omit it.")
-    repeats = is_fitted or count <= max(20, rows / 2)
-    require(repeats, f"Column {name!r} is text that is nearly all distinct; omit it, or `relabel` it as a number.")
-    _check_spellings(name, levels)
-    check_memory(rows, count, copies=2)
 
 
 def _checked_classes(name: str, levels: Levels, sides: Sequence[str]) -> Levels:
@@ -139,13 +154,15 @@ def _checked_classes(name: str, levels: Levels, sides: Sequence[str]) -> Levels:
     counted = f"Column {name!r} has {count:,} distinct values in {rows:,} rows"
     require(count <= max(2, rows / 2), f"{counted}, so it is no class label; choose another, or bin it with `relabel`.")
     require(count <= MAX_CLASSES, f"{counted}, above the limit of {MAX_CLASSES:,} classes; merge some with `relabel`.")
-    _check_spellings(name, levels)
+    if twins := _twins(name, levels.names):
+        raise InputError(f"{twins}; use `relabel` to merge them or to tell them apart.")
     return levels
 
 
-def _check_spellings(name: str, levels: Levels) -> None:
+def _twins(name: str, levels: Sequence[str]) -> str | None:
+    """A sentence on two levels that differ only in letter case, if there are any."""
     spellings: dict[str, str] = {}
-    for level in levels.names:
-        twin = spellings.setdefault(level.casefold(), level)
-        cause = f"Column {name!r} holds both {twin!r} and {level!r}, which differ only in letter case"
-        require(twin == level, f"{cause}; use `relabel` to merge them or to tell them apart.")
+    for level in levels:
+        if (twin := spellings.setdefault(level.casefold(), level)) != level:
+            return f"Column {name!r} holds both {twin!r} and {level!r}, which differ only in letter case"
+    return None

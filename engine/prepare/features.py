@@ -1,63 +1,104 @@
-"""Which columns are features, and reading text that should have been numbers."""
+"""Which columns are features, and whether each holds numbers, times or categories."""
 
 import fnmatch
 import re
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
-import numpy as np
-
-from crossedge.errors import InputError, find_name, option, require
+from crossedge.errors import find_name, option, require
 from crossedge.options import Names
-from crossedge.prepare.columns import Levels, missing
+from crossedge.prepare.columns import missing
 from crossedge.prepare.counters import FIRST_ROWS, row_counters
 from crossedge.prepare.table import Table
 from crossedge.spelling import SPREADSHEET_ERROR, fold
-from crossedge.storage.names import CATEGORIES, SIDE
+from crossedge.storage.names import CATEGORIES, SIDE, TIMES, is_identifier
 from crossedge.storage.reading import patterns
 
-_is_plain_number = re.compile(patterns.PLAIN_NUMBER).fullmatch
-# A cell that isn't blank; a number as people write it; a code such as 007.
-_CELL_PATTERNS = r"\S", rf"^\s*(?:{re.sub(r'P<[a-z_]+>', ':', patterns.NUMBER)})\s*$", r"^\s*0[0-9]+\s*$"
+FEW_LEVELS, MAX_LEVELS = 20, 5000
+MAX_UNIQUE = 0.3  # of a category's cells may be the only one of their level; as many of a new batch's would be new
+MIN_NUMBERS = 0.9  # of a numeric column's cells; the rest are then mistakes, and not a second kind of value
+
+
+class Cells(NamedTuple):
+    """How many of a column's cells are of each sort."""
+
+    filled: int
+    numbers: int
+    codes: int  # such as 007, and numbers too long for a real
+    times: int
+    iso_dates: int
+    spaced: int  # with more than one word
+
+
+_NUMBER, _DATE = (re.sub(r"P<[a-z_]+>", ":", one) for one in (patterns.NUMBER, patterns.DATE))
+_PATTERNS = (
+    r"\S",
+    rf"^\s*(?:{_NUMBER}|{SPREADSHEET_ERROR})\s*$",
+    r"^\s*(?:0[0-9]+|[0-9]{19,})\s*$",
+    rf"^\s*(?:{_DATE}|\d{{4}}(?:-\d\d|-?Q[1-4])$|\d\d?/\d\d?/\d\d\b|\d\d:\d\d\b|\d:\d\d:\d\d)",
+    rf"^{patterns.ISO_DATE}",
+    r"\S \S",
+)
 
 
 class FeatureChooser:
     """Judges a table's columns by all their cells, so that the order of the rows never matters."""
 
-    def __init__(self, table: Table) -> None:
-        self.table = table
-        self._counts: dict[str, np.ndarray] = {}
+    def __init__(self, table: Table, takes_categories: bool = True) -> None:
+        self.table, self.takes_categories = table, takes_categories
+        self._counts: dict[str, Cells] = {}
 
-    def _cells(self, name: str) -> np.ndarray:
+    def _cells(self, name: str) -> Cells:
         if name not in self._counts:
-            self._counts[name] = self.table.count_matches(name, _CELL_PATTERNS)
+            self._counts[name] = Cells(*self.table.count_matches(name, _PATTERNS).tolist())
         return self._counts[name]
 
     def is_numeric(self, name: str) -> bool:
-        """Whether a column holds numbers, or text that is mostly numbers and has no code such as 007."""
-        if self.table.kinds[name] != "text" or self.table.default_exclusions.get(name) == CATEGORIES:
-            return self.table.kinds[name] == "number"
-        filled, numbers, codes = self._cells(name)
-        return bool(numbers > filled / 2 and not codes)
+        """Whether a column holds numbers. Text does if most cells are numbers, unless it has codes or few levels."""
+        if self.table.default_exclusions.get(name) == CATEGORIES or self.table.kinds[name] != "text":
+            return self.table.kinds[name] == "number" and self.table.default_exclusions.get(name) != CATEGORIES
+        cells = self._cells(name)
+        if cells.codes or cells.numbers <= cells.filled / 2:
+            return False
+        return cells.numbers >= MIN_NUMBERS * cells.filled or self.table.count_levels(name).levels > FEW_LEVELS
 
-    def reasons(self, names: Sequence[str]) -> dict[str, str]:
-        """The named columns that are excluded from the features by default, each with the reason."""
+    def is_time(self, name: str) -> bool:
+        """Whether a column holds dates, times or durations that can be taken as numbers."""
+        kind = self.table.kinds[name]
+        return kind == "time" or (kind == "text" and self._cells(name).iso_dates > self._cells(name).filled / 2)
+
+    def _unusable(self, names: Sequence[str]) -> dict[str, str]:
+        """The columns that are nested, or that some table lacks or has no value in."""
         table = self.table
-        by_kind = {"other": "other", "time": "text", "boolean": "text"}
-        reasons = {name: by_kind[kind] for name, kind in table.kinds.items() if kind in by_kind}
-        reasons |= table.default_exclusions
-        undecided = [name for name in names if name not in reasons]
-        first, counters = table.read(undecided, limit=FIRST_ROWS), row_counters(table, undecided)
-        for name in undecided:
-            if len(first.ids) and missing(first.columns[name]).all() and not self._cells(name)[0]:
-                reasons[name] = "empty"
-            elif fold(name) in counters:
-                reasons[name] = "row counter"
-            elif not self.is_numeric(name):
-                reasons[name] = "text"
-        return {name: reasons[name] for name in names if name in reasons}
+        reasons = {name: "other" for name in names if table.kinds[name] == "other"}
+        reasons |= {
+            name: why for name in names if (why := table.default_exclusions.get(name, "")).startswith("only in")
+        }
+        empty = [_empty_columns(part, {fold(name) for name in names if name not in reasons}) for part in table.parts()]
+        for name in names:
+            if found := [side for side, own in enumerate(empty) if fold(name) in own]:
+                reasons[name] = "empty" if len(found) == len(empty) else f"empty in {table.sides[found[0]]}"
+        return reasons
 
-    def resolve(self, given: Names | None, unless: Collection[str] | None = None) -> list[str]:
-        """The columns that names and globs stand for. With `unless`, a glob skips those, and any that is no feature."""
+    def _reason(self, name: str) -> str | None:
+        """Why a usable column is no feature by default, if it isn't."""
+        kind, declared = self.table.kinds[name], self.table.default_exclusions.get(name)
+        if declared not in (None, CATEGORIES) or kind == "time":
+            return TIMES if declared in (None, CATEGORIES) else declared
+        if self.is_numeric(name):
+            is_mixed = kind == "text" and self._cells(name).numbers < MIN_NUMBERS * self._cells(name).filled
+            return "numbers mixed with text" if is_mixed else None
+        if kind != "boolean":
+            cells, (filled, levels, unique) = self._cells(name), self.table.count_levels(name)
+            if cells.times > cells.filled / 2:
+                return TIMES
+            is_open = unique == filled > 2 or (levels > FEW_LEVELS and unique > MAX_UNIQUE * filled)
+            if is_open or levels > MAX_LEVELS or is_identifier(name):
+                return "free text" if cells.spaced > cells.filled / 4 else "identifier"
+        return None if self.takes_categories else "categories"
+
+    def resolve(self, given: Names | None, skipped: Collection[str] = ()) -> list[str]:
+        """The columns that names and globs stand for. A glob matches any column but the `skipped` ones."""
         kinds = self.table.kinds
         if isinstance(given, str | int):
             given = [given] if given in kinds else [part.strip() for part in str(given).split(",") if part.strip()]
@@ -67,42 +108,37 @@ class FeatureChooser:
                 found.append(pattern if pattern in kinds else find_name(pattern, names, "column"))
                 continue
             matches = [name for name in names if fnmatch.fnmatchcase(name.casefold(), pattern.casefold())]
-            if unless is not None:
-                skipped = {*unless, *self.reasons([name for name in matches if name not in unless])}
-                matches = [name for name in matches if name not in skipped]
-            require(matches, f"No numeric column matches {pattern!r}; check it, and name text columns in full.")
-            found += matches
+            require(matches, f"No column matches {pattern!r}; check the pattern.")
+            found += [name for name in matches if name not in skipped]
         return list(dict.fromkeys(found))
 
     def choose(
         self, features: Names | None, exclude: Names | None, labels: Collection[str] = ()
     ) -> tuple[list[str], dict[str, str]]:
-        """Return the features, and the columns that the default leaves out, each with its reason."""
+        """Return the features, and the columns that were left out unasked, each with its reason."""
         excluded = set(self.resolve(exclude))
+        every = [name for name in self.table.kinds if name not in labels and name != SIDE]
+        given = every if features is None else self.resolve(features, labels)
+        candidates = [name for name in given if name not in excluded]
         if features is None:
-            candidates = [name for name in self.table.kinds if name not in excluded and name not in (*labels, SIDE)]
-            left_out = self.reasons(candidates)
+            reasons = self._unusable(candidates)
+            counters = row_counters(self.table, [name for name in candidates if name not in reasons])
+            for name in (name for name in candidates if name not in reasons):
+                reasons[name] = self._reason(name) or ("row counter" if fold(name) in counters else "")
         else:
-            candidates, left_out = [name for name in self.resolve(features, labels) if name not in excluded], {}
+            named = set(self.resolve(features, self.table.kinds))
+            reasons = self._unusable([name for name in candidates if name not in named])
+        left_out = {name: reasons[name] for name in candidates if reasons.get(name)}
         chosen = [name for name in candidates if name not in left_out]
         for name in chosen:
             require(name not in labels, f"Column {name!r} is the label, so it can't be a feature too; leave it out.")
-        require(chosen, f"No column is left to use; name some with {option('features')}, which takes text too.")
+        why = "".join(f", as {name!r} is left out ({reason})" for name, reason in list(left_out.items())[:1])
+        require(chosen, f"No column is left to use{why}; name some with {option('features')}.")
         return chosen, left_out
 
 
-def as_numbers(name: str, column: Levels, ids: np.ndarray) -> np.ndarray:
-    """Parse text as numbers. A spreadsheet error becomes NaN; any other text raises an error that names a bad cell."""
-    values = np.array([*(float(level) if _is_plain_number(level) else np.nan for level in column.names), np.nan])
-    unread = np.flatnonzero(np.isnan(values[:-1]))
-    words = [at for at in unread if not re.fullmatch(SPREADSHEET_ERROR, column.names[at])]
-    if words and len(rows := np.flatnonzero(np.isin(column.codes, words))):
-        oddest = rows[np.isin(column.codes[rows], [at for at in words if not patterns.is_number(column.names[at])])]
-        row = oddest[0] if len(oddest) else rows[0]
-        cause = f"Column {name!r} is numeric, but {row_name(ids[row])} holds {column.names[column.codes[row]]!r}"
-        raise InputError(f"{cause}; correct it, or leave the column out with {option('exclude')}.")
-    return values[column.codes]
-
-
-def row_name(row: int) -> str:
-    return f"row {row + 1} (row_id {row})" if row >= 0 else f"row {-row} of the second table"
+def _empty_columns(table: Table, wanted: Collection[str]) -> set[str]:
+    """The folded names of those wanted columns that have no value."""
+    first = table.read([name for name in table.kinds if fold(name) in wanted], limit=FIRST_ROWS)
+    blank = [name for name, column in first.columns.items() if len(first.ids) and missing(column).all()]
+    return {fold(name) for name in blank if not table.count_matches(name, [r"\S"])[0]}

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from crossedge.errors import find_name, require
-from crossedge.options import Common
+from crossedge.options import Common, Names
 from crossedge.prepare.features import FeatureChooser
 from crossedge.prepare.space import Space, SpaceSpec
 
 #: Part of every stored key. Raise it whenever the same table and options would give other rows or points.
-PREPARATION_VERSION = 2
+PREPARATION_VERSION = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,6 +17,8 @@ class Plan:
     spec: SpaceSpec
     left_out: dict[str, str]
     numeric: set[str]  # the features that are numbers, even if they are stored as text
+    times: set[str]  # those of them that are stored as dates, times or durations
+    shown: Sequence[str]  # columns to show beside the rows that the result lists
     required_labels: Sequence[str]  # a row that lacks one is dropped
     optional_labels: Sequence[str]
     sample: int | None
@@ -36,6 +38,7 @@ def make_plan(
     min_rows: int = 4,
     feature_groups: Sequence[list[str]] = (),
     left_out: dict[str, str] | None = None,
+    show: Names | None = None,
 ) -> Plan:
     """The features are the `feature_groups` if there are any, and otherwise as the options say."""
     kinds, fitted = chooser.table.kinds, None
@@ -52,10 +55,16 @@ def make_plan(
     else:
         named = fitted.features if fitted else options.features
         features, left_out = chooser.choose(named, options.exclude, required + optional)
+    # A representation that was fitted on complete rows alone has no place for the others.
+    missing = "drop" if fitted and fitted.missing != "keep" else options.missing
+    times = {name for name in features if not (fitted and name in fitted.levels) and chooser.is_time(name)}
+    numeric = {name for name in features if (name not in fitted.levels if fitted else chooser.is_numeric(name))}
     return Plan(
-        spec=SpaceSpec(features, options.chosen_scale, options.metric, fitted),
+        spec=SpaceSpec(features, options.chosen_scale, options.metric, missing, fitted),
         left_out=left_out or {},
-        numeric={name for name in features if (name not in fitted.levels if fitted else chooser.is_numeric(name))},
+        numeric=numeric | times,
+        times=times,
+        shown=chooser.resolve(show),
         required_labels=required,
         optional_labels=optional,
         sample=options.sample,

@@ -2,15 +2,19 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from crossedge.errors import listed, require
 from crossedge.prepare.columns import Column, Levels, as_levels, joined
-from crossedge.prepare.table import MemoryTable, Rows, Table
+from crossedge.prepare.table import LevelCounts, MemoryTable, Rows, Table
 from crossedge.spelling import fold
-from crossedge.storage.names import SIDE, Kind
+from crossedge.storage.names import CATEGORIES, SIDE, Kind
 from crossedge.storage.reading.frames import Data
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # How a parsed date, and a parsed number, are written as text.
 _DATE, _NUMBER = r"\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d+)?)?", r"-?\d+(\.\d+)?"
@@ -29,7 +33,7 @@ class PooledTable(Table):
             if len(holders) == 1:
                 self.default_exclusions[name] = f"only in {holders[0][0]}"
             elif reasons := [reason for _, part, own in holders if (reason := part.default_exclusions.get(own))]:
-                self.default_exclusions[name] = reasons[0]
+                self.default_exclusions[name] = max(reasons, key=lambda reason: reason != CATEGORIES)
         self.kinds[SIDE] = "text"
 
     def _holders(self, name: str) -> list[tuple[str, Table, str]]:
@@ -54,6 +58,15 @@ class PooledTable(Table):
 
     def count_matches(self, name: str, patterns: Sequence[str]) -> np.ndarray:
         return np.sum([part.count_matches(own, patterns) for _, part, own in self._holders(name)], axis=0)
+
+    def count_levels(self, name: str) -> LevelCounts:
+        """Those of the fuller table. A small batch of any category has many rows that are alone at their level."""
+        return max(part.count_levels(own) for _, part, own in self._holders(name))
+
+    def indexes(self) -> dict[str | None, "pd.Index"]:
+        return {
+            side: one for side, part in zip(self.sides, self._tables, strict=True) for one in part.indexes().values()
+        }
 
     def parts(self) -> Sequence[Table]:
         return [part for table in self._tables for part in table.parts()]

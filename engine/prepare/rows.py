@@ -1,4 +1,4 @@
-"""Reading the rows that a plan asks for: all of them, or a random sample of the complete ones."""
+"""Reading the rows that a plan asks for: all of them, or a random sample of the usable ones."""
 
 import zlib
 from collections.abc import Iterable
@@ -6,8 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from crossedge.errors import option, require
-from crossedge.prepare.columns import Column, Levels, missing
-from crossedge.prepare.features import as_numbers
+from crossedge.prepare.columns import Column, Levels, as_levels, missing
+from crossedge.prepare.parsing import as_numbers
 from crossedge.prepare.plan import Plan
 from crossedge.prepare.table import Rows, Table
 from crossedge.trees.limits import check_memory
@@ -20,6 +20,11 @@ class RowReader:
         self.table, self.plan, self.sides = table, plan, table.sides
         self._among, self.dropped = self._draw_sample(plan.sample) if plan.sample else (None, 0)
         self.ids, self.labels = table.read([*plan.required_labels, *plan.optional_labels], self._among)
+        self.shown = table.read(plan.shown, self._among).columns if plan.shown else {}
+
+    def needed(self) -> list[str]:
+        """The columns that a row must have a value in."""
+        return [*self.plan.required_labels, *(self.plan.spec.features if self.plan.spec.missing == "drop" else ())]
 
     def labels_that_select(self) -> list[str]:
         """The required labels that affect which rows are used: those with missing values, or all when sampling."""
@@ -33,10 +38,14 @@ class RowReader:
         return self._parsed(rows)
 
     def _parsed(self, rows: Rows) -> dict[str, Column]:
-        texts = {name: one for name, one in rows.columns.items() if isinstance(one, Levels)}
-        return rows.columns | {
-            name: as_numbers(name, texts[name], rows.ids) for name in texts if name in self.plan.numeric
-        }
+        """Each feature as numbers or as levels, whatever it is stored as."""
+        columns = dict(rows.columns)
+        for name in self.plan.spec.features:
+            if name not in self.plan.numeric:
+                columns[name] = as_levels(columns[name])
+            elif isinstance(text := columns[name], Levels):
+                columns[name] = as_numbers(name, text, rows.ids, name in self.plan.times)
+        return columns
 
     def _draw_sample(self, size: int) -> tuple[np.ndarray | None, int]:
         """Return the sampled row ids (None for all rows) and the number of incomplete rows that were skipped.
@@ -48,10 +57,10 @@ class RowReader:
 
         ids, digests, dropped = [np.empty(0, np.int64)], [np.empty(0, np.int64)], 0
         for batch in self.table.batches([*self.plan.spec.features, *self.plan.required_labels]):
-            columns = self._parsed(batch).values()
-            complete = is_complete(columns, len(batch.ids))
+            columns = self._parsed(batch)
+            complete = is_complete([columns[name] for name in self.needed()], len(batch.ids))
             ids.append(batch.ids[complete])
-            digests.append(row_digests(np.column_stack(list(map(_as_reals, columns))))[complete])
+            digests.append(row_digests(np.column_stack(list(map(_as_reals, columns.values()))))[complete])
             dropped += len(complete) - len(ids[-1])
         if sum(map(len, ids)) <= size:
             return None, 0
@@ -70,4 +79,4 @@ def _as_reals(column: Column) -> np.ndarray:
     """A level's code differs from batch to batch, so a checksum of its name stands for it."""
     if isinstance(column, Levels):
         return np.array([*(zlib.crc32(name.casefold().encode()) for name in column.names), -1], float)[column.codes]
-    return column.astype(np.float64)
+    return np.nan_to_num(column.astype(np.float64), nan=np.pi)  # NaN has many bit patterns

@@ -4,21 +4,30 @@ import copy
 import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
 from crossedge.errors import find_name, require
 from crossedge.prepare.columns import Column, from_arrow, kind_of
 from crossedge.spelling import fold
-from crossedge.storage.names import Kind, unused
+from crossedge.storage.names import IN_LABEL, Kind, is_expression, unused
 from crossedge.storage.reading import frames
 from crossedge.storage.reading.frames import Arrow, Data
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class Rows(NamedTuple):
     ids: np.ndarray
     columns: dict[str, Column]
+
+
+class LevelCounts(NamedTuple):
+    filled: int
+    levels: int
+    unique: int  # levels that one row alone has
 
 
 class Table(ABC):
@@ -36,6 +45,14 @@ class Table(ABC):
     @abstractmethod
     def count_matches(self, name: str, patterns: Sequence[str]) -> np.ndarray:
         """For each regular expression, the number of a column's cells whose text it matches."""
+
+    @abstractmethod
+    def count_levels(self, name: str) -> LevelCounts:
+        """How a column's cells are shared among its distinct values."""
+
+    def indexes(self) -> dict[str | None, "pd.Index"]:
+        """The index of each pandas frame behind the table, by its side's name."""
+        return {}
 
     def batches(self, names: Sequence[str]) -> Iterator[Rows]:
         """As `read`, but in parts that fit in memory, and in any order."""
@@ -63,7 +80,7 @@ class MemoryTable(Table):
             self.default_exclusions = frames.declared_exclusions(table.schema)
             self.is_named = table.column_names != [f"{prefix}{at}" for at in range(table.num_columns)]
         self.kinds = {name: kind_of(values) for name, values in self.values.items()}
-        self._origin = self
+        self._origin, self._index = self, getattr(data, "index") if frames.is_pandas(data) else None  # noqa: B009
 
     def read(self, names: Sequence[str], among: np.ndarray | None = None, limit: int | None = None) -> Rows:
         def column(values: "np.ndarray | Arrow") -> Column:
@@ -74,12 +91,25 @@ class MemoryTable(Table):
         return Rows(ids, {name: column(self.values[name]) for name in names})
 
     def count_matches(self, name: str, patterns: Sequence[str]) -> np.ndarray:
-        import pyarrow as pa
         import pyarrow.compute as pc
 
+        cells = self._texts(name).drop_null().value_counts()
+        texts, counts = cells.field("values"), cells.field("counts")
+        return np.array([pc.sum(counts.filter(pc.match_substring_regex(texts, one))).as_py() or 0 for one in patterns])
+
+    def count_levels(self, name: str) -> LevelCounts:
+        counts = self._texts(name).drop_null().value_counts().field("counts").to_numpy()
+        return LevelCounts(int(counts.sum()), len(counts), int(np.count_nonzero(counts == 1)))
+
+    def _texts(self, name: str) -> Arrow:
+        import pyarrow as pa
+
         values = self.values[name]
-        texts = (pa.array(values, from_pandas=True) if isinstance(values, np.ndarray) else values).cast("large_string")
-        return np.array([pc.sum(pc.match_substring_regex(texts, one)).as_py() or 0 for one in patterns])
+        values = pa.array(values, from_pandas=True) if isinstance(values, np.ndarray) else values
+        return pa.nulls(len(values), pa.string()) if values.null_count == len(values) else values.cast("large_string")
+
+    def indexes(self) -> dict[str | None, "pd.Index"]:
+        return {} if self._index is None else {None: self._index}
 
     def parts(self) -> Sequence[Table]:
         return [self._origin]
@@ -104,14 +134,30 @@ class MemoryTable(Table):
         return table, names
 
     def labelled(self, labels: Data) -> tuple[Self, str]:
-        """This table with its label column, which is given by name or by value."""
+        """This table with its label column, which is given by name, by value or as SQL."""
+        if isinstance(labels, str) and is_expression(labels, self.kinds):
+            return self._with_expression(labels)
         if isinstance(labels, str | numbers.Integral):
             return self, find_name(str(labels), self.kinds, "column")
         column = MemoryTable(labels, "y")
         require(len(column.kinds) == 1, f"The labels have {len(column.kinds)} columns; give one.")
         table, (name,) = self.beside(column)
         if column.is_named:  # a column of that name in the frame would give the label away
-            table.default_exclusions |= dict.fromkeys(column.kinds.keys() & self.kinds.keys(), "label")
+            table.default_exclusions |= dict.fromkeys(column.kinds.keys() & self.kinds.keys(), IN_LABEL)
+        return table, name
+
+    def _with_expression(self, text: str) -> tuple[Self, str]:
+        import pyarrow as pa
+
+        from crossedge.storage.expressions import evaluate
+
+        columns = {
+            name: pa.array(one, from_pandas=True) if isinstance(one, np.ndarray) else one
+            for name, one in self.values.items()
+        }
+        values, used = evaluate(text, pa.table(columns))
+        table, (name,) = self.beside(MemoryTable({text: values}))
+        table.default_exclusions |= {own: IN_LABEL for own in self.kinds if fold(own) in used}
         return table, name
 
     def aligned(self, data: Data) -> "MemoryTable":

@@ -28,6 +28,7 @@ class Problem(NamedTuple):
     classes: int
     limit: int | None = None  # the largest cost
     domain: np.ndarray | None = None  # rows of another domain, that a subset should not tell from these
+    owners: np.ndarray | None = None  # the feature behind each of the matrix's columns
 
 
 def costs(limit: int) -> list[int]:
@@ -64,7 +65,7 @@ def columns(problem: Problem) -> list[Member]:
         return divergence.total_variation(beyond_chance, 0.5)
 
     chance = 1 - guessing_risk(labels)
-    path = subset.forward(matrix, labels, problem.limit or 15, SELECTION_ROWS, 48, shift)
+    path = subset.forward(matrix, labels, problem.limit or 15, SELECTION_ROWS, 48, shift, owners=problem.owners)
     fitted = [{"kind": "subset", "columns": chosen, "shift": shift(chosen)} for chosen, _ in path]
     information = [float(np.log(max(1 - rate, chance) / chance)) for _, rate in path]
     return list(map(Member, range(1, len(path) + 1), information, fitted))

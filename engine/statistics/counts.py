@@ -54,6 +54,11 @@ def total_edges(tree: Tree) -> int:
     return len(tree.first) + len(tree.point) - tree.points
 
 
+def _total(terms: np.ndarray) -> float:
+    """Summed in ascending order, so that the order of the points and edges changes no bit."""
+    return float(np.sort(terms).sum())
+
+
 def null_moments(tree: Tree, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mean and covariance of the counts within each class, over all relabellings with these class sizes."""
     rows, total = len(tree.point), total_edges(tree)
@@ -62,9 +67,9 @@ def null_moments(tree: Tree, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]
         same, touching = Fraction(total), Fraction(int(degrees @ degrees))
     else:
         t = tree.copies.astype(np.float64)
-        same = Fraction(np.sum(2 * (t - 1) / t) + np.sum(1 / (t[tree.first] * t[tree.second])))
+        same = Fraction(_total(2 * (t - 1) / t) + _total(1 / (t[tree.first] * t[tree.second])))
         # Σ t·(weighted degree)² = 4N + a small remainder; summing only the remainder keeps its precision.
-        touching = 4 * rows + 4 * int(np.sum(degrees - 2)) + Fraction(np.sum((degrees - 2) ** 2 / t))
+        touching = 4 * rows + 4 * int(np.sum(degrees - 2)) + Fraction(_total((degrees - 2) ** 2 / t))
     # Ordered pairs of edges are the same edge, share one row, or are disjoint. Fractions avoid the cancellation.
     adjacent = touching - 2 * same
     disjoint = total * total - same - adjacent

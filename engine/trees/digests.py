@@ -21,19 +21,25 @@ def mix(word: np.uint64) -> np.uint64:
     return word ^ (word >> np.uint64(31))
 
 
-def row_digests(matrix: np.ndarray) -> np.ndarray:
-    """A digest of each row's values."""
+def row_digests(matrix: np.ndarray, keys: np.ndarray | None = None) -> np.ndarray:
+    """A digest of each row's values.
+
+    `keys` identify the axes, by default as 1, 2, …. A zero on an axis with a negative key doesn't count, so adding
+    or removing such an axis leaves the digests of the rows that are zero on it.
+    """
     data, out = read_only(np.ascontiguousarray(matrix)), np.empty(len(matrix), np.int64)
-    in_chunks(lambda start, stop: _digest(data, out, start, stop), len(data), 2**19 // data.shape[1] + 1)
+    keys = np.arange(1, data.shape[1] + 1) if keys is None else keys
+    in_chunks(lambda start, stop: _digest(data, keys, out, start, stop), len(data), 2**19 // data.shape[1] + 1)
     return out
 
 
 @kernel
-def _digest(data: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
+def _digest(data: np.ndarray, keys: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
     for row in range(start, stop):
         total = np.uint64(0)
         for axis in range(data.shape[1]):
-            total += mix(np.float64(data[row, axis] + 0.0).view(np.uint64) + GOLDEN * np.uint64(axis + 1))
+            word = np.float64(data[row, axis] + 0.0).view(np.uint64)
+            total += mix(word + GOLDEN * np.uint64(keys[axis])) * np.uint64((keys[axis] > 0) | (word != 0))
         out[row] = mix(total)
 
 

@@ -30,6 +30,7 @@ class UpdatableTree(NamedTuple):
     digests: np.ndarray  # of each point
     cache: NeighbourCache | None
     work: Work = "reused"
+    keys: np.ndarray | None = None  # of the axes
 
     def as_stored(self) -> "UpdatableTree":
         """The same tree, without the cached data that is kept only in memory."""
@@ -44,15 +45,18 @@ def tree_of(matrix: np.ndarray, layers: int = 1, algorithm: str = "auto") -> Tre
 
 
 def update_or_build(
-    matrix: np.ndarray, base: UpdatableTree | None, layers: int = 1, keep: bool = True
+    matrix: np.ndarray, base: UpdatableTree | None, layers: int = 1, keep: bool = True, keys: np.ndarray | None = None
 ) -> UpdatableTree:
     """The same tree as `tree_of` gives, starting from the tree of other rows in the same space where that pays.
 
-    Without `keep`, a tree that is built comes without neighbour caches.
+    Without `keep`, a tree that is built comes without a neighbour cache. `keys` are as for `row_digests`: axes on
+    which the earlier points are zero may have come or gone, since that changes no distance and no order among them.
     """
     points, point = distinct(matrix)
-    digests = row_digests(points.data)[points.rows]
+    digests = row_digests(points.data, keys)[points.rows]
     if base:
+        if base.cache and not np.array_equal(base.keys, keys):  # type: ignore[arg-type]
+            base = base._replace(cache=base.cache._replace(index=None))  # that k-d tree has other axes
         number = match(base.digests, digests)
         removed = np.count_nonzero(number == NONE)
         added = len(digests) - len(number) + removed
@@ -66,12 +70,14 @@ def update_or_build(
         if same:
             tree = Tree(point, *earlier.renumbered(number), base.tree.sizes)
             cache = base.cache and base.cache.renumbered(number, len(digests))
-            return UpdatableTree(tree, digests, cache, "reused" if len(point) == len(base.tree.point) else "updated")
+            return UpdatableTree(
+                tree, digests, cache, "reused" if len(point) == len(base.tree.point) else "updated", keys
+            )
         if layers == 1 and (few or thinned):
             edges, cache = update(points, earlier.subset(slice(base.tree.sizes[0])), base.cache, number)
-            return UpdatableTree(Tree.of(point, [edges]), digests, cache, "updated")
+            return UpdatableTree(Tree.of(point, [edges]), digests, cache, "updated", keys)
     forests, cache = _build(points, layers, "auto", keep)
-    return UpdatableTree(Tree.of(point, forests), digests, cache, "built")
+    return UpdatableTree(Tree.of(point, forests), digests, cache, "built", keys)
 
 
 def cost(points: Points) -> float:

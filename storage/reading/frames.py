@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from crossedge.errors import InputError, require
 from crossedge.runtime import log
-from crossedge.storage.names import CATEGORIES, check_width, column_names
+from crossedge.storage.names import CATEGORIES, TIMES, check_width, column_names
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -20,13 +20,13 @@ Importable: TypeAlias = Data | str | os.PathLike[str] | Sequence[str | os.PathLi
 Arrow: TypeAlias = "pa.Array | pa.ChunkedArray"
 
 
-def _is_pandas(data: object) -> bool:
+def is_pandas(data: object) -> bool:
     return "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame | sys.modules["pandas"].Series)
 
 
 def _is_frame(data: object) -> bool:
     is_arrow = hasattr(data, "__arrow_c_stream__") or hasattr(data, "__arrow_c_array__")
-    return is_arrow or isinstance(data, dict) or _is_pandas(data)
+    return is_arrow or isinstance(data, dict) or is_pandas(data)
 
 
 def _array(data: object) -> np.ndarray:
@@ -59,7 +59,7 @@ def to_arrow(data: Any, prefix: str = "x") -> "pa.Table":
     """Unnamed columns become x0, x1, …; a column of equally long lists of numbers becomes name_0, name_1, …."""
     import pyarrow as pa
 
-    if _is_pandas(data):
+    if is_pandas(data):
         pairs = list(data.items()) if data.ndim == 2 else [(f"{prefix}0" if data.name is None else data.name, data)]
     elif hasattr(data, "iter_columns"):  # Polars, column by column, since Arrow lacks some of its types
         pairs = [(column.name, column) for column in data.iter_columns()]
@@ -81,14 +81,16 @@ def to_arrow(data: Any, prefix: str = "x") -> "pa.Table":
 
 
 def _column(values: Any) -> Arrow:
-    """Values that Arrow has no plain type for, such as periods, intervals and UUIDs, become categories."""
+    """Values that Arrow has no plain type for, such as intervals and UUIDs, become categories; periods, dates."""
     import pyarrow as pa
 
+    if str(getattr(values, "dtype", "")).startswith("period"):
+        values = sys.modules["pandas"].PeriodIndex(values).to_timestamp()
     try:
         if isinstance(getattr(values, "dtype", None), np.dtype) and not values.dtype.isnative:
             values = _native(np.asarray(values))
         column = values
-        if hasattr(values, "__arrow_c_stream__") and not _is_pandas(values):
+        if hasattr(values, "__arrow_c_stream__") and not is_pandas(values):
             column = pa.chunked_array(values)
         elif not isinstance(values, pa.Array):
             column = pa.array(list(values) if getattr(values, "ndim", 1) == 2 else values, from_pandas=True)
@@ -97,7 +99,7 @@ def _column(values: Any) -> Arrow:
     if isinstance(column.type, pa.FixedShapeTensorType):
         return column.cast(column.type.storage_type)
     if isinstance(column.type.value_type if pa.types.is_dictionary(column.type) else column.type, pa.BaseExtensionType):
-        return _as_text(values if _is_pandas(values) else column.to_pylist()).dictionary_encode()
+        return _as_text(values if is_pandas(values) else column.to_pylist()).dictionary_encode()
     return column
 
 
@@ -162,8 +164,8 @@ def declared_exclusions(schema: "pa.Schema") -> dict[str, str]:
         is_extension = isinstance(field.type, pa.BaseExtensionType) or b"ARROW:extension:name" in (field.metadata or ())
         if field.name in pandas.get("index_columns", ()):
             reasons[name] = "index"
+        elif pa.types.is_duration(field.type) or "pandas.period" in f"{field.type} {field.metadata}":
+            reasons[name] = TIMES  # Parquet holds both as plain integers
         elif is_extension or field.name in categorical or pa.types.is_dictionary(field.type):
             reasons[name] = CATEGORIES
-        elif pa.types.is_duration(field.type):  # which Parquet holds as a plain integer
-            reasons[name] = "text"
     return reasons
