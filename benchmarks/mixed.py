@@ -21,7 +21,7 @@ TABLES = {
     "modeldata/stackoverflow": "Remote",
     "AER/HMDA": "deny",
     "ISLR/Wage": "jobclass",
-    "forcats/gss_cat": "marital",
+    "mosaicData/HELPrct": "substance",
     "palmerpenguins/penguins": "sex",
 }
 SPLITS = 2000

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Indexes = Mapping[str | None, "pd.Index"]  # the index of each frame that was given, by its table's name; None for one
+DIFFERENCES = ("only in ", "empty in ", "missing more often in ")  # reasons for leaving out that tell tables apart
 MAX_NAMED = 6  # columns in a sentence
 
 
@@ -91,18 +92,20 @@ class Result:
         """Whether the verdict would stand whatever the columns that were left out hold."""
         return False
 
+    def unused(self) -> dict[str, str]:
+        """The columns that were left out though they hold something, besides those that make the label."""
+        return {name: why for name, why in self.left_out.items() if why not in ("empty", IN_LABEL)}
+
     def summary(self) -> str:
         """The finding, and whatever about the table it doesn't cover."""
         parts = [self.finding()]
         if self.leaks:
             verb = "give the label away by themselves" if self.leaks[1:] else "gives the label away by itself"
             parts.append(f"{listed(self.leaks, MAX_NAMED)} {verb}: a possible leak.")
-        one_sided = {name: why for name, why in self.left_out.items() if why.startswith(("only in ", "empty in "))}
+        one_sided = {name: why for name, why in self.left_out.items() if why.startswith(DIFFERENCES)}
         if one_sided:
             parts.append(f"The tables differ in their columns: {_each('{!r} is {}', one_sided)}.")
-        unused = {
-            name: why for name, why in self.left_out.items() if why not in ("empty", IN_LABEL, one_sided.get(name))
-        }
+        unused = {name: why for name, why in self.unused().items() if name not in one_sided}
         if unused and not self.is_settled():
             parts.append(f"Left out: {_each('{!r} ({})', unused)}.")
         if self.dropped_rows:

@@ -55,9 +55,8 @@ class MinimumErrorRepresentation(ClassNamePrefixFeaturesOutMixin, TransformerMix
         rows = RowReader(table, make_plan(FeatureChooser(table), question))
         data = prepare(rows, rows.features())
         order = shuffled(data.space.unscaled(data.columns), self.seed, labels)
-        problem = Problem(
-            data.points[order], labels[order], len(self.classes_), self.max_dimension, None, data.owners()
-        )
+        axes = data.owners(), data.space.has_indicators()
+        problem = Problem(data.points[order], labels[order], len(self.classes_), self.max_dimension, None, *axes)
         member, point, self.curve_ = select(question.family, problem, self.penalty, self.dimension, self.seed)
         self.space_, self._columns = vars(dataclasses.replace(data.space, map=member.fitted)), list(table.kinds)
         self.family_, self.cv_error_, self.dimension_ = point["family"], point["cv_error"], member.cost

@@ -20,7 +20,10 @@ MAX_SPELLINGS, MAX_LABEL_LENGTH = 1000, 8
 _INTEGER = re.compile(r"U?(TINYINT|SMALLINT|INTEGER|BIGINT)")
 _REAL = re.compile(r"FLOAT|DOUBLE|U?HUGEINT|DECIMAL\(\d+,\d+\)")
 _INDEX = re.compile(r"unnamed(: \d+|_\d+)?|__index_level_\d+__", re.IGNORECASE)
-_IDENTIFIER = re.compile(r"(?i:(.*[ _.])?(id|index|idx|row|rowid|number|no\.?|nr|#)(_\d+)?)|.*[a-z](Id|ID)")
+# Run together in lower case, an id is known by its owner, since `paid` and `lipid` end the same way.
+_OWNED = r"(user|cust|customer|client|acct|account|order|item|patient|person|member|case|record|session)(id|num|no|nr)"
+_ID_WORD = rf"id|g?u?uid|ssn|index|idx|row|rowid|number|no\.?|nr|#|{_OWNED}"
+_IDENTIFIER = re.compile(rf"(?i:(.*[ _.])?({_ID_WORD})(_\d+)?)|.*[a-z](Id|ID)")
 
 
 def is_integer(sql_type: str) -> bool:

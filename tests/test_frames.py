@@ -67,7 +67,7 @@ def test_labels_given_as_an_array_displace_no_column(rng):
 def test_text_is_judged_by_all_its_cells(db, rng, step):
     frame = pd.DataFrame({"u": rng.normal(size=3000), "t": ["7"] * 900 + ["k"] * 2100, "g": ["a", "b"] * 1500})[::step]
     assert both(db, frame, by="g").features == ["u", "t"]
-    frame["t"] = np.array(["k"] * 290 + ["7"] * 2710)[::step]
+    frame["t"] = np.array(["k"] * 290 + [str(at) for at in range(2710)])[::step]
     for ask in lambda: crossedge.compare(frame, by="g"), lambda: db.add("e", frame).compare(by="g"):
         with pytest.raises(crossedge.InputError, match="'t' is numeric, but"):
             ask()

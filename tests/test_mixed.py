@@ -281,3 +281,52 @@ def test_groups_may_be_a_sql_expression(db, run, rng):
         assert run("compare", "d", "--by", text, fails=True)
         with pytest.raises(crossedge.InputError):
             crossedge.compare(frame, by=text)
+
+
+def test_a_bound_on_shift_speaks_only_of_the_columns_compared(rng):
+    source, target = (frame.assign(y=frame.a > 0) for frame in (mixed(rng), mixed(rng)))
+    sentence = crossedge.shift(source, "y", target.assign(a=np.nan), source_error=0.01).summary()
+    assert "if it needs no other column; no shift was detected in the columns used" in sentence
+    assert "column" not in crossedge.shift(source, "y", target, source_error=0.01).summary()
+
+
+def test_a_category_that_breaks_into_unique_values_is_still_compared(db, rng):
+    before, after = mixed(rng), mixed(rng, 600).assign(plan=[f"t{at}" for at in range(600)])
+    for found in crossedge.compare(before, after), db.add("a", before).compare(db.add("b", after)):
+        assert found.left_out == {} and found.pvalue < 1e-50
+
+
+def test_a_columns_cells_outweigh_its_name_and_its_digits(db, rng):
+    frame = mixed(rng).assign(has_id=rng.choice(["yes", "no"], 400), number=rng.choice(["none", "small", "big"], 400))
+    frame["children"] = rng.choice(["0", "1", "2", "3+"], 400, p=[0.4, 0.3, 0.25, 0.05])
+    frame["paid"], frame["uid"], frame["userid"] = rng.choice(10**7, (3, 400), replace=False)
+    frame["species"] = [f"s{at}" if at < 150 else "human" for at in range(400)]
+    for found in crossedge.tree(frame), db.add("d", frame).tree():
+        assert found.left_out == {"uid": "row counter", "userid": "row counter", "species": "too many rare levels"}
+
+
+def test_a_rise_in_nulls_is_named_in_a_column_that_is_left_out(db, wordy, rng):
+    before, after = holed(wordy[::2], "key", 0.2, rng), holed(holed(wordy[1::2], "key", 0.2, rng), "day", 0.7, rng)
+    for found in crossedge.compare(before, after), db.add("a", before).compare(db.add("b", after)):
+        assert "The tables differ in their columns: 'day' is missing more often in b." in found.summary()
+
+
+def test_one_odd_row_hides_no_leak(rng):
+    frame = mixed(rng, 800)
+    y = (frame.a < -1.3) ^ (frame.index == frame.a.idxmax())
+    assert crossedge.represent(frame, y.to_numpy()).leaks == ["a"]
+
+
+def test_dropping_a_whole_group_is_named_as_the_cause(rng):
+    frame = mixed(rng).assign(a=lambda rows: rows.a.mask(rows.flag))
+    with pytest.raises(crossedge.InputError, match="rows with a missing value leaves one group"):
+        crossedge.compare(frame, by="flag", missing="drop")
+
+
+@pytest.mark.parametrize("as_numbers", [False, True])
+def test_rare_levels_do_not_mislead_the_linear_family(rng, as_numbers):
+    y = rng.random(3000) < 0.15
+    rare = {f"r{at}": (rng.random(3000) < 0.01) & ~y for at in range(8)}
+    frame = pd.DataFrame(rare).astype(float if as_numbers else bool).assign(x=rng.normal(2.0 * y))
+    found = crossedge.represent(frame, y)
+    assert found.dimension == 1 and found.cv_error < 0.11  # the Bayes error is 0.094

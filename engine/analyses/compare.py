@@ -47,7 +47,7 @@ class Comparison(Result):
 
     def finding(self) -> str:
         verdict = "The groups differ" if self.pvalue <= 0.05 else "There is no evidence that the groups differ"
-        verdict += " in the columns used" if self.left_out and self.pvalue > 0.05 else ""
+        verdict += " in the columns used" if self.unused() and self.pvalue > 0.05 else ""
         return (
             f"{verdict} ({pvalue_text(self.pvalue)}); their divergence is {self.divergence:.3f} "
             f"({self.interval[0]:.3f} to {self.interval[1]:.3f}), where 0 is the same distribution and 1 is no overlap."

@@ -107,9 +107,8 @@ class RepresentQuestion(Question[Representation]):
         in_domain = data.classes(SIDE).codes == 1 if data.sides else np.zeros(len(points), bool)
         order = data.shuffled(classes.codes, np.flatnonzero((classes.codes != MISSING) & ~in_domain))
         domain = points[data.shuffled(among=np.flatnonzero(in_domain))] if data.sides else None
-        problem = Problem(
-            points[order], classes.codes[order], len(classes.names), self.max_dimension, domain, data.owners()
-        )
+        axes = data.owners(), data.space.has_indicators()
+        problem = Problem(points[order], classes.codes[order], len(classes.names), self.max_dimension, domain, *axes)
         rows = data.digest(classes.codes, in_domain)
 
         def steps(key: list[object], count: int, fold: Step) -> np.ndarray:

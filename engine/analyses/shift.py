@@ -40,12 +40,13 @@ class Shift(Result):
 
     def finding(self) -> str:
         carried = f"the shift is carried by {', '.join(self.carriers)}" if self.carriers else "no shift was detected"
+        carried += " in the columns used" if self.unused() and not self.carriers else ""
         if self.bound is None:
             return f"The tables' divergence is {self.divergence:.3f}; {carried}."
         if self.bound == 1:
             return f"The tables differ too much to bound a classifier's error on the target; {carried}."
         errors = f"{self.source_error:.1%} error on the source errs at most {self.bound:.1%} on the target"
-        return f"A classifier with {errors}; {carried}."
+        return f"A classifier with {errors}{', if it needs no other column' if self.unused() else ''}; {carried}."
 
     def is_settled(self) -> bool:
         return bool(self.carriers) and self.bound in (None, 1)

@@ -41,7 +41,11 @@ class PreparedData:
         """A label column, by default the first, checked to hold classes."""
         name = name or self.plan.required_labels[0]
         if name not in self._classes:
-            self._classes[name] = _checked_classes(name, as_levels(self.labels[name]), self.sides)
+            levels = as_levels(self.labels[name])
+            if len(levels.names) < 2 and self.dropped and self.plan.spec.missing == "drop":
+                cause = f"Dropping {self.dropped:,} rows with a missing value leaves one group"
+                raise InputError(f"{cause}; keep them, or leave out the columns that have the gaps.")
+            self._classes[name] = _checked_classes(name, levels, self.sides)
         return self._classes[name]
 
     def shuffled(self, labels: np.ndarray | None = None, among: np.ndarray | None = None) -> np.ndarray:

@@ -5,6 +5,8 @@ import re
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from crossedge.errors import find_name, option, require
 from crossedge.options import Names
 from crossedge.prepare.columns import missing
@@ -16,6 +18,7 @@ from crossedge.storage.reading import patterns
 
 FEW_LEVELS, MAX_LEVELS = 20, 5000
 MAX_UNIQUE = 0.3  # of a category's cells may be the only one of their level; as many of a new batch's would be new
+MOSTLY_UNIQUE = 0.6
 MIN_NUMBERS = 0.9  # of a numeric column's cells; the rest are then mistakes, and not a second kind of value
 
 
@@ -60,7 +63,9 @@ class FeatureChooser:
         cells = self._cells(name)
         if cells.codes or cells.numbers <= cells.filled / 2:
             return False
-        return cells.numbers >= MIN_NUMBERS * cells.filled or self.table.count_levels(name).levels > FEW_LEVELS
+        if cells.numbers == cells.filled or (counts := self.table.count_levels(name)).levels > FEW_LEVELS:
+            return True
+        return cells.numbers >= MIN_NUMBERS * cells.filled and not counts.repeat()  # 0, 1, 2 and 3+ are levels
 
     def is_time(self, name: str) -> bool:
         """Whether a column holds dates, times or durations that can be taken as numbers."""
@@ -80,6 +85,19 @@ class FeatureChooser:
                 reasons[name] = "empty" if len(found) == len(empty) else f"empty in {table.sides[found[0]]}"
         return reasons
 
+    def _unevenly_missing(self, names: Sequence[str]) -> dict[str, str]:
+        """Of columns that are no features, those that one of two tables misses more often, by five standard errors."""
+        if not (self.table.sides and names):
+            return {}
+        parts, found = self.table.parts(), {}
+        rows = np.array([len(part.read([]).ids) for part in parts])
+        for name in names if rows.all() else ():
+            filled = np.array([one.count_matches(find_name(name, one.kinds, "column"), [r"\S"])[0] for one in parts])
+            shares, pooled = filled / rows, filled.sum() / rows.sum()
+            if np.ptp(shares) > 5 * np.sqrt(pooled * (1 - pooled) * (1 / rows).sum()):
+                found[name] = f"missing more often in {self.table.sides[shares.argmin()]}"
+        return found
+
     def _reason(self, name: str) -> str | None:
         """Why a usable column is no feature by default, if it isn't."""
         kind, declared = self.table.kinds[name], self.table.default_exclusions.get(name)
@@ -89,12 +107,15 @@ class FeatureChooser:
             is_mixed = kind == "text" and self._cells(name).numbers < MIN_NUMBERS * self._cells(name).filled
             return "numbers mixed with text" if is_mixed else None
         if kind != "boolean":
-            cells, (filled, levels, unique) = self._cells(name), self.table.count_levels(name)
+            cells, counts = self._cells(name), self.table.count_levels(name)
             if cells.times > cells.filled / 2:
                 return TIMES
-            is_open = unique == filled > 2 or (levels > FEW_LEVELS and unique > MAX_UNIQUE * filled)
-            if is_open or levels > MAX_LEVELS or is_identifier(name):
+            filled, levels, unique = counts
+            is_key = is_identifier(name) and not (1 < levels <= FEW_LEVELS and counts.repeat())
+            if is_key or (filled > 2 and unique >= (filled if levels <= FEW_LEVELS else MOSTLY_UNIQUE * filled)):
                 return "free text" if cells.spaced > cells.filled / 4 else "identifier"
+            if levels > MAX_LEVELS or (levels > FEW_LEVELS and unique > MAX_UNIQUE * filled):
+                return "too many rare levels"
         return None if self.takes_categories else "categories"
 
     def resolve(self, given: Names | None, skipped: Collection[str] = ()) -> list[str]:
@@ -122,9 +143,11 @@ class FeatureChooser:
         candidates = [name for name in given if name not in excluded]
         if features is None:
             reasons = self._unusable(candidates)
-            counters = row_counters(self.table, [name for name in candidates if name not in reasons])
-            for name in (name for name in candidates if name not in reasons):
+            usable = [name for name in candidates if name not in reasons]
+            counters = row_counters(self.table, usable)
+            for name in usable:
                 reasons[name] = self._reason(name) or ("row counter" if fold(name) in counters else "")
+            reasons |= self._unevenly_missing([name for name in usable if reasons[name]])
         else:
             named = set(self.resolve(features, self.table.kinds))
             reasons = self._unusable([name for name in candidates if name not in named])

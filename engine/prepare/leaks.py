@@ -20,7 +20,7 @@ def gives_away(column: Column, labels: np.ndarray) -> bool:
 
 def _determines(values: np.ndarray, labels: np.ndarray, ordered: bool) -> bool:
     misses, minority = _misses(values, labels, ordered)
-    return minority >= MIN_MINORITY and misses <= MAX_MISSES * minority
+    return minority >= MIN_MINORITY and misses <= round(MAX_MISSES * minority)
 
 
 def _misses(values: np.ndarray, labels: np.ndarray, ordered: bool) -> tuple[int, int]:

@@ -60,8 +60,12 @@ class PooledTable(Table):
         return np.sum([part.count_matches(own, patterns) for _, part, own in self._holders(name)], axis=0)
 
     def count_levels(self, name: str) -> LevelCounts:
-        """Those of the fuller table. A small batch of any category has many rows that are alone at their level."""
-        return max(part.count_levels(own) for _, part, own in self._holders(name))
+        """Those of a table in which the column is a category, which may have broken in the other.
+
+        Otherwise those of the fuller table, since a small batch of any category has many rows alone at their level.
+        """
+        counts = [part.count_levels(own) for _, part, own in self._holders(name)]
+        return max([one for one in counts if one.repeat()], key=lambda one: one.levels, default=max(counts))
 
     def indexes(self) -> dict[str | None, "pd.Index"]:
         return {

@@ -57,13 +57,16 @@ class Space:
             axes += [Axis(name, part) for part in parts] + ([Axis(name, GAP)] if name in holes else [])
         return axes
 
+    def has_indicators(self) -> bool:
+        return not self.map and bool(self.levels or self.holes)
+
     def owners(self) -> list[str]:
         """The feature behind each coordinate."""
         return [axis.feature for axis in self.axes()]
 
     def axis_keys(self) -> np.ndarray | None:
         """What `row_digests` needs so that a new level or a first missing value changes no other row's digest."""
-        if self.map or not (self.levels or self.holes):
+        if not self.has_indicators():
             return None
         numbers = iter(range(1, len(self.features) + 1))
         keys = [next(numbers) if axis.part is None else -1 - _hash(repr(tuple(axis))) % 2**62 for axis in self.axes()]

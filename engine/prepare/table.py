@@ -29,6 +29,10 @@ class LevelCounts(NamedTuple):
     levels: int
     unique: int  # levels that one row alone has
 
+    def repeat(self) -> bool:
+        """Whether the levels recur as a category's do."""
+        return self.filled >= 5 * self.levels + 5 and self.unique <= self.filled / 10
+
 
 class Table(ABC):
     """Named columns that can be read. Choosing among them is left to `FeatureChooser`."""

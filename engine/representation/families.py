@@ -29,6 +29,7 @@ class Problem(NamedTuple):
     limit: int | None = None  # the largest cost
     domain: np.ndarray | None = None  # rows of another domain, that a subset should not tell from these
     owners: np.ndarray | None = None  # the feature behind each of the matrix's columns
+    has_indicators: bool = False  # of levels or of missing values
 
 
 def costs(limit: int) -> list[int]:

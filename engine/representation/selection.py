@@ -55,9 +55,19 @@ def select(
     """
     members: list[Member] = []
     points: list[dict[str, Any]] = []
-    for name in FAMILIES if family == "all" else [family]:
+
+    def add(name: str) -> None:
         found = curve(name, problem._replace(limit=problem.limit or dimension), seed, steps)
-        members, points = members + found[0], points + found[1]
+        members.extend(found[0])
+        points.extend(found[1])
+
+    for name in FAMILIES if family == "all" else [family]:
+        add(name)
+    # A level or a value that is rare in one class looks like a great difference in spread, which misleads `linear`.
+    # Fisher's directions are linear too, and look only at the means.
+    guessing = 1 - np.bincount(problem.labels).max() / len(problem.labels)
+    if family == "linear" and (problem.has_indicators or min(point["cv_error"] for point in points) > guessing):
+        add("lda")
     cost = np.array([member.cost for member in members])
     errors = np.array([point["cv_error"] + point.get("shift", 0) for point in points])
     if dimension:
