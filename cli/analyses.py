@@ -67,6 +67,13 @@ question(
 question("shift", "Find the columns that have moved in another table, and bound the error there.", more=TARGET)
 question("fisher", "Estimate the Fisher information and its Cramér-Rao bound.")
 question("suspects", "Rank rows that look mislabelled, and show where two groups differ.", more=OTHER)
+question(
+    "duplicates",
+    "Find exact and near copies, in one table or leaked into another.",
+    "train.csv test.csv --label churn --show id",
+    "embeddings.parquet --metric cosine",
+    more=OTHER,
+)
 question("graph", "Inspect the tree: hubs, paths, neighbourhoods, components.", more=EXPORT)
 
 

@@ -2,6 +2,7 @@ from .analyses.bayes import BayesError as BayesError, bayes_error as bayes_error
 from .analyses.compare import Comparison as Comparison, compare as compare
 from .analyses.copula import CopulaDependence as CopulaDependence, copula_dependence as copula_dependence
 from .analyses.dependence import Dependence as Dependence, dependence as dependence
+from .analyses.duplicates import Duplicates as Duplicates, duplicates as duplicates
 from .analyses.fisher import Fisher as Fisher, fisher as fisher
 from .analyses.graph import Graph as Graph, graph as graph
 from .analyses.mi import Information as Information, mutual_information as mutual_information

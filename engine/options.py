@@ -6,7 +6,7 @@ import numbers
 import types
 from collections.abc import Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, Self, TypeAlias, TypedDict, Union, get_args, get_origin
+from typing import Any, ClassVar, Literal, Protocol, Self, TypeAlias, TypedDict, Union, get_args, get_origin
 
 from crossedge.errors import find_name, option, require, require_whole
 
@@ -20,12 +20,20 @@ Metric = Literal["euclidean", "cosine"]
 def declare(default: object, text: str, metavar: str | None = None, **details: object) -> Any:
     """An option's field. `default` is REQUIRED if there is none.
 
-    The details are `within`, a number's range; `shown`, the default in words; and `flags`, if not the name's own.
+    The details are `within`, a number's range; `shown`, the default in words; `flags`, if not the name's own; and
+    `by_value`, for a column that may be given as an array.
     """
     return dataclasses.field(default=default, metadata={"help": text, "metavar": metavar, **details})
 
 
 REQUIRED = dataclasses.MISSING
+
+
+@dataclass(frozen=True, eq=False)
+class Values:
+    """A column that was given by its values, and not by its name."""
+
+    data: Any
 
 
 def value_type(field: dataclasses.Field[object]) -> Any:
@@ -52,6 +60,8 @@ def _validated(field: dataclasses.Field[object], value: Any) -> object:
         return tuple(value)
     elif name == "representation" and (hasattr(value, "space") or (isinstance(value, dict) and "fitted" in value)):
         return getattr(value, "space", value)
+    elif field.metadata.get("by_value") and not isinstance(value, str | numbers.Integral):
+        return value if isinstance(value, Values) else Values(value)
     elif kind is str:
         is_text = isinstance(value, str | numbers.Integral)
         require(is_text, f"{option(name)} is a {type(value).__name__}; give a name or other text.")
@@ -103,10 +113,15 @@ class Running(Options):
 class Common(Running):
     """The options of every analysis."""
 
+    counts_units: ClassVar[bool] = False  # whether the answer would be wrong if rows belonged together
+
     features: Names | None = declare(None, "Columns to use: names or globs.", "COLS", shown="all but ids and dates")
     exclude: Names | None = declare(None, "Columns to leave out.", "COLS")
     categories: Keep = declare("keep", "Whether text and boolean columns are among the default features.")
     missing: Keep = declare("keep", "Whether rows with a missing feature are used.")
+    group: str | Values | None = declare(None, "Rows with one value here are one subject.", "COL", by_value=True)
+    time: str | Values | None = declare(None, "The rows are a sequence in this column's order.", "COL", by_value=True)
+    independent: bool = declare(False, "Take the rows as independent, and look for no copies, subjects or sequence.")
     where: str | None = declare(None, "Use only the stored rows for which this holds.", "SQL")
     scale: Scale | None = declare(None, "How each column is scaled.", shown="standard; none with cosine")
     metric: Metric = declare("euclidean", "The distance between rows.")
@@ -114,6 +129,11 @@ class Common(Running):
     sample: int | None = declare(None, "Use a random subset of this many rows.", "ROWS", within=(4, 2**31))
     seed: int = declare(0, "The seed of all random draws.", "N", within=(0, 2**63 - 1))
     refit: bool = declare(False, "Fit the stored scale again, to the current rows.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        conflict = f"{option('independent')} says that no rows belong together; leave it out, or the column that does."
+        require(not (self.independent and (self.group or self.time)), conflict)
 
     @property
     def chosen_scale(self) -> Scale:
@@ -135,6 +155,9 @@ class CommonOptions(RunOptions, total=False):
     exclude: Names | None
     categories: Keep
     missing: Keep
+    group: Any
+    time: Any
+    independent: bool
     scale: Scale | None
     metric: Metric
     representation: str | Fitted | None

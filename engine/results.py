@@ -46,6 +46,8 @@ class Result:
 
     rows: int  #: rows used
     dropped_rows: int  #: rows left out for a missing value
+    units: str  #: what was taken as independent: `rows`, or sets of copies, subjects or blocks of a sequence
+    doubt: str | None  #: why the data can't settle the answer, and the option that would
     features: list[str]  #: columns used
     left_out: dict[str, str]  #: columns not used by default, each with the reason
     leaks: list[str]  #: features that give the label away by themselves
@@ -81,7 +83,7 @@ class Result:
 
     def shown(self) -> Record:
         """The fields that a terminal or a notebook shows."""
-        hidden = {"notes", *(one.name for one in dataclasses.fields(self) if not one.repr)}
+        hidden = {"notes", "doubt", *(one.name for one in dataclasses.fields(self) if not one.repr)}
         return {name: value for name, value in self.to_dict().items() if name not in hidden}
 
     def finding(self) -> str:
@@ -99,6 +101,9 @@ class Result:
     def summary(self) -> str:
         """The finding, and whatever about the table it doesn't cover."""
         parts = [self.finding()]
+        if self.units != "rows":
+            parts.append(f"This rests on {self.units}.")
+        parts += [self.doubt] if self.doubt else []
         if self.leaks:
             verb = "give the label away by themselves" if self.leaks[1:] else "gives the label away by itself"
             parts.append(f"{listed(self.leaks, MAX_NAMED)} {verb}: a possible leak.")

@@ -8,10 +8,9 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
-from crossedge.analyses.represent import Family, RepresentQuestion, transform
+from crossedge.analyses.represent import Family, RepresentQuestion, labelled_problem, transform
 from crossedge.errors import require
-from crossedge.prepare import Data, FeatureChooser, MemoryTable, RowReader, make_plan, prepare
-from crossedge.representation.families import Problem
+from crossedge.prepare import Data, FeatureChooser, Levels, MemoryTable, RowReader, find_units, make_plan, prepare
 from crossedge.representation.selection import select
 from crossedge.statistics.draws import shuffled
 
@@ -20,7 +19,7 @@ class MinimumErrorRepresentation(ClassNamePrefixFeaturesOutMixin, TransformerMix
     """Prepare the columns as every analysis does, and keep the representation with the least cross-validated error.
 
     A frame may have categories and missing values. The options are those of `crossedge.represent`. Fitting sets
-    `family_`, `dimension_`, `cv_error_`, `curve_` and `left_out_`.
+    `family_`, `dimension_`, `cv_error_`, `curve_`, `units_` and `left_out_`.
     """
 
     def __init__(
@@ -46,19 +45,24 @@ class MinimumErrorRepresentation(ClassNamePrefixFeaturesOutMixin, TransformerMix
             )
         )
 
-    def fit(self, X: Data, y: Data) -> "MinimumErrorRepresentation":
+    def fit(self, X: Data, y: Data, groups: Data | None = None) -> "MinimumErrorRepresentation":
+        """Rows with one value of `groups` are held out together."""
         table, question = self._table(X, reset=True), RepresentQuestion.of(self.get_params(), label="y")
         check_classification_targets(given := column_or_1d(y, warn=True))
         check_consistent_length(X, given)
         self.classes_, labels = np.unique(given, return_inverse=True)
         require(len(self.classes_) > 1, "y holds one class; give at least two.")
-        rows = RowReader(table, make_plan(FeatureChooser(table), question))
+        self._columns, (table, label) = list(table.kinds), table.labelled(labels)
+        if groups is not None:
+            table, group = table.labelled(groups)
+            question = dataclasses.replace(question, group=group)
+        rows = RowReader(table, make_plan(FeatureChooser(table), question, [label]))
         data = prepare(rows, rows.features())
         order = shuffled(data.space.unscaled(data.columns), self.seed, labels)
-        axes = data.owners(), data.space.has_indicators()
-        problem = Problem(data.points[order], labels[order], len(self.classes_), self.max_dimension, None, *axes)
+        classes, units = Levels(labels, list(map(str, self.classes_))), find_units(data, labels)
+        problem = labelled_problem(data, order, classes, units)._replace(limit=self.max_dimension)
         member, point, self.curve_ = select(question.family, problem, self.penalty, self.dimension, self.seed)
-        self.space_, self._columns = vars(dataclasses.replace(data.space, map=member.fitted)), list(table.kinds)
+        self.space_, self.units_ = vars(dataclasses.replace(data.space, map=member.fitted)), units.text
         self.family_, self.cv_error_, self.dimension_ = point["family"], point["cv_error"], member.cost
         self.left_out_, self._n_features_out = data.plan.left_out, len(member.fitted.get("columns", ())) or member.cost
         return self

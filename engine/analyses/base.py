@@ -4,7 +4,7 @@ import functools
 import importlib
 import pkgutil
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -12,7 +12,7 @@ from crossedge.analyses.rowtree import Origin
 from crossedge.analyses.sources import Checkpoints, TreeSource
 from crossedge.distributed import running
 from crossedge.errors import find_name, option, require
-from crossedge.options import Common, declare
+from crossedge.options import Common, Values, declare
 from crossedge.prepare import FeatureChooser, Plan, PreparedData, RowReader, Table, prepare
 from crossedge.results import Result
 from crossedge.runtime import serial_blas
@@ -27,7 +27,8 @@ _QUESTIONS: dict[str, type["Question[Result]"]] = {}
 class Question(Common, ABC, Generic[R]):
     analysis: ClassVar[str]  # its module's name, which is also its command's
     result: ClassVar[type[Result]]
-    version: ClassVar[int] = 1  # of the method; raising it makes stored results stale
+    counts_units = True
+    version: ClassVar[int] = 2  # of the method; raising it makes stored results stale
     keeps_replicates: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
@@ -38,9 +39,10 @@ class Question(Common, ABC, Generic[R]):
 
     def labels(self) -> list[str]:
         """The values of the options that name one column, any of which may be a SQL expression."""
-        return [
-            vars(self)[one.name] for one in fields(self) if one.metadata["metavar"] == "COL" and vars(self)[one.name]
-        ]
+        given = {one.name: vars(self)[one.name] for one in fields(self) if one.metadata["metavar"] == "COL"}
+        for name, value in given.items():
+            require(not isinstance(value, Values), f"A dataset's {option(name)} is one of its columns; give its name.")
+        return list(filter(None, given.values()))
 
     def chooser(self, table: Table) -> FeatureChooser:
         return FeatureChooser(table, takes_categories=self.categories == "keep")
@@ -61,9 +63,14 @@ class Question(Common, ABC, Generic[R]):
         """Answer on a table in memory."""
         require(not self.where, f"{option('where')} is SQL, for stored datasets; index the array or frame instead.")
         origin = Origin(functools.partial(table.read, [name for name, kind in table.kinds.items() if kind != "other"]))
+        question = self
+        for name in (one.name for one in fields(self) if one.metadata.get("by_value") and vars(self)[one.name]):
+            given = vars(self)[name]
+            table, column = table.with_column(name, given.data if isinstance(given, Values) else given)
+            question = replace(question, **{name: column})  # type: ignore[arg-type]
         with running(self.threads, self.scheduler, self.force), serial_blas:
-            rows, checkpoints = RowReader(table, self.plan(self.chooser(table))), Checkpoints()
-            result = self.run(prepare(rows, rows.features()), TreeSource(origin, checkpoints), checkpoints)
+            rows, checkpoints = RowReader(table, question.plan(self.chooser(table))), Checkpoints()
+            result = question.run(prepare(rows, rows.features()), TreeSource(origin, checkpoints), checkpoints)
         return result.with_indexes(table.indexes())
 
 

@@ -11,11 +11,13 @@ from crossedge.analyses.sources import Checkpoints, TreeSource
 from crossedge.display import plots
 from crossedge.errors import option, require
 from crossedge.options import REQUIRED, CommonOptions, Record, declare
-from crossedge.prepare import Data, FeatureChooser, Levels, MemoryTable, Plan, PreparedData, make_plan, take
+from crossedge.prepare import Data, FeatureChooser, Levels, MemoryTable, Plan, PreparedData, find_units, make_plan, take
 from crossedge.results import Records, Result
 from crossedge.runtime import serial_blas
 from crossedge.statistics import bounds
-from crossedge.statistics.counts import crossing, mixing
+from crossedge.statistics.between import unit_mixing
+from crossedge.statistics.counts import crossing
+from crossedge.statistics.units import Units
 from crossedge.trees.tree import Tree
 
 if TYPE_CHECKING:
@@ -114,16 +116,21 @@ class BayesQuestion(Question[BayesError]):
     def run(self, data: PreparedData, trees: TreeSource, checkpoints: Checkpoints) -> BayesError:
         classes, tree, target = data.classes(), trees.tree(data), self.target
         sizes, verdict, notes = np.bincount(classes.codes), None, []
-        matrix = mixing(tree, classes.codes, len(sizes))
-        rate = crossing(matrix) / len(classes.codes)
+        units = find_units(data, classes.codes, tree)
+        (matrix, rate), doubt = unit_mixing(tree, classes.codes, len(sizes), units), units.shortage(classes.codes)
         hp_lower, hp_upper = bounds.lower_bound(rate, len(sizes)), bounds.upper_bound(rate, len(sizes))
-        if self.quick:
+        ends: Record = {"gaussian_bounds": {}, "curve": []}
+        if doubt:
+            ends |= _ends(0.0, "too few units", 1 - 1 / len(sizes), "guessing")
+        elif self.quick:
             upper, evidence = min(hp_upper, 1 - float(sizes.max() / sizes.sum())), "large-sample bound from one tree"
-            ends: Record = {"lower": min(hp_lower, upper), "upper": upper, "gaussian_bounds": {}, "curve": []}
-            ends["lower_evidence"] = evidence
-            ends["upper_evidence"] = evidence if upper == hp_upper else "always naming the largest class"
+            ends |= _ends(
+                hp_lower, evidence, upper, evidence if upper == hp_upper else "always naming the largest class"
+            )
         else:
-            ends = _held_out_ends(data, tree, rate)
+            ends = _held_out_ends(data, tree, rate, units)
+        if units.doubt and not doubt:
+            doubt, ends["lower"], ends["lower_evidence"] = units.doubt, 0.0, "the rows may be independent after all"
         if target is not None:
             verdict = "reachable" if ends["upper"] <= target else "unlikely" if target < ends["lower"] else "undecided"
             if target > 0.5:
@@ -131,7 +138,7 @@ class BayesQuestion(Question[BayesError]):
             elif verdict == "undecided" and target < hp_lower:
                 notes.append("hp_lower is above the target, but it runs high at real sizes; more rows could decide.")
         return BayesError(
-            **data.result_fields(trees.work, notes, data.leaks(numbers_too=not self.quick)),
+            **data.result_fields(trees.work, notes, data.leaks(numbers_too=not self.quick), units, doubt),
             **ends,
             quick=self.quick,
             hp_lower=hp_lower,
@@ -144,12 +151,17 @@ class BayesQuestion(Question[BayesError]):
         )
 
 
-def labelled_rows(data: PreparedData, classes: Levels, among: np.ndarray | None = None) -> "LabelledRows":
+def _ends(lower: float, lower_evidence: str, upper: float, upper_evidence: str) -> Record:
+    evidence = {"lower_evidence": lower_evidence, "upper_evidence": upper_evidence}
+    return {"lower": min(lower, upper), "upper": upper, **evidence}
+
+
+def labelled_rows(data: PreparedData, classes: Levels, units: Units, among: np.ndarray | None = None) -> "LabelledRows":
     """The rows that the held-out classifiers will see, out of all or of those `among`."""
     from crossedge.heldout.evidence import LabelledRows
     from crossedge.heldout.interval import max_rows
 
-    order = data.shuffled(classes.codes, among)[: max_rows(len(classes.names))]
+    order = units.spread(data.shuffled(classes.codes, among)[: max_rows(len(classes.names))])
     raw = scaled = data.points[order].astype(np.float64)
     native, categorical = np.empty((len(order), 0)), []
     # A representation and the cosine metric discard information, which the raw columns must not bring back.
@@ -163,7 +175,8 @@ def labelled_rows(data: PreparedData, classes: Levels, among: np.ndarray | None 
             categorical = [isinstance(one, Levels) for one in columns.values()]
     if data.space.scale == "none":
         scaled = (scaled - scaled.mean(axis=0)) / np.where(np.ptp(scaled, axis=0) > 0, scaled.std(axis=0), 1)
-    return LabelledRows(scaled, raw, classes.codes[order], len(classes.names), data.plan.seed, native, categorical)
+    labelled = classes.codes[order], units.take(order)
+    return LabelledRows(scaled, raw, *labelled, len(classes.names), data.plan.seed, native, categorical)
 
 
 def _common_codes(levels: Levels) -> np.ndarray:
@@ -173,24 +186,19 @@ def _common_codes(levels: Levels) -> np.ndarray:
     return np.append(ranks, np.nan)[levels.codes]
 
 
-def _held_out_ends(data: PreparedData, tree: Tree, rate: float) -> Record:
-    from crossedge.heldout import evidence, gaussian, interval, subset
+def _held_out_ends(data: PreparedData, tree: Tree, rate: float, units: Units) -> Record:
+    from crossedge.heldout import evidence, gaussian, interval
 
     classes = data.classes()
-    rows, classical = labelled_rows(data, classes), {}
+    rows, classical = labelled_rows(data, classes, units), {}
     findings = interval.search(rows)
-    upper, least_error = interval.upper_end(findings, tree, classes.codes)
-    lower, curve = interval.lower_end(findings, rate, least_error)
-    for point in curve:
-        size = point["rows"]
-        some = rows.first(size)
-        point["cross_rate"] = rate if size == len(data.ids) else subset.cross_rate(some.scaled, some.labels)
+    upper, least_error = interval.upper_end(findings, tree, classes.codes, units)
+    lower, curve = interval.lower_end(findings, rate, len(data.ids), least_error)
     if rows.classes <= MAX_GAUSSIAN and not data.space.levels and not data.space.holes:  # indicators are never normal
         with serial_blas:
             model = gaussian.Model(evidence.leading_components(rows.scaled, 100), rows.labels)
             classical = gaussian.classical_bounds(model)
-    ends = {"lower": min(lower.value, upper.value), "upper": upper.value, "gaussian_bounds": classical, "curve": curve}
-    return ends | {"lower_evidence": lower.evidence, "upper_evidence": upper.evidence}
+    return _ends(*lower, *upper) | {"gaussian_bounds": classical, "curve": curve}
 
 
 def bayes_error(

@@ -1,20 +1,23 @@
 """Do the groups differ, and by how much?"""
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 
 from crossedge.analyses.base import Question, layers_option
-from crossedge.analyses.sources import Checkpoints, TreeSource, build_tree
+from crossedge.analyses.sources import Checkpoints, TreeSource, build_tree, graph_between
 from crossedge.display import plots
 from crossedge.errors import option, require
 from crossedge.options import CommonOptions, Record, declare
-from crossedge.prepare import Data, FeatureChooser, MemoryTable, Plan, PreparedData, make_plan, pooling
+from crossedge.prepare import Data, FeatureChooser, MemoryTable, Plan, PreparedData, find_units, make_plan, pooling
 from crossedge.results import Records, Result, pvalue_text
 from crossedge.statistics import divergence
+from crossedge.statistics.between import unit_test
 from crossedge.statistics.edgetests import Test, default_permutations, edge_test, holm
+from crossedge.statistics.units import Units
 from crossedge.storage.names import SIDE
 from crossedge.trees.tree import Tree
 
@@ -30,7 +33,9 @@ class Comparison(Result):
 
     headline = "divergence"
 
+    verdict: str  #: `differ`, `no evidence` or `undecided`, at the 5% level
     groups: dict[str, int]  #: rows in each group
+    shared_rows: int  #: rows of the second table that copy one of the first
     test: str
     k: int
     cross_edges: float  #: edges between groups, in the k-MST; fractional where rows repeat
@@ -40,18 +45,23 @@ class Comparison(Result):
     normal_pvalue: float
     permutation_pvalue: float | None
     permutations: int
-    divergence: float  #: Henze-Penrose, from the first tree: 0 for equal distributions, 1 for disjoint ones
-    unclipped: float  #: the same before clipping to [0, 1]
+    divergence: float  #: Henze-Penrose: 0 for equal distributions, 1 for disjoint ones
+    unclipped: float  #: the first tree's estimate from single rows, before clipping to [0, 1]
     interval: list[float]  #: 95% interval for the divergence
     pairs: Records  #: with more than two groups, each pair's test, with Holm's adjustment
 
     def finding(self) -> str:
+        first, second = list(self.groups)[:2]
+        shared = f" The tables share rows: {self.shared_rows:,} of {second!r} copy rows of {first!r}."
+        shared = shared if self.shared_rows else ""
+        if self.verdict == "undecided":
+            return f"Whether the groups differ is undecided.{shared}"
         verdict = "The groups differ" if self.pvalue <= 0.05 else "There is no evidence that the groups differ"
         verdict += " in the columns used" if self.unused() and self.pvalue > 0.05 else ""
         return (
             f"{verdict} ({pvalue_text(self.pvalue)}); their divergence is {self.divergence:.3f} "
             f"({self.interval[0]:.3f} to {self.interval[1]:.3f}), where 0 is the same distribution and 1 is no overlap."
-        )
+        ) + shared
 
     def to_pandas(self, table: str | None = None) -> "pd.DataFrame":
         return super().to_pandas(table or ("pairs" if self.pairs else None))
@@ -102,25 +112,44 @@ class CompareQuestion(Question[Comparison]):
         two = f"The max test takes two groups, not {count}; use {option('test', 'generalized')}."
         require(self.test != "max" or count == 2, two)
         require(2 * self.k < rows, f"{rows} rows are too few for {self.k} trees; lower {option('k')}.")
-        fields = self._measure(trees.tree(data), groups.codes, self.permutations)
-        pairs = self._pairs(data, trees, checkpoints) if 2 < count <= MAX_PAIRED else []
+        tree = trees.tree(data)
+        units = find_units(data, groups.codes, tree)
+        fields = self._measure(tree, lambda: data.points, groups.codes, units, self.permutations)
+        pairs = self._pairs(data, units, trees, checkpoints) if 2 < count <= MAX_PAIRED else []
         notes = [f"There is no pairwise table for more than {MAX_PAIRED} groups."] if count > MAX_PAIRED else []
-        fields |= data.result_fields(trees.work, notes, data.leaks())
-        return Comparison(**fields, groups=groups.sizes(), test=self.test, k=self.k, pairs=Records(pairs))
+        doubt = units.shortage(groups.codes)
+        if units.doubt and fields["pvalue"] > 0.05 and edge_test(tree, groups.codes, self.test).pvalue <= 0.05:
+            doubt = doubt or units.doubt  # single rows would differ
+        return Comparison(
+            **fields,
+            **data.result_fields(trees.work, notes, data.leaks(), units, doubt),
+            verdict="undecided" if doubt else "differ" if fields["pvalue"] <= 0.05 else "no evidence",
+            shared_rows=_shared_rows(units, groups.codes) if data.sides else 0,
+            groups=groups.sizes(),
+            test=self.test,
+            k=self.k,
+            pairs=Records(pairs),
+        )
 
-    def _measure(self, tree: Tree, labels: np.ndarray, permutations: int | None) -> Record:
-        outcome = edge_test(tree, labels, self.test, permutations, self.seed)
-        first = outcome if len(tree.sizes) == 1 else edge_test(tree.layers(1), labels)
-        unclipped = divergence.estimate(first.cross_edges, first.expected)
-        shared = "cross_edges", "statistic", "pvalue", "normal_pvalue", "permutation_pvalue", "permutations"
-        return {name: getattr(outcome, name) for name in shared} | {
-            "expected_cross_edges": outcome.expected,
-            "divergence": divergence.clip(unclipped),
-            "unclipped": unclipped,
-            "interval": divergence.interval(unclipped, first.expected, first.variance),
-        }
+    def _measure(
+        self, tree: Tree, points: Callable[[], np.ndarray], labels: np.ndarray, units: Units, permutations: int | None
+    ) -> Record:
+        """The counts and the statistic are always those of the rows. The p-values and the divergence count units."""
+        plain = edge_test(tree, labels, self.test, permutations if units.are_rows else 0, self.seed)
+        outcome, first = plain, plain if len(tree.sizes) == 1 else edge_test(tree.layers(1), labels)
+        fields = {"cross_edges": plain.cross_edges, "expected_cross_edges": plain.expected}
+        fields |= {"statistic": plain.statistic, "unclipped": divergence.estimate(first.cross_edges, first.expected)}
+        if not units.are_rows:
+            outcome = first = unit_test(*graph_between(tree, points, labels, units), self.test, permutations, self.seed)
+        estimate = divergence.estimate(first.cross_edges, first.expected)
+        interval = divergence.interval(estimate, first.expected, first.variance)
+        if units.shortage(labels):
+            outcome, interval = outcome._replace(normal_pvalue=1.0, permutation_pvalue=None, permutations=0), [0.0, 1.0]
+        tested = "pvalue", "normal_pvalue", "permutation_pvalue", "permutations"
+        fields |= {name: getattr(outcome, name) for name in tested}
+        return fields | {"divergence": divergence.clip(estimate), "interval": interval}
 
-    def _pairs(self, data: PreparedData, trees: TreeSource, checkpoints: Checkpoints) -> list[Record]:
+    def _pairs(self, data: PreparedData, units: Units, trees: TreeSource, checkpoints: Checkpoints) -> list[Record]:
         """Each pair of groups on the tree of its own rows."""
         (codes, groups), points, build_subset = data.classes(), data.points, trees.subset_builder()
         pairs = list(itertools.combinations(range(len(groups)), 2))
@@ -132,15 +161,21 @@ class CompareQuestion(Question[Comparison]):
             labels = (codes[rows] == pairs[number][1]).astype(np.int8)
             # Holm's adjustment multiplies p-values, so more pairs need more permutations to reach significance.
             count = default_permutations(np.bincount(labels), tree.points) and max(999, 100 * len(pairs) - 1)
-            fields = self._measure(tree, labels, count if self.permutations is None else self.permutations)
+            count = count * units.are_rows if self.permutations is None else self.permutations
+            fields = self._measure(tree, lambda: points[rows], labels, units.take(rows), count)
             return [fields[name] for name in names]
 
-        key = [data.digest(codes), self.test, self.k, self.permutations, self.seed]
+        key = [data.digest(codes, *units.columns()), self.test, self.k, self.permutations, self.seed]
         values = checkpoints.run(key, len(pairs), step, "Comparing pairs")
         return [
             {"a": groups[a], "b": groups[b], **dict(zip(names, row, strict=True)), "adjusted_pvalue": adjusted}
             for (a, b), row, adjusted in zip(pairs, values.tolist(), holm(values[:, -1]).tolist(), strict=True)
         ]
+
+
+def _shared_rows(units: Units, side: np.ndarray) -> int:
+    """How many rows of the second table copy a row of the first."""
+    return 0 if units.copies is None else int(np.isin(units.copies[side == 1], units.copies[side == 0]).sum())
 
 
 def compare(

@@ -10,7 +10,8 @@ from crossedge.analyses.mi import MIN_ROWS, Information, InformationQuestion, ch
 from crossedge.analyses.sources import Checkpoints, TreeSource
 from crossedge.errors import option, require
 from crossedge.options import CommonOptions, declare
-from crossedge.prepare import Data, FeatureChooser, Levels, MemoryTable, Plan, PreparedData, make_plan
+from crossedge.prepare import Data, FeatureChooser, MemoryTable, Plan, PreparedData, find_units, make_plan
+from crossedge.prepare.columns import as_values
 from crossedge.statistics import information
 
 
@@ -42,12 +43,16 @@ class CopulaQuestion(InformationQuestion[CopulaDependence]):
         from crossedge.statistics import copula
 
         # Ties are broken at random, so any order of a category's levels gives the same divergence.
-        points = np.column_stack([one.codes if isinstance(one, Levels) else one for one in data.columns.values()])
+        points, units = np.column_stack([as_values(one) for one in data.columns.values()]), find_units(data)
+        # The simulated null is for independent rows, so each unit gives only one.
+        points = points if units.are_rows else points[units.one_each(data.shuffled())]
         points, seed, draws = points[:, np.ptp(points, axis=0) > 0], self.seed, self.permutations
         others = copula.uniform_rows(len(points), self.proportion)
         count = self.simulations or copula.default_simulations(len(points))
         estimate, each, bias = information.NOTHING, [], 0.0
-        if points.shape[1] > 1:
+        if doubt := units.shortage():
+            estimate = information.UNDECIDED
+        elif points.shape[1] > 1:
             ranks, shape = copula.random_ranks(points, seed), (len(points), points.shape[1])
             check_trees(ranks, draws * (count + 1) / self.proportion)
 
@@ -57,13 +62,13 @@ class CopulaQuestion(InformationQuestion[CopulaDependence]):
             def simulation(number: int) -> list[float]:
                 return [copula.null_estimate(shape, others, seed, draws, number)]
 
-            raw = checkpoints.run([data.digest(), others, seed], draws, replicate, "Replicates")[:, 0]
+            raw = checkpoints.run([data.digest(*units.columns()), others, seed], draws, replicate, "Replicates")[:, 0]
             null = checkpoints.run([shape, others, seed, draws], count, simulation, "Simulating", shared=True)[:, 0]
             estimate, bias = copula.calibrate(raw, null, len(points), others), float(null.mean())
             each = ((raw - bias) / (1 - bias)).tolist()
         phi_squared, renyi = copula.implied_bounds(estimate.estimate, self.proportion)
         return CopulaDependence(
-            **data.result_fields(checkpoints.work),
+            **data.result_fields(checkpoints.work, units=units, doubt=doubt),
             **estimate._asdict(),
             proportion=self.proportion,
             permutations=draws,

@@ -12,7 +12,7 @@ from crossedge.analyses.sources import Checkpoints, TreeSource, build_tree
 from crossedge.display import plots
 from crossedge.errors import find_name, option, require
 from crossedge.options import CommonOptions, Record, declare
-from crossedge.prepare import Data, FeatureChooser, MemoryTable, Plan, PreparedData, make_plan
+from crossedge.prepare import Data, FeatureChooser, MemoryTable, Plan, PreparedData, find_units, grouping, make_plan
 from crossedge.prepare.columns import missing
 from crossedge.prepare.space import GAP
 from crossedge.results import Records, Result
@@ -82,12 +82,13 @@ class DependenceQuestion(InformationQuestion[Dependence]):
 
     def plan(self, chooser: FeatureChooser) -> Plan:
         targets = [find_name(self.target, chooser.table.kinds, "column")] if self.target else []
-        names, left_out = chooser.choose(self.features, self.exclude, targets)
+        names, left_out = chooser.choose(self.features, self.exclude, targets, chooser.unit_columns(self))
         count = len(names) if targets else math.comb(len(names), 2)
         require(count, f"Dependence takes two columns or more; name them with {option('features')}.")
         trees = count * (self.permutations + 1)  # each pair's overhead costs about one more tree
         check_count(trees, f"{count:,} pairs of columns", f"name a {option('target')} or fewer {option('features')}")
-        return make_plan(chooser, self, min_rows=MIN_ROWS, feature_groups=[names, targets], left_out=left_out)
+        groups, named = [names, targets], targets if count > 1 else names + targets
+        return make_plan(chooser, self, min_rows=MIN_ROWS, feature_groups=groups, left_out=left_out, named=named)
 
     def run(self, data: PreparedData, trees: TreeSource, checkpoints: Checkpoints) -> Dependence:
         from scipy.stats import false_discovery_control
@@ -100,24 +101,36 @@ class DependenceQuestion(InformationQuestion[Dependence]):
         blocks = {name: np.ascontiguousarray(data.points[:, (owners == name) & is_value]) for name in data.columns}
         gaps, replicates = {name: missing(data.columns[name]) for name in data.space.holes}, range(self.permutations)
         check_trees(data.points[:, :2], len(pairs) * self.permutations)
+        units = find_units(data, groups=[names, targets] if targets else ())
 
         def step(number: int) -> list[float]:
+            # How long a sequence's memory is, if it has any, depends on the pair.
+            own = units if units.beside is None else grouping.blocks(data, None, [[name] for name in pairs[number]])
             x, y = (blocks[name] for name in pairs[number])
             if absent := [gaps[name] for name in pairs[number] if name in gaps]:
-                x, y = (one[~np.any(absent, axis=0)] for one in (x, y))
+                rows = np.flatnonzero(~np.any(absent, axis=0))
+                x, y, own = x[rows], y[rows], own.take(rows)
             found, kept = information.NOTHING, information.kept_rows(len(x), self.proportion)
-            if len(x) >= MIN_ROWS and (x != x[0]).any() and (y != y[0]).any():
+            is_undecided = len(x) >= MIN_ROWS and bool(own.shortage())
+            if len(x) >= MIN_ROWS and not is_undecided and (x != x[0]).any() and (y != y[0]).any():
                 matrix = np.hstack([x, y])
                 keys = row_keys(matrix, self.seed)
-                draws = (information.split_and_permute(matrix, x.shape[1], keys, kept, at) for at in replicates)
-                values = [information.measure(build_tree(points), partner) for points, partner in draws]
+                draws = (information.split_and_permute(matrix, x.shape[1], keys, kept, own, at) for at in replicates)
+                values = [information.measure(own, build_tree(points), partner) for points, partner in draws]
                 found = information.combine(np.array(values), self.proportion)
-            return [found.estimate, found.unclipped, found.pvalue, len(x)]
+            return [found.estimate, found.unclipped, found.pvalue, len(x), is_undecided]
 
-        key = [data.digest(), owners.tolist(), bool(targets), self.proportion, self.permutations, self.seed]
+        key = [
+            data.digest(*units.columns()),
+            owners.tolist(),
+            bool(targets),
+            self.proportion,
+            self.permutations,
+            self.seed,
+        ]
         values = checkpoints.run(key, len(pairs), step, "Pairs of columns")
         records = [
-            {"x": x, "y": y, "estimate": row[0], "unclipped": row[1], "pvalue": row[2], "adjusted_pvalue": row[4]}
+            {"x": x, "y": y, "estimate": row[0], "unclipped": row[1], "pvalue": row[2], "adjusted_pvalue": row[5]}
             | {"rows": int(row[3])}
             for (x, y), row in zip(pairs, np.c_[values, false_discovery_control(values[:, 2])].tolist(), strict=True)
         ]
@@ -126,8 +139,10 @@ class DependenceQuestion(InformationQuestion[Dependence]):
         spanning = graph.spanning_tree(weights=[2 - record["unclipped"] for record in records], return_tree=False)
         linked = graph.subgraph_edges(graph.es.select(adjusted_pvalue_le=self.alpha), delete_vertices=False)
         groups = [graph.vs[group]["name"] for group in linked.connected_components() if len(group) > 1]
+        advice = f"give more rows, or {option('independent')} if the rows are unrelated"
+        doubt = f"{values[:, 4].sum():.0f} of the pairs have too few units, and are undecided; {advice}."
         return Dependence(
-            **data.result_fields(checkpoints.work),
+            **data.result_fields(checkpoints.work, units=units, doubt=doubt if values[:, 4].any() else None),
             pairs=Records(records),
             tree=Records(records[at] for at in sorted(spanning)),
             groups=sorted(groups, key=len, reverse=True),

@@ -13,11 +13,11 @@ from crossedge.analyses.sources import Checkpoints, TreeSource, build_tree
 from crossedge.display import plots
 from crossedge.errors import InputError, option, require
 from crossedge.options import REQUIRED, CommonOptions, Names, declare
-from crossedge.prepare import Data, FeatureChooser, Levels, MemoryTable, Plan, PreparedData, make_plan
+from crossedge.prepare import Data, FeatureChooser, Levels, MemoryTable, Plan, PreparedData, find_units, make_plan
 from crossedge.prepare.parsing import as_numbers
 from crossedge.results import Records, Result
 from crossedge.statistics import divergence
-from crossedge.statistics.edgetests import edge_test
+from crossedge.statistics.between import unit_test
 
 Sampler = Callable[[np.ndarray, int, "np.random.Generator"], Data]
 
@@ -77,21 +77,24 @@ class FisherQuestion(Question[Fisher]):
             spans.all() and np.linalg.matrix_rank(method.design(steps / spans)) == count * (count + 1) // 2,
             "The settings don't vary in enough directions; draw at a centre and one step along each parameter.",
         )
+        units = find_units(data, setting)
+        require(not units.shortage(setting), f"The rows make only {units.text}; draw more at each setting.")
 
         def step(number: int) -> list[float]:
             a, b = pairs[number]
             rows = np.flatnonzero((setting == a) | (setting == b))
-            outcome = edge_test(build_tree(points[rows]), (setting[rows] == b).astype(np.int8))
+            outcome = unit_test(build_tree(points[rows]), (setting[rows] == b).astype(np.int8), units.take(rows))
             value = divergence.estimate(outcome.cross_edges, outcome.expected)
             return [value, *method.normal_shift(value, outcome.expected, outcome.variance, sizes[a] / len(rows))]
 
-        found, squared, errors = checkpoints.run([data.digest(setting), count, self.seed], len(pairs), step, "Pairs").T
+        key = [data.digest(setting, *units.columns()), count, self.seed]
+        found, squared, errors = checkpoints.run(key, len(pairs), step, "Pairs").T
         require(found.min() < 0.9, "The samples barely overlap, so they say nothing of small steps; draw closer ones.")
         matrix = method.fit(steps, squared, errors)
         table = np.column_stack([found, squared, method.design(steps) @ matrix.ravel()]).tolist()
         is_regular = np.linalg.cond(matrix * np.outer(spans, spans)) < 1e6
         return Fisher(
-            **data.result_fields(checkpoints.work),
+            **data.result_fields(checkpoints.work, units=units),
             parameters=list(data.labels),
             information=matrix.tolist(),
             cramer_rao=np.linalg.inv(matrix).tolist() if is_regular else None,
@@ -107,7 +110,7 @@ def _simulate(sampler: Sampler, theta: Data, rows: int, seed: int) -> tuple[np.n
     for at, axis in enumerate(axes):
         for _ in range(30):
             a, b = (sampler(centre + sign * axis, min(rows, 4000), rng) for sign in (-1, 1))
-            found = compare(a, b, permutations=0).divergence
+            found = compare(a, b, permutations=0, independent=True).divergence
             if 0.08 <= found <= 0.2:
                 break
             axis *= np.clip(np.sqrt(0.13 / max(found, 1e-3)), 0.25, 2)

@@ -40,6 +40,7 @@ class Graph(SpanningTree):
 @dataclass(frozen=True, kw_only=True)
 class GraphQuestion(Question[Graph]):
     result = Graph
+    counts_units = False
 
     label: str | None = label_option(None, ", for the class-adjacency graph")
     path: tuple[int, int] | None = declare(None, "Show the way between two row_ids.", "ROW ROW")

@@ -11,7 +11,7 @@ from crossedge.analyses.sources import Checkpoints, TreeSource
 from crossedge.display import plots
 from crossedge.errors import listed, option, require
 from crossedge.options import REQUIRED, CommonOptions, Names, declare
-from crossedge.prepare import Data, FeatureChooser, MemoryTable, Plan, PreparedData, make_plan
+from crossedge.prepare import Data, FeatureChooser, MemoryTable, Plan, PreparedData, find_units, make_plan
 from crossedge.results import Result, pvalue_text
 from crossedge.runtime import executor
 from crossedge.statistics import information
@@ -37,6 +37,8 @@ class Information(Result):
     replicates: list[float] = field(repr=False)  #: each replicate's own estimate
 
     def finding(self) -> str:
+        if self.doubt:
+            return "Whether the columns are dependent is undecided."
         verdict = "The columns are dependent" if self.pvalue <= 0.05 else "There is no evidence of dependence"
         return (
             f"{verdict} ({pvalue_text(self.pvalue)}); the HP mutual information at p = {self.proportion:g} is "
@@ -81,11 +83,13 @@ class MiQuestion(InformationQuestion[Information]):
         require(self.features is None, f"{x} and {y} name the features here; leave out {option('features')}.")
         named = [chooser.resolve(names, chooser.table.kinds) for names in (self.x, self.y)]  # a glob yields to a name
         xs, ys = (
-            chooser.choose(names, self.exclude, set(theirs) - set(own))[0]
+            chooser.choose(names, self.exclude, set(theirs) - set(own), chooser.unit_columns(self))[0]
             for names, own, theirs in zip((self.x, self.y), named, named[::-1], strict=True)
         )
         require(not set(xs) & set(ys), f"{listed(sorted(set(xs) & set(ys)))} is in both {x} and {y}; keep it in one.")
-        return make_plan(chooser, replace(self, missing="drop"), min_rows=MIN_ROWS, feature_groups=[xs, ys])
+        return make_plan(
+            chooser, replace(self, missing="drop"), min_rows=MIN_ROWS, feature_groups=[xs, ys], named=xs + ys
+        )
 
     def run(self, data: PreparedData, trees: TreeSource, checkpoints: Checkpoints) -> Information:
         from crossedge.statistics.draws import digest_keys
@@ -93,16 +97,20 @@ class MiQuestion(InformationQuestion[Information]):
 
         points, width = data.points, sum(name in data.plan.feature_groups[0] for name in data.space.owners())
         estimate, each, varies = information.NOTHING, [], np.ptp(points, axis=0) > 0
-        if varies[:width].any() and varies[width:].any():
+        units = find_units(data, groups=data.plan.feature_groups)
+        if doubt := units.shortage():
+            estimate = information.UNDECIDED
+        elif varies[:width].any() and varies[width:].any():
             check_trees(points, self.permutations)
             kept = information.kept_rows(len(points), self.proportion)
             keys = digest_keys(row_digests(points, data.space.axis_keys()), self.seed)
-            draw = functools.partial(information.split_and_permute, points, width, keys, kept)
+            draw = functools.partial(information.split_and_permute, points, width, keys, kept, units)
             key = ["mi", len(data.plan.feature_groups[0]), self.proportion, self.seed]
-            values = trees.replicates(data, key, self.permutations, draw, information.measure)
+            key += [] if units.are_rows else [units.text, data.digest(*units.columns())]
+            values = trees.replicates(data, key, self.permutations, draw, functools.partial(information.measure, units))
             estimate, each = information.combine(values, self.proportion), (1 - values[:, 0] / values[:, 1]).tolist()
         return Information(
-            **data.result_fields(trees.work),
+            **data.result_fields(trees.work, units=units, doubt=doubt),
             **estimate._asdict(),
             proportion=self.proportion,
             permutations=self.permutations,

@@ -2,7 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass, field
-from typing import Literal, Unpack
+from typing import TYPE_CHECKING, Literal, Unpack
 
 import numpy as np
 
@@ -15,17 +15,23 @@ from crossedge.prepare import (
     MISSING,
     Data,
     FeatureChooser,
+    Levels,
     MemoryTable,
     Plan,
     PreparedData,
     RowReader,
     Table,
+    find_units,
     make_plan,
     pooling,
     prepare,
 )
 from crossedge.results import Records, Result
+from crossedge.statistics.units import Units
 from crossedge.storage.names import SIDE
+
+if TYPE_CHECKING:
+    from crossedge.representation.families import Problem
 
 Family = Literal["linear", "lda", "subset", "quantizer", "all"]
 
@@ -99,7 +105,6 @@ class RepresentQuestion(Question[Representation]):
         return make_plan(chooser, self, [SIDE], optional_labels=[self.label])
 
     def run(self, data: PreparedData, trees: TreeSource, checkpoints: Checkpoints) -> Representation:
-        from crossedge.representation.families import Problem
         from crossedge.representation.selection import select
 
         label = list(data.labels)[-1]
@@ -107,9 +112,9 @@ class RepresentQuestion(Question[Representation]):
         in_domain = data.classes(SIDE).codes == 1 if data.sides else np.zeros(len(points), bool)
         order = data.shuffled(classes.codes, np.flatnonzero((classes.codes != MISSING) & ~in_domain))
         domain = points[data.shuffled(among=np.flatnonzero(in_domain))] if data.sides else None
-        axes = data.owners(), data.space.has_indicators()
-        problem = Problem(points[order], classes.codes[order], len(classes.names), self.max_dimension, domain, *axes)
-        rows = data.digest(classes.codes, in_domain)
+        units = find_units(data, np.where(in_domain, 0, classes.codes + 1) if data.sides else classes.codes)
+        problem = labelled_problem(data, order, classes, units)._replace(limit=self.max_dimension, domain=domain)
+        rows = data.digest(classes.codes, in_domain, *units.columns())
 
         def steps(key: list[object], count: int, fold: Step) -> np.ndarray:
             return checkpoints.run([rows, self.seed, *key], count, fold, "Cross-validating")
@@ -120,7 +125,7 @@ class RepresentQuestion(Question[Representation]):
             notes.append(f"These features and classes allow no dimension of {self.dimension}, so it is {member.cost}.")
         work = "built" if self.family in ("subset", "all") else "reused"  # the other families use no tree
         return Representation(
-            **data.result_fields(work, notes, data.leaks(label, numbers_too=True)),
+            **data.result_fields(work, notes, data.leaks(label, numbers_too=True), units, units.doubt),
             family=point["family"],
             dimension=member.cost,
             cv_error=point["cv_error"],
@@ -130,6 +135,16 @@ class RepresentQuestion(Question[Representation]):
             name=self.name,
             space=vars(dataclasses.replace(space, map=member.fitted, label=label)),
         )
+
+
+def labelled_problem(data: PreparedData, order: np.ndarray, classes: Levels, units: Units) -> "Problem":
+    """The rows in this order, to be cross-validated."""
+    from crossedge.representation.families import Problem
+
+    labels, own = classes.codes[order], units.take(order)
+    require(not (shortage := own.shortage(labels)), f"The rows make {units.text}. {shortage}")
+    problem = Problem(data.points[order].astype(np.float64, copy=False), labels, own, len(classes.names))
+    return problem._replace(owners=data.owners(), has_indicators=data.space.has_indicators())
 
 
 def transform(space: Record, table: Table) -> np.ndarray:

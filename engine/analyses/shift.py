@@ -7,14 +7,16 @@ import numpy as np
 
 from crossedge.analyses.base import Question, label_option
 from crossedge.analyses.bayes import labelled_rows
-from crossedge.analyses.sources import Checkpoints, TreeSource, build_tree
+from crossedge.analyses.sources import Checkpoints, TreeSource, build_tree, graph_between
 from crossedge.display import plots
 from crossedge.errors import require
 from crossedge.options import CommonOptions, Record, declare
-from crossedge.prepare import MISSING, Data, FeatureChooser, Plan, PreparedData, make_plan, pooling
+from crossedge.prepare import MISSING, Data, FeatureChooser, Plan, PreparedData, find_units, make_plan, pooling
 from crossedge.results import Records, Result
 from crossedge.statistics import divergence
-from crossedge.statistics.edgetests import edge_test
+from crossedge.statistics.between import unit_test
+from crossedge.statistics.edgetests import Outcome
+from crossedge.statistics.units import Units
 from crossedge.storage.names import SIDE
 
 MIN_ROWS = 20  # in each domain, and of labelled rows
@@ -75,13 +77,22 @@ class ShiftQuestion(Question[Shift]):
 
         side, notes = data.classes().codes, []
         require(np.bincount(side).min() >= MIN_ROWS, f"This needs {MIN_ROWS} rows in each table; give more.")
-        source_error, disagreement = self._errors(data, side) if self.label else (self.source_error, None)
-        whole = edge_test(trees.tree(data), side, permutations=None, seed=self.seed)
+        tree = trees.tree(data)
+        units = find_units(data, side, tree)
+        shortage = units.shortage(side)
+        require(not shortage, f"The rows make {units.text}. {shortage}")
+        source_error, disagreement = self._errors(data, side, units) if self.label else (self.source_error, None)
+        whole = unit_test(*graph_between(tree, lambda: data.points, side, units), permutations=None, seed=self.seed)
 
         # The domains as classes: a held-out classifier's risk r bounds the divergence from below, as D ≥ 1 − r/(2pq).
         order, limit = data.shuffled(side), MAX_SKEW * np.bincount(side).min()
-        rows = labelled_rows(data, data.classes(), np.concatenate([order[side[order] == at][:limit] for at in (0, 1)]))
-        share, balanced = float(rows.labels.mean()), edge_test(build_tree(rows.scaled), rows.labels)
+        thinned = np.concatenate([order[side[order] == at][:limit] for at in (0, 1)])
+        rows = labelled_rows(data, data.classes(), units, thinned)
+
+        def test(matrix: np.ndarray) -> Outcome:
+            return unit_test(*graph_between(build_tree(matrix), lambda: matrix, rows.labels, rows.units))
+
+        share, balanced = float(rows.labels.mean()), test(rows.scaled)
         findings = interval.search(rows)
         held_out = divergence.clip(1 - min(map(findings.risk, findings.trials)) / (2 * share * (1 - share)))
         by_tree = divergence.clip(divergence.estimate(balanced.cross_edges, balanced.expected))
@@ -92,10 +103,10 @@ class ShiftQuestion(Question[Shift]):
         names = list(dict.fromkeys(owners.tolist()))
 
         def alone(number: int) -> list[float]:
-            outcome = edge_test(build_tree(rows.scaled[:, owners == names[number]]), rows.labels)
+            outcome = test(rows.scaled[:, owners == names[number]])
             return [divergence.clip(divergence.estimate(outcome.cross_edges, outcome.expected)), outcome.pvalue]
 
-        key = [data.digest(side), owners.tolist(), data.space.scale, self.seed]
+        key = [data.digest(side, *units.columns()), owners.tolist(), data.space.scale, self.seed]
         values, pvalues = checkpoints.run(key, len(names), alone, "Columns alone").T
         columns: list[Record] = [
             {"column": name, "divergence": float(value), "adjusted_pvalue": float(pvalue)}
@@ -103,10 +114,9 @@ class ShiftQuestion(Question[Shift]):
         ]
         carriers = []
         if whole.pvalue <= 0.01 or held_out > 3 * balanced.variance**0.5 / balanced.expected:
-            path = subset.forward(
-                rows.scaled, rows.labels, limit=8, rows=4000, shortlist=16, patience=2, owners=data.owners()
-            )
-            noise = 0.5 / min(len(rows.labels), 4000) ** 0.5  # a further column must gain a standard error
+            count = min(len(rows.labels), rows.units.few_rows(4000))
+            path = subset.forward(rows.scaled, rows.labels, 8, count, shortlist=16, patience=2, owners=data.owners())
+            noise = 0.5 / count**0.5  # a further column must gain a standard error
             best = path[int(np.argmin([rate + noise * size for size, (_, rate) in enumerate(path)]))][0]
             carriers = list(dict.fromkeys(owners[best].tolist()))
         if disagreement is None and source_error is not None:
@@ -114,7 +124,7 @@ class ShiftQuestion(Question[Shift]):
         if carriers and whole.pvalue > 0.05:
             notes.append("The tree of all the features misses this shift, hence its p-value; a classifier finds it.")
         return Shift(
-            **data.result_fields(trees.work, notes),
+            **data.result_fields(trees.work, notes, units=units, doubt=None if carriers else units.doubt),
             bound=None if source_error is None else min(1.0, source_error + (disagreement or 0) + variation),
             source_error=source_error,
             disagreement=disagreement,
@@ -127,7 +137,7 @@ class ShiftQuestion(Question[Shift]):
             carriers=carriers,
         )
 
-    def _errors(self, data: PreparedData, side: np.ndarray) -> tuple[float, float | None]:
+    def _errors(self, data: PreparedData, side: np.ndarray, units: Units) -> tuple[float, float | None]:
         """The error on the source, and the disagreement of the labelling rules if the target has labels."""
         from crossedge.heldout import classifiers, interval
 
@@ -138,7 +148,7 @@ class ShiftQuestion(Question[Shift]):
         shared = not len(target) or np.isin(classes.codes[target], classes.codes[source]).any()
         require(shared, f"The source and the target share no class of {label!r}; spell the labels alike in both.")
         if error is None:
-            error = interval.best_classifier(interval.search(labelled_rows(data, classes, source)))[2]
+            error = interval.best_classifier(interval.search(labelled_rows(data, classes, units, source)))[2]
         if len(target) < MIN_ROWS:
             return error, None
         # The disagreement is the mean distance, over the target's rows, between probabilities fitted in each domain.

@@ -54,6 +54,7 @@ class Sketch(Result):
 @dataclass(frozen=True, kw_only=True)
 class SketchQuestion(Question[Sketch]):
     result = Sketch
+    counts_units = False
 
     label: str = label_option(REQUIRED)
 

@@ -7,7 +7,11 @@ import numpy as np
 from crossedge.analyses.rowtree import Origin
 from crossedge.prepare import PreparedData
 from crossedge.runtime import executor
+from crossedge.statistics.between import linking_edges
+from crossedge.statistics.units import Units
 from crossedge.trees.tree import Tree, Work
+
+MIN_LINKS, LAYERS, ROWS_PER_UNIT = 2000, 5, 12
 
 Step = Callable[[int], list[float]]  # from its number to its values
 Draw = Callable[[int], tuple[np.ndarray, np.ndarray]]  # from a replicate's number to its points and each row's partner
@@ -19,6 +23,26 @@ def build_tree(points: np.ndarray, layers: int = 1) -> Tree:
     from crossedge.trees.exact import tree_of
 
     return tree_of(points, layers)
+
+
+def graph_between(
+    tree: Tree, points: Callable[[], np.ndarray], labels: np.ndarray, units: Units
+) -> tuple[Tree, np.ndarray, Units]:
+    """A graph with enough edges between units to compare the classes on, with the labels and units of its rows.
+
+    It is the tree itself if that has enough. Otherwise it is the 5-MST of a few rows of each unit, since a unit's own
+    rows would take up most of the edges.
+    """
+    if units.are_rows or linking_edges(tree, labels, units) >= MIN_LINKS:
+        return tree, labels, units
+    from crossedge.statistics.draws import shuffled
+
+    order = shuffled(matrix := points(), 0, labels)
+    # The classes of a unit are thinned apart, so that a rare one keeps its rows.
+    cells = Units(len(order), (units.codes * (int(labels.max()) + 1) + labels)[order])
+    rows = order[cells.turns() < max(ROWS_PER_UNIT, MIN_LINKS // (4 * units.count))]
+    layers = min(max(LAYERS, len(tree.sizes)), max(1, (len(rows) - 1) // 2))
+    return build_tree(matrix[rows], layers), labels[rows], units.take(rows)
 
 
 class Checkpoints:

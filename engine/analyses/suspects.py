@@ -10,10 +10,22 @@ from crossedge.analyses.sources import Checkpoints, TreeSource
 from crossedge.display import plots
 from crossedge.errors import option, require
 from crossedge.options import CommonOptions, Names, Record, declare
-from crossedge.prepare import Column, Data, FeatureChooser, Levels, MemoryTable, Plan, PreparedData, make_plan, pooling
+from crossedge.prepare import (
+    Column,
+    Data,
+    FeatureChooser,
+    Levels,
+    MemoryTable,
+    Plan,
+    PreparedData,
+    find_units,
+    make_plan,
+    pooling,
+)
 from crossedge.prepare.columns import missing
 from crossedge.results import Records, Result
-from crossedge.statistics.edgetests import edge_test
+from crossedge.statistics.between import unit_test
+from crossedge.statistics.units import Units
 from crossedge.storage.names import SIDE
 from crossedge.trees.limits import check_memory
 from crossedge.trees.tree import Tree
@@ -61,7 +73,8 @@ class SuspectsQuestion(Question[Suspects]):
         codes, names = data.classes()
         check_memory(len(codes), len(names), copies=4)
         tree, rows = trees.tree(data), np.arange(len(codes))
-        shares = votes(tree, codes, len(names)).astype(np.float64).round(5)
+        units = find_units(data, codes, tree)
+        shares = votes(tree, codes, len(names), units).astype(np.float64).round(5)
         likelier = shares.argmax(axis=1)
         scores = shares[rows, likelier] - shares[rows, codes]
         doubted = rows[scores > 0]
@@ -70,21 +83,23 @@ class SuspectsQuestion(Question[Suspects]):
             data.identify(row, label=names[codes[row]], likelier=names[likelier[row]], score=float(scores[row]))
             for row in ranked
         )
-        regions = Records(_regions(data, tree, data.classes()) if len(names) == 2 else [])
-        fields = data.result_fields(trees.work, leaks=data.leaks())
+        regions = Records(_regions(data, tree, data.classes(), units) if len(names) == 2 else [])
+        fields = data.result_fields(trees.work, leaks=data.leaks(), units=units)
         return Suspects(**fields, count=len(doubted), suspects=records, regions=regions)
 
 
-def _regions(data: PreparedData, tree: Tree, groups: Levels) -> list[Record]:
+def _regions(data: PreparedData, tree: Tree, groups: Levels, units: Units) -> list[Record]:
     """The regions whose excess is far beyond chance, each described by the columns that set it apart most."""
     from crossedge.statistics.neighbours import dominated_regions
 
     codes = groups.codes
-    if edge_test(tree, codes).pvalue > 0.01:
+    if units.shortage(codes) or unit_test(tree, codes, units).pvalue > 0.01:
         return []
     region, side = (values[tree.point] for values in dominated_regions(tree, codes, rounds=8))
     sizes, share = np.bincount(region), codes.mean()
     excess = np.abs(np.bincount(region, codes) - share * sizes) / np.sqrt(sizes * share * (1 - share))
+    if not units.are_rows:  # a region's evidence grows with the units that it holds, and not with the rows
+        excess *= np.sqrt(np.bincount(np.unique(region * units.count + units.codes) // units.count) / sizes)
     excess[region[side < 0]] = 0
     records = []
     for one in np.argsort(-excess, kind="stable")[:MAX_REGIONS]:

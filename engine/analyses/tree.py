@@ -90,6 +90,7 @@ class SpanningTree(Result):
 @dataclass(frozen=True, kw_only=True)
 class TreeQuestion(Question[SpanningTree]):
     result = SpanningTree
+    counts_units = False
 
     k: int = layers_option(1)
 

@@ -7,6 +7,7 @@ from scipy.linalg import lapack
 from scipy.spatial import KDTree
 
 from crossedge.runtime import in_chunks, parallel
+from crossedge.statistics.units import Units
 
 STAGE = "Fitting classifiers"
 
@@ -52,7 +53,9 @@ def kernel_ridge(
     return np.vstack([left_out, *others]) + 1 / classes
 
 
-def extra_trees(matrix: np.ndarray, labels: np.ndarray, classes: int, trees: int, seed: int) -> np.ndarray:
+def extra_trees(
+    matrix: np.ndarray, labels: np.ndarray, units: Units, classes: int, trees: int, seed: int
+) -> np.ndarray:
     """Extremely randomised trees. Each leaves out one of four random folds, and votes on that fold alone."""
     from sklearn.tree import ExtraTreeClassifier
 
@@ -61,11 +64,12 @@ def extra_trees(matrix: np.ndarray, labels: np.ndarray, classes: int, trees: int
     present = np.unique(labels)
 
     def vote(number: int) -> tuple[np.ndarray, np.ndarray]:
-        held = np.random.default_rng([seed, number // 4]).permutation(len(points)) % 4 == number % 4
+        (train, held), weights = units.bag(labels, seed, number), np.zeros(len(points))
+        weights[train] = 1
         width = max(2, round(np.sqrt(points.shape[1])))
         tree = ExtraTreeClassifier(random_state=(seed + number) % 2**32, max_features=width)
-        tree.fit(columns, labels, sample_weight=(~held).astype(np.float64), check_input=False)
-        return np.flatnonzero(held), tree.predict_proba(points[held], check_input=False).astype(np.float32)
+        tree.fit(columns, labels, sample_weight=weights, check_input=False)
+        return held, tree.predict_proba(points[held], check_input=False).astype(np.float32)
 
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The number of unique classes")  # many classes, few rows: still a classifier

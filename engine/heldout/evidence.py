@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from crossedge.heldout import classifiers, gaussian, subset
-from crossedge.heldout.folds import folds
 from crossedge.runtime import executor, parallel
 from crossedge.statistics.counts import cross_edges
+from crossedge.statistics.units import Units
 from crossedge.trees.exact import tree_of
 
 MAX_BOOSTED_CLASSES = 50  # each class has its own trees
@@ -21,20 +21,21 @@ MAX_COMPONENTS = 160  # wider data reaches the linear classifiers through its le
 
 
 class LabelledRows(NamedTuple):
-    """Labelled rows in random order, so that any first few are a fair subsample."""
+    """Labelled rows in random order, so that any first few are a fair subsample of as many units as can be."""
 
     scaled: np.ndarray
     raw: np.ndarray
     labels: np.ndarray
+    units: Units
     classes: int
     seed: int
     native: np.ndarray  # a column for each feature, with codes and NaNs; no columns if all are complete numbers
     categorical: list[bool]  # of those columns
     share: float = 1.0  # of the rows that the full search has
 
-    def first(self, count: int) -> "LabelledRows":
-        some = {name: getattr(self, name)[:count] for name in ("scaled", "raw", "labels", "native")}
-        return self._replace(**some, share=count / len(self.labels))
+    def take(self, rows: np.ndarray) -> "LabelledRows":
+        some = {name: getattr(self, name)[rows] for name in ("scaled", "raw", "labels", "native")}
+        return self._replace(**some, units=self.units.take(rows), share=len(rows) / len(self.labels))
 
 
 class Trial(NamedTuple):
@@ -50,7 +51,7 @@ Procedure = Callable[[LabelledRows], dict[str, Trial]]
 
 def _cross_fit(rows: LabelledRows, matrix: np.ndarray, fit: Callable[..., dict[str, Trial]]) -> dict[str, Trial]:
     """Join the folds' trials, for the classifiers that every fold produced."""
-    splits, labels = folds(rows.labels), rows.labels
+    splits, labels = rows.units.folds(rows.labels), rows.labels
     found = executor().map(
         lambda at: fit(matrix[at[0]], labels[at[0]], matrix[at[1]], labels[at[1]]), splits, classifiers.STAGE
     )
@@ -58,7 +59,7 @@ def _cross_fit(rows: LabelledRows, matrix: np.ndarray, fit: Callable[..., dict[s
     joined = {}
     for name in (name for name in found[0] if all(name in fold for fold in found)):
         parts = [fold[name] for fold in found]
-        rates = [part.tree_rate for part in parts if part.tree_rate is not None]
+        rates = [part.tree_rate for part in parts if part.tree_rate is not None and rows.units.are_rows]
         scores = np.vstack([part.scores for part in parts], dtype=np.float32)[back]
         joined[name] = Trial(scores, max(part.dimension for part in parts), float(np.mean(rates)) if rates else None)
     return joined
@@ -105,7 +106,7 @@ def projections(rows: LabelledRows) -> dict[str, Trial]:
 
 def subsets(rows: LabelledRows) -> dict[str, Trial]:
     def fit(train: np.ndarray, labels: np.ndarray, test: np.ndarray, truth: np.ndarray) -> dict[str, Trial]:
-        path = subset.forward(train, labels, limit=6, rows=1000, shortlist=8, patience=2)
+        path = subset.forward(train, labels, limit=6, rows=rows.units.few_rows(1000), shortlist=8, patience=2)
         best = min(path, key=lambda step: step[1] * (1 + 0.03 * len(step[0])))[0]
         sets = {"the best columns": best, "the best two columns": path[:2][-1][0]}
         trials: dict[str, Trial] = {}
@@ -123,15 +124,26 @@ def kernels(rows: LabelledRows) -> dict[str, Trial]:
         "a sharp kernel classifier": (rows.scaled, 2.0, 0.03),
         "a kernel classifier on the unscaled columns": (rows.raw, 1.0, 0.03),
     }
-    labelled = rows.labels, rows.classes, anchors
-    scores = parallel(lambda one: classifiers.kernel_ridge(one[0], *labelled, *one[1:]), list(settings.values()))
+
+    def held_out(setting: tuple[np.ndarray, float, float]) -> np.ndarray:
+        matrix, *shape = setting
+        if rows.units.are_rows:
+            return classifiers.kernel_ridge(matrix, rows.labels, rows.classes, anchors, *shape)
+        scores = np.empty((len(matrix), rows.classes), np.float32)
+        for train, test in rows.units.folds(rows.labels):  # leaving out one row would leave in the rest of its unit
+            fitted = train[: anchors * 2 // 3]
+            both = matrix[np.concatenate([fitted, test])], rows.labels[fitted]
+            scores[test] = classifiers.kernel_ridge(*both, rows.classes, len(fitted), *shape)[len(fitted) :]
+        return scores
+
+    scores = parallel(held_out, list(settings.values()))
     return {name: Trial(found, rows.raw.shape[1]) for name, found in zip(settings, scores, strict=True)}
 
 
 def forest(rows: LabelledRows) -> dict[str, Trial]:
     effort = len(rows.labels) / rows.share * (np.sqrt(rows.raw.shape[1]) + 2)
     trees = int(np.clip(1.6e7 / effort, 48, 200))
-    scores = classifiers.extra_trees(rows.scaled, rows.labels, rows.classes, trees, rows.seed)
+    scores = classifiers.extra_trees(rows.scaled, rows.labels, rows.units, rows.classes, trees, rows.seed)
     return {"a forest of extra trees": Trial(scores, rows.raw.shape[1])}
 
 

@@ -7,8 +7,11 @@ import numpy as np
 
 from crossedge.heldout.evidence import PROCEDURES, LabelledRows, Procedure, Trial, risks
 from crossedge.runtime import serial_blas
+from crossedge.statistics.between import unit_mixing
 from crossedge.statistics.bounds import guessing_risk, lower_bound
 from crossedge.statistics.neighbours import votes
+from crossedge.statistics.units import Units
+from crossedge.trees.exact import tree_of
 from crossedge.trees.tree import Tree
 
 Z = 1.645  # each end is one-sided at 95%
@@ -36,8 +39,8 @@ class Findings(NamedTuple):
 
     def shows_pattern(self, share: float) -> bool:
         """Whether some classifier's risk is significantly below this share of the risk of guessing."""
-        chance = guessing_risk(self.rows.labels)
-        return any(own.mean() + Z * own.std() / math.sqrt(len(own)) < share * chance for own in self.risks.values())
+        chance, error_of = guessing_risk(self.rows.labels), self.rows.units.standard_error
+        return any(own.mean() + Z * error_of(own) < share * chance for own in self.risks.values())
 
 
 def max_rows(classes: int) -> int:
@@ -55,14 +58,14 @@ def search(rows: LabelledRows) -> Findings:
     return Findings(rows, trials, makers, {name: risks(trial.scores, rows.labels) for name, trial in trials.items()})
 
 
-def upper_limit(error: float, labels: np.ndarray, z: float) -> float:
+def upper_limit(wrong: np.ndarray, labels: np.ndarray, units: Units, z: float) -> float:
     """The upper end of Wilson's interval for a cross-validated error.
 
     Rows help to classify one another, so their mistakes are correlated. That doubles the variance for a classifier that
     fits only noise, and adds nothing for a perfect one; in between, the factor follows the error.
     """
-    guessing = guessing_risk(labels)
-    k = z * z / len(labels) * (2 if error >= guessing else 1 + error / guessing)
+    guessing, error = guessing_risk(labels), float(wrong.mean())
+    k = z * z / units.effective_rows(wrong) * (2 if error >= guessing else 1 + error / guessing)
     return (error + k / 2 + math.sqrt(k * error * (1 - error) + k * k / 4)) / (1 + k)
 
 
@@ -76,16 +79,16 @@ def best_classifier(findings: Findings) -> tuple[str, float, float]:
     wrong = np.array([trial.scores.argmax(axis=1) != rows.labels for trial in findings.trials.values()], np.float64)
     errors = wrong.mean(axis=1)
     best, z = int(errors.argmin()), Z
-    close = errors - errors[best] <= 2 * (wrong - wrong[best]).std(axis=1) / math.sqrt(len(rows.labels))
+    close = errors - errors[best] <= 2 * np.array([rows.units.standard_error(one - wrong[best]) for one in wrong])
     if errors[best] and len(rivals := wrong[close & (errors < 1)]) > 1:
         values, vectors = np.linalg.eigh(np.corrcoef(rivals))
         root = vectors * np.sqrt(values.clip(min=0)) @ vectors.T
         greatest = (np.random.default_rng(rows.seed).normal(size=(4000, len(root))) @ root).max(axis=1)
         z = max(Z, round(float(np.quantile(greatest, 0.95)), 3))
-    return list(findings.trials)[best], float(errors[best]), upper_limit(float(errors[best]), rows.labels, z)
+    return list(findings.trials)[best], float(errors[best]), upper_limit(wrong[best], rows.labels, rows.units, z)
 
 
-def upper_end(findings: Findings, tree: Tree, labels: np.ndarray) -> tuple[Bound, float]:
+def upper_end(findings: Findings, tree: Tree, labels: np.ndarray, units: Units) -> tuple[Bound, float]:
     """The least upper confidence bound, and the held-out error behind it."""
     classes, seen = findings.rows.classes, len(findings.rows.labels)
     name, error, upper = best_classifier(findings)
@@ -93,13 +96,13 @@ def upper_end(findings: Findings, tree: Tree, labels: np.ndarray) -> tuple[Bound
         upper = 1.0
     bounds = [(Bound(upper, f"{name} errs on {error:.2%} of {seen:,} held-out rows"), error)]
     # These use all the rows. The correction for multiple classifiers omits them, so their bounds are at 99%.
-    others = {"always naming the largest class": 1 - np.bincount(labels).max() / len(labels)}
+    others = {"always naming the largest class": labels != np.bincount(labels).argmax()}
     if len(labels) * classes <= 10**8:
-        voted = votes(tree, labels, classes, nearness=2).argmax(axis=1)
-        others["the vote of tree neighbours"] = np.mean(voted != labels)
-    for name, error in others.items():
+        others["the vote of tree neighbours"] = votes(tree, labels, classes, units, nearness=2).argmax(axis=1) != labels
+    for name, wrong in others.items():
+        error, upper = float(wrong.mean()), upper_limit(wrong, labels, units, 2.33)
         evidence = f"{name} errs on {error:.2%} of {len(labels):,} rows"
-        bounds.append((Bound(min(upper_limit(float(error), labels, 2.33), 1 - 1 / classes), evidence), float(error)))
+        bounds.append((Bound(min(upper, 1 - 1 / classes), evidence), error))
     return min(bounds)[0], min(error for _, error in bounds)
 
 
@@ -107,35 +110,47 @@ def leading_classifier(findings: Findings) -> str:
     """Of the classifiers whose risk is not significantly above the least, the one that resolves fewest dimensions."""
     lowest = findings.risks[min(findings.trials, key=findings.risk)]
     excess = {name: own - lowest for name, own in findings.risks.items()}
-    close = [name for name, one in excess.items() if one.mean() <= Z * one.std() / math.sqrt(len(one))]
+    close = [name for name, one in excess.items() if one.mean() <= Z * findings.rows.units.standard_error(one)]
     return min(close, key=lambda name: (findings.trials[name].dimension, findings.risk(name)))
 
 
-def lower_end(findings: Findings, tree_rate: float, least_error: float) -> tuple[Bound, list[dict[str, Any]]]:
+def _cross_rate(rows: LabelledRows) -> float:
+    return unit_mixing(tree_of(rows.scaled), rows.labels, rows.classes, rows.units)[1]
+
+
+def lower_end(
+    findings: Findings, tree_rate: float, total: int, least_error: float
+) -> tuple[Bound, list[dict[str, Any]]]:
     """The HP lower bound at the least risk that more rows could plausibly bring, and the curve that it rests on.
 
-    Classifiers are refitted on a quarter of the rows. With 1/N convergence, a parametric one has a third of its last
+    `tree_rate` is the cross rate of all the `total` rows.
+
+    Classifiers are refitted on a quarter of the units. With 1/N convergence, a parametric one has a third of its last
     fall still to come. A local one in k dimensions converges as N^(−1/k) where classes meet sharply, and is allowed
     1.5/(4^(1/k) − 1) times its fall, with k from 2 to 8. A close rival of another kind is allowed half its fall.
     """
-    rows, classes, count = findings.rows, findings.rows.classes, len(findings.rows.labels)
+    rows, classes, count = findings.rows, findings.rows.classes, findings.rows.units.count
     leader = leading_classifier(findings)
     ranked = sorted(findings.trials, key=findings.risk)
     contenders = [name for name in ranked if findings.risk(name) <= CONTENDERS * findings.risk(leader)]
     local = [name for name in reversed(contenders) if findings.trials[name].dimension and count > FEW_ROWS]
     rivals = {findings.makers[name]: name for name in local}
     own = findings.makers[leader]
+    parts = {divisor: rows.units.part(divisor) for divisor in (16, 4, 1)}
     with serial_blas:
-        quarter = {maker: maker(rows.first(count // 4)) for maker in {own, *rivals}} if count >= 80 else {}
-        sixteenth = own(rows.first(count // 16)) if count >= 800 else {}
+        quarter = {maker: maker(rows.take(parts[4])) for maker in {own, *rivals}} if count >= 80 else {}
+        sixteenth = own(rows.take(parts[16])) if count >= 800 else {}
     curve = []
-    for trial in filter(None, (trials.get(leader) for trials in (sixteenth, quarter.get(own, {}), findings.trials))):
-        labels = rows.labels[: len(trial.scores)]
-        risk, error = risks(trial.scores, labels).mean(), np.mean(trial.scores.argmax(axis=1) != labels)
-        curve.append({"rows": len(labels), "rule": leader, "risk": float(risk), "error": float(error)})
+    for part, trials in zip(parts.values(), (sixteenth, quarter.get(own, {}), findings.trials), strict=True):
+        if trial := trials.get(leader):
+            labels, rate = rows.labels[part], _cross_rate(rows.take(part)) if len(part) < total else tree_rate
+            risk, error = risks(trial.scores, labels).mean(), np.mean(trial.scores.argmax(axis=1) != labels)
+            point = {"rows": len(labels), "rule": leader, "risk": float(risk), "error": float(error)}
+            curve.append(point | {"cross_rate": rate})
     if count <= FEW_ROWS:
-        return Bound(0.0, f"{count} rows are too few to support a lower end"), curve
-    spread = Z * float(findings.risks[leader].std()) / math.sqrt(count)
+        few = f"{count} {'rows' if rows.units.are_rows else 'units'}"
+        return Bound(0.0, f"{few} are too few to support a lower end"), curve
+    spread = Z * rows.units.standard_error(findings.risks[leader])
     if not findings.shows_pattern(0.95) and count ** (1 / rows.raw.shape[1]) < 30:
         return Bound(0.0, "no classifier found a pattern, and the rows are too sparse to exclude one"), curve
 
@@ -144,8 +159,8 @@ def lower_end(findings: Findings, tree_rate: float, least_error: float) -> tuple
         early = quarter[findings.makers[name]].get(name)
         if early is None:  # the classifier needs more rows than a quarter has
             return math.inf
-        falls = risks(early.scores, rows.labels[: count // 4]) - findings.risks[name][: count // 4]
-        return max(0.0, float(falls.mean())) + float(falls.std()) / math.sqrt(len(falls))
+        falls = risks(early.scores, rows.labels[parts[4]]) - findings.risks[name][parts[4]]
+        return max(0.0, float(falls.mean())) + rows.units.take(parts[4]).standard_error(falls)
 
     dimension = findings.trials[leader].dimension
     limits = {name: findings.risk(name) - fall(name) / 2 for maker, name in rivals.items() if maker is not own}

@@ -12,6 +12,7 @@ from crossedge.analyses.bayes import BayesError, BayesQuestion
 from crossedge.analyses.compare import CompareQuestion, Comparison
 from crossedge.analyses.copula import CopulaDependence, CopulaQuestion
 from crossedge.analyses.dependence import Dependence, DependenceQuestion
+from crossedge.analyses.duplicates import Duplicates, DuplicatesQuestion
 from crossedge.analyses.fisher import Fisher, FisherQuestion
 from crossedge.analyses.graph import Graph, GraphQuestion
 from crossedge.analyses.mi import Information, MiQuestion
@@ -346,6 +347,22 @@ class Dataset:
         'benign'
         """
         return self._ask(SuspectsQuestion.of(common, label=label, top=top, k=k, show=show), other)
+
+    def duplicates(
+        self,
+        other: "Source | None" = None,
+        *,
+        label: str | None = None,
+        within: float | None = None,
+        show: Names | None = None,
+        **common: Unpack[StoredOptions],
+    ) -> Duplicates:
+        """The exact and near copies among the rows; or the rows of `other` that copy one of them.
+
+        >>> wdbc.duplicates(label="diagnosis").count
+        0
+        """
+        return self._ask(DuplicatesQuestion.of(common, label=label, within=within, show=show), other)
 
     def report(
         self, label: str, output: str | Path, *, target: float | None = None, **common: Unpack[StoredOptions]

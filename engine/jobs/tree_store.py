@@ -17,7 +17,7 @@ from crossedge.jobs.space_store import SpaceStore
 from crossedge.jobs.stored_tree import StoredTree, TreePatch, tree_over
 from crossedge.options import Record
 from crossedge.prepare import Column, PreparedData, RowReader, Space, take
-from crossedge.prepare.data import could_be_distances, labels_only
+from crossedge.prepare.data import assemble, complete_features, could_be_distances
 from crossedge.prepare.plan import PREPARATION_VERSION
 from crossedge.prepare.space import is_close
 from crossedge.runtime import executor
@@ -69,14 +69,16 @@ class TreeStore(TreeSource):
         return record if record and record.state == self.state and record.layers >= self.plan.layers else None
 
     def recall(self, session: Session, rows: RowReader) -> PreparedData | None:
-        """The data without its features, if the stored tree and the labels are all that the analysis needs."""
+        """The data in its stored space, if the analysis can use the stored tree as it is. Nothing is fitted."""
         record, space, question = self._current(), self.spaces.space, self.job.question
         if not record or not space or question.refit or could_be_distances(record.rows, len(space.features)):
             return None
         complete = np.ones(len(rows.ids), bool)
         if record.rows != len(rows.ids):
             complete = np.isin(rows.ids, trees.read(session, MemberRecord, record)["row_id"])
-        if question.needs_points(data := labels_only(rows, complete, space), record.points):
+        features = rows.features() if self.plan.checks_units or rows.unit_columns else {}
+        data = assemble(rows, complete, space, features and complete_features(self.plan, features, complete))
+        if question.needs_points(data, record.points):
             return None
         self._recalled = tree_over(record, trees.read(session, EdgeRecord, record), data.ids)
         return data

@@ -86,6 +86,11 @@ def missing(column: Column) -> np.ndarray:
     return column.codes == MISSING if isinstance(column, Levels) else np.isnan(column)
 
 
+def as_values(column: Column) -> np.ndarray:
+    """Its numbers, or its levels' codes."""
+    return column.codes if isinstance(column, Levels) else column
+
+
 def value_at(column: Column, row: int) -> str | float | None:
     if isinstance(column, Levels):
         return None if column.codes[row] == MISSING else column.names[column.codes[row]]

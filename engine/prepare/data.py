@@ -1,6 +1,5 @@
 """The rows that an analysis works on: checked, and placed in a space."""
 
-import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,6 +14,7 @@ from crossedge.prepare.parsing import row_name
 from crossedge.prepare.plan import Plan
 from crossedge.prepare.rows import RowReader, is_complete
 from crossedge.prepare.space import Space
+from crossedge.statistics.units import Units
 from crossedge.storage.names import SIDE, unused
 
 MAX_CLASSES = 1000
@@ -27,6 +27,7 @@ class PreparedData:
     ids: np.ndarray
     labels: dict[str, Column]
     shown: dict[str, Column]
+    unit_columns: dict[str, Column]  # the plan's `group` and `time`
     columns: dict[str, Column]  # the features; empty if the analysis needs only the stored tree
     space: Space
     dropped: int
@@ -85,7 +86,14 @@ class PreparedData:
             record[unused(name, record)] = value_at(column, row)
         return record
 
-    def result_fields(self, work: str, notes: Sequence[str] = (), leaks: Sequence[str] = ()) -> Record:
+    def result_fields(
+        self,
+        work: str,
+        notes: Sequence[str] = (),
+        leaks: Sequence[str] = (),
+        units: Units | None = None,
+        doubt: str | None = None,
+    ) -> Record:
         """The fields that every result has."""
         own = [DISTANCES] if self._holds_distances() else []
         if self.space.label in self.labels:
@@ -96,6 +104,7 @@ class PreparedData:
         twins = filter(None, (_twins(name, levels) for name, levels in self.space.levels.items()))
         own += [f"{sentence}; they count as two levels." for sentence in twins]
         counts = {"rows": len(self.ids), "dropped_rows": self.dropped, "work": work, "notes": [*own, *notes]}
+        counts |= {"units": (units or Units(0)).text, "doubt": doubt}
         return counts | {"features": self.plan.spec.features, "left_out": self.plan.left_out, "leaks": list(leaks)}
 
     def _holds_distances(self) -> bool:
@@ -130,19 +139,21 @@ def prepare(
         gaps, worst = max(((int(missing(every[name]).sum()), name) for name in rows.needed()), default=(0, ""))
         fix = f"column {worst!r} is missing in {gaps:,} rows, so do without it" if gaps else "give more rows"
         raise InputError(f"There are {count} usable rows, and this needs at least {plan.min_rows}; {fix}.")
-    columns = _complete_rows(features, complete)
-    columns |= {name: as_levels(columns[name]) for name in columns.keys() - plan.numeric}
+    columns = complete_features(plan, features, complete)
     space = plan.spec.fit(columns, [name for name in columns if name in irregular and missing(columns[name]).any()])
-    return dataclasses.replace(
-        labels_only(rows, complete, adjust(space, columns) if adjust else space), columns=columns
-    )
+    return assemble(rows, complete, adjust(space, columns) if adjust else space, columns)
 
 
-def labels_only(rows: RowReader, complete: np.ndarray, space: Space) -> PreparedData:
-    """The data without its features, given which rows are used."""
+def complete_features(plan: Plan, features: dict[str, Column], complete: np.ndarray) -> dict[str, Column]:
+    columns = _complete_rows(features, complete)
+    return columns | {name: as_levels(columns[name]) for name in columns.keys() - plan.numeric}
+
+
+def assemble(rows: RowReader, complete: np.ndarray, space: Space, columns: dict[str, Column]) -> PreparedData:
+    """The data, given which rows are used, and their space and features."""
     ids, dropped = rows.ids if complete.all() else rows.ids[complete], rows.dropped + int(np.count_nonzero(~complete))
-    labels, shown = _complete_rows(rows.labels, complete), _complete_rows(rows.shown, complete)
-    return PreparedData(rows.plan, ids, labels, shown, {}, space, dropped, rows.sides)
+    labels, shown, units = (_complete_rows(some, complete) for some in (rows.labels, rows.shown, rows.unit_columns))
+    return PreparedData(rows.plan, ids, labels, shown, units, columns, space, dropped, rows.sides)
 
 
 def _complete_rows(columns: dict[str, Column], complete: np.ndarray) -> dict[str, Column]:

@@ -2,13 +2,13 @@
 
 import fnmatch
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from crossedge.errors import find_name, option, require
-from crossedge.options import Names
+from crossedge.options import Common, Names
 from crossedge.prepare.columns import missing
 from crossedge.prepare.counters import FIRST_ROWS, row_counters
 from crossedge.prepare.table import Table
@@ -133,13 +133,26 @@ class FeatureChooser:
             found += [name for name in matches if name not in skipped]
         return list(dict.fromkeys(found))
 
+    def unit_columns(self, options: Common) -> list[str | None]:
+        """The `group` and the `time`, as the table spells them."""
+        return [
+            find_name(str(one), self.table.kinds, "column") if one else None for one in (options.group, options.time)
+        ]
+
     def choose(
-        self, features: Names | None, exclude: Names | None, labels: Collection[str] = ()
+        self,
+        features: Names | None,
+        exclude: Names | None,
+        labels: Collection[str] = (),
+        units: Iterable[str | None] = (),
     ) -> tuple[list[str], dict[str, str]]:
-        """Return the features, and the columns that were left out unasked, each with its reason."""
-        excluded = set(self.resolve(exclude))
-        every = [name for name in self.table.kinds if name not in labels and name != SIDE]
-        given = every if features is None else self.resolve(features, labels)
+        """Return the features, and the columns that were left out unasked, each with its reason.
+
+        The columns that define the `units` are features only if they are named.
+        """
+        excluded, skipped = set(self.resolve(exclude)), {*labels, *filter(None, units)}
+        every = [name for name in self.table.kinds if name not in skipped and name != SIDE]
+        given = every if features is None else self.resolve(features, skipped)
         candidates = [name for name in given if name not in excluded]
         if features is None:
             reasons = self._unusable(candidates)

@@ -1,11 +1,12 @@
 """A plan: which columns a question uses, and how they become points. Making one reads little of the table."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
-from crossedge.errors import find_name, require
+from crossedge.errors import find_name, option, require
 from crossedge.options import Common, Names
 from crossedge.prepare.features import FeatureChooser
+from crossedge.prepare.keys import is_named_like_a_key
 from crossedge.prepare.space import Space, SpaceSpec
 
 #: Part of every stored key. Raise it whenever the same table and options would give other rows or points.
@@ -21,11 +22,26 @@ class Plan:
     shown: Sequence[str]  # columns to show beside the rows that the result lists
     required_labels: Sequence[str]  # a row that lacks one is dropped
     optional_labels: Sequence[str]
+    group: str | None  # the column of subjects, whether it was named or found
+    time: str | None
+    checks_units: bool  # whether to look for rows that belong together
+    key_names: Sequence[str]  # columns that may name subjects, by their own names or by their many levels
+    is_unsure: bool = False  # that the `group` which was found names subjects
     sample: int | None
     seed: int
     layers: int  # the k of the tree that the analysis needs, or 0
     min_rows: int
     feature_groups: Sequence[list[str]]  # such as the x and y columns of `mi`; empty for most analyses
+    named: Collection[str]  # the features that the user asked for, or that a representation needs
+
+    def without(self, name: str, reason: str) -> "Plan":
+        """With a feature left out, unless it was asked for or is the last."""
+        features = [other for other in self.spec.features if other != name]
+        if name in self.named or name not in self.spec.features or not features:
+            return self
+        groups = [[other for other in group if other != name] for group in self.feature_groups]
+        spec, left_out = self.spec._replace(features=features), self.left_out | {name: reason}
+        return replace(self, spec=spec, left_out=left_out, feature_groups=groups)
 
 
 def make_plan(
@@ -39,10 +55,18 @@ def make_plan(
     feature_groups: Sequence[list[str]] = (),
     left_out: dict[str, str] | None = None,
     show: Names | None = None,
+    named: Sequence[str] = (),
 ) -> Plan:
     """The features are the `feature_groups` if there are any, and otherwise as the options say."""
     kinds, fitted = chooser.table.kinds, None
     required, optional = ([find_name(name, kinds, "column") for name in some] for some in (labels, optional_labels))
+    group, time = chooser.unit_columns(options)
+    if time:
+        cause = f"Column {time!r} holds neither numbers nor times"
+        require(chooser.is_numeric(time) or chooser.is_time(time), f"{cause}; give {option('time')} one that does.")
+    require(
+        group not in required, f"Column {group!r} is the label, so it can't be the {option('group')}; name another."
+    )
     if isinstance(options.representation, dict):
         fitted = Space(**options.representation).spelled_as(kinds)
         agrees = options.features is options.exclude is options.scale is None
@@ -53,8 +77,11 @@ def make_plan(
     if feature_groups:
         features = [name for group in feature_groups for name in group]
     else:
-        named = fitted.features if fitted else options.features
-        features, left_out = chooser.choose(named, options.exclude, required + optional)
+        given = fitted.features if fitted else options.features
+        features, left_out = chooser.choose(given, options.exclude, required + optional, [group, time])
+    checks_units = options.counts_units and not (options.independent or group or time)
+    unused = [name for name, why in (left_out or {}).items() if why in ("identifier", "too many rare levels")]
+    keys = [name for name, kind in kinds.items() if kind in ("number", "text") and is_named_like_a_key(name)] + unused
     # A representation that was fitted on complete rows alone has no place for the others.
     missing = "drop" if fitted and fitted.missing != "keep" else options.missing
     times = {name for name in features if not (fitted and name in fitted.levels) and chooser.is_time(name)}
@@ -67,9 +94,14 @@ def make_plan(
         shown=chooser.resolve(show),
         required_labels=required,
         optional_labels=optional,
+        group=group,
+        time=time,
+        checks_units=checks_units,
+        key_names=[name for name in dict.fromkeys(keys) if name not in required + optional and checks_units],
         sample=options.sample,
         seed=options.seed,
         layers=layers,
         min_rows=min_rows,
         feature_groups=feature_groups,
+        named=features if fitted else [*chooser.resolve(options.features, kinds), *named],
     )

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from crossedge.errors import listed, require
 from crossedge.prepare.columns import Column, Levels, as_levels, joined
 from crossedge.prepare.table import LevelCounts, MemoryTable, Rows, Table
 from crossedge.spelling import fold
-from crossedge.storage.names import CATEGORIES, SIDE, Kind
+from crossedge.storage.names import CATEGORIES, SIDE, Kind, is_expression
 from crossedge.storage.reading.frames import Data
 
 if TYPE_CHECKING:
@@ -71,6 +71,18 @@ class PooledTable(Table):
         return {
             side: one for side, part in zip(self.sides, self._tables, strict=True) for one in part.indexes().values()
         }
+
+    def with_column(self, name: str, values: Any) -> tuple[Table, str]:
+        """Values are a pair of arrays, or one for the first table's rows and then the second's."""
+        if isinstance(values, str) and not is_expression(values, self.kinds):
+            return self, values
+        if isinstance(values, str):
+            values = values, values
+        elif not (isinstance(values, tuple | list) and len(values) == 2):
+            rows = len(self._tables[0].read([]).ids)
+            values = getattr(values, "iloc", values)[:rows], getattr(values, "iloc", values)[rows:]
+        (first, own), (second, _) = (one.with_column(name, its) for one, its in zip(self._tables, values, strict=True))
+        return PooledTable(first, second, self.sides), own
 
     def parts(self) -> Sequence[Table]:
         return [part for table in self._tables for part in table.parts()]

@@ -1,12 +1,15 @@
 """Reading the rows that a plan asks for: all of them, or a random sample of the usable ones."""
 
+import dataclasses
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from crossedge.errors import option, require
 from crossedge.prepare.columns import Column, Levels, as_levels, missing
+from crossedge.prepare.features import FeatureChooser
+from crossedge.prepare.keys import find_key
 from crossedge.prepare.parsing import as_numbers
 from crossedge.prepare.plan import Plan
 from crossedge.prepare.table import Rows, Table
@@ -21,6 +24,29 @@ class RowReader:
         self._among, self.dropped = self._draw_sample(plan.sample) if plan.sample else (None, 0)
         self.ids, self.labels = table.read([*plan.required_labels, *plan.optional_labels], self._among)
         self.shown = table.read(plan.shown, self._among).columns if plan.shown else {}
+        self._features: dict[str, Column] = {}
+        self.unit_columns = self._read([name for name in (plan.group, plan.time) if name])
+        if plan.time and isinstance(times := self.unit_columns[plan.time], Levels):
+            are_dates = FeatureChooser(table).is_time(plan.time)
+            self.unit_columns[plan.time] = as_numbers(plan.time, times, self.ids, are_dates)
+        if plan.checks_units:
+            self._look_for_key()
+
+    def _read(self, names: Sequence[str]) -> dict[str, Column]:
+        return self.table.read(names, self._among).columns if names else {}
+
+    def _look_for_key(self) -> None:
+        """Make a column that names subjects the plan's `group`."""
+        plan, features = self.plan, self.features()
+        named = self._read([name for name in plan.key_names if name not in features])
+        named |= {name: features[name] for name in plan.key_names if name in features}
+        label = next(iter(self.labels.values()), None)
+        if not (key := find_key(named, features, label, plan.feature_groups)):
+            return
+        self.unit_columns = {key.name: (features | named)[key.name]}
+        plan = dataclasses.replace(plan, group=key.name, is_unsure=not key.is_sure)
+        self.plan = plan.without(key.name, "names subjects") if key.fixes_label else plan
+        self._features = {name: features[name] for name in self.plan.spec.features}
 
     def needed(self) -> list[str]:
         """The columns that a row must have a value in."""
@@ -31,11 +57,14 @@ class RowReader:
         return [name for name in self.plan.required_labels if self.plan.sample or missing(self.labels[name]).any()]
 
     def features(self) -> dict[str, Column]:
+        if self._features:
+            return self._features
         check_memory(len(self.ids), len(self.plan.spec.features), copies=3)
         rows = self.table.read(self.plan.spec.features, self._among)
         is_repeatable = np.array_equal(rows.ids, self.ids)
         require(is_repeatable, f"The filter picks other rows each time; for random rows use {option('sample')}.")
-        return self._parsed(rows)
+        self._features = self._parsed(rows)
+        return self._features
 
     def _parsed(self, rows: Rows) -> dict[str, Column]:
         """Each feature as numbers or as levels, whatever it is stored as."""

@@ -58,6 +58,10 @@ class Table(ABC):
         """The index of each pandas frame behind the table, by its side's name."""
         return {}
 
+    def with_column(self, name: str, values: Data) -> tuple["Table", str]:
+        """This table with a column that is given by name, as SQL or by value, and its name there."""
+        raise NotImplementedError  # a stored table gets its columns from the database
+
     def batches(self, names: Sequence[str]) -> Iterator[Rows]:
         """As `read`, but in parts that fit in memory, and in any order."""
         yield self.read(names)
@@ -149,6 +153,17 @@ class MemoryTable(Table):
         if column.is_named:  # a column of that name in the frame would give the label away
             table.default_exclusions |= dict.fromkeys(column.kinds.keys() & self.kinds.keys(), IN_LABEL)
         return table, name
+
+    def with_column(self, name: str, values: Data) -> tuple[Table, str]:
+        table, own = self.labelled(values)
+        if own in self.kinds or isinstance(values, str):
+            return table, own
+        return table._renaming(own, f"({name})"), f"({name})"
+
+    def _renaming(self, old: str, new: str) -> Self:
+        table = self.renamed([new if name == old else name for name in self.kinds])
+        table._origin = self._origin
+        return table
 
     def _with_expression(self, text: str) -> tuple[Self, str]:
         import pyarrow as pa

@@ -9,6 +9,7 @@ from crossedge.representation import maps
 from crossedge.statistics import divergence
 from crossedge.statistics.bounds import guessing_risk
 from crossedge.statistics.edgetests import edge_test
+from crossedge.statistics.units import Units
 from crossedge.trees.exact import tree_of
 
 SELECTION_ROWS = 2500
@@ -25,11 +26,15 @@ class Problem(NamedTuple):
 
     matrix: np.ndarray
     labels: np.ndarray
+    units: Units
     classes: int
     limit: int | None = None  # the largest cost
     domain: np.ndarray | None = None  # rows of another domain, that a subset should not tell from these
     owners: np.ndarray | None = None  # the feature behind each of the matrix's columns
     has_indicators: bool = False  # of levels or of missing values
+
+    def take(self, rows: np.ndarray) -> "Problem":
+        return self._replace(matrix=self.matrix[rows], labels=self.labels[rows], units=self.units.take(rows))
 
 
 def costs(limit: int) -> list[int]:
@@ -60,13 +65,14 @@ def columns(problem: Problem) -> list[Member]:
         """The total-variation term of the shift bound, less what chance alone would give."""
         if domain is None:
             return 0.0
-        size = min(len(matrix), len(domain), SELECTION_ROWS // 2)
+        size = min(len(matrix), len(domain), problem.units.few_rows(SELECTION_ROWS // 2))
         outcome = edge_test(tree_of(np.vstack([matrix[:size], domain[:size]])[:, chosen]), np.repeat([0, 1], size))
         beyond_chance = divergence.estimate(outcome.cross_edges + 2 * outcome.variance**0.5, outcome.expected)
         return divergence.total_variation(beyond_chance, 0.5)
 
     chance = 1 - guessing_risk(labels)
-    path = subset.forward(matrix, labels, problem.limit or 15, SELECTION_ROWS, 48, shift, owners=problem.owners)
+    rows = problem.units.few_rows(SELECTION_ROWS)
+    path = subset.forward(matrix, labels, problem.limit or 15, rows, 48, shift, owners=problem.owners)
     fitted = [{"kind": "subset", "columns": chosen, "shift": shift(chosen)} for chosen, _ in path]
     information = [float(np.log(max(1 - rate, chance) / chance)) for _, rate in path]
     return list(map(Member, range(1, len(path) + 1), information, fitted))

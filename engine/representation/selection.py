@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from crossedge.heldout.folds import folds
 from crossedge.representation.families import FAMILIES, Member, Problem, estimation_error, predict
 from crossedge.runtime import executor, serial_blas
 
@@ -21,15 +20,14 @@ def _at_once(_: list[Any], count: int, fold: Callable[[int], list[float]]) -> np
 
 def curve(family: str, problem: Problem, seed: int, steps: Steps) -> tuple[list[Member], list[dict[str, Any]]]:
     """A family's members fitted on all the rows, and each one's information, error and estimation-error term."""
-    problem = problem._replace(matrix=problem.matrix[:MAX_ROWS], labels=problem.labels[:MAX_ROWS])
     with serial_blas:
         members = FAMILIES[family](problem)
 
-    splits = folds(problem.labels)
+    splits = problem.units.folds(problem.labels)
 
     def mistakes(number: int) -> list[float]:
         fold = splits[number]
-        part = problem._replace(matrix=problem.matrix[fold[0]], labels=problem.labels[fold[0]])
+        part = problem.take(fold[0])
         with serial_blas:
             own = FAMILIES[family](part)
             nearest = [[member for member in own if member.cost <= wanted.cost][-1] for wanted in members]
@@ -53,6 +51,7 @@ def select(
 
     Cross-validation takes the least cost whose error is within half a standard error of the best.
     """
+    problem = problem.take(problem.units.spread(np.arange(min(len(problem.labels), MAX_ROWS))))
     members: list[Member] = []
     points: list[dict[str, Any]] = []
 
@@ -79,7 +78,7 @@ def select(
         eligible = np.isin(np.arange(len(cost)), winners)
     else:
         lowest = min(errors.min(), 1.0)
-        close = errors <= errors.min() + 0.5 * np.sqrt(lowest * (1 - lowest) / min(len(problem.labels), MAX_ROWS))
+        close = errors <= errors.min() + 0.5 * np.sqrt(lowest * (1 - lowest) / problem.units.count)
         eligible = close & (cost == cost[close].min())
     best = int(np.where(eligible, errors, np.inf).argmin())
     return members[best], points[best], points

@@ -38,6 +38,18 @@ def upper_tail(z: float) -> float:
     return 0.5 * math.erfc(z / math.sqrt(2))
 
 
+def normal_pvalue(test: str, extremity: float, groups: int) -> float:
+    """The p-value of a test's statistic, signed so that large values reject, if the counts are normal."""
+    if test == "generalized":
+        from scipy.special import chdtrc
+
+        return float(chdtrc(groups, extremity))
+    if test == "max":  # 1 − (1 − a)(1 − b), written so that nothing cancels
+        a, b = upper_tail(extremity / KAPPA), 2 * upper_tail(extremity)
+        return a + b - a * b
+    return upper_tail(extremity)
+
+
 def default_permutations(sizes: np.ndarray, points: int | None = None) -> int:
     """Relabel where the normal approximation is poor: small or very unequal groups, or few distinct points."""
     smallest, rows = sizes.min(), sizes.sum()
@@ -69,15 +81,7 @@ def edge_test(
         return standard(within, weights if test == "weighted" else np.ones(len(sizes)))
 
     observed = float(extremity(matrix.diagonal()))
-    if test == "generalized":
-        from scipy.special import chdtrc
-
-        normal = float(chdtrc(len(sizes), observed))
-    elif test == "max":  # 1 − (1 − a)(1 − b), written so that nothing cancels
-        a, b = upper_tail(observed / KAPPA), 2 * upper_tail(observed)
-        normal = a + b - a * b
-    else:
-        normal = upper_tail(observed)
+    normal = normal_pvalue(test, observed, len(sizes))
     if permutations is None:
         permutations = default_permutations(sizes, tree.points)
     relabelled = None

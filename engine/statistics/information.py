@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from crossedge.statistics import divergence
-from crossedge.statistics.edgetests import edge_test
+from crossedge.statistics.between import unit_test
+from crossedge.statistics.units import Units
 from crossedge.trees.tree import Tree
 
 
@@ -18,6 +19,7 @@ class Estimate(NamedTuple):
 
 
 NOTHING = Estimate(0.0, 0.0, [0.0, 0.0], 1.0)  # the result when a column is constant
+UNDECIDED = Estimate(0.0, 0.0, [0.0, 1.0], 1.0)  # and when there are too few units
 
 
 def kept_rows(rows: int, proportion: float) -> int:
@@ -25,7 +27,7 @@ def kept_rows(rows: int, proportion: float) -> int:
 
 
 def split_and_permute(
-    matrix: np.ndarray, width: int, keys: np.ndarray, kept: int, replicate: int
+    matrix: np.ndarray, width: int, keys: np.ndarray, kept: int, units: Units, replicate: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return one replicate's points, and the row that lends each row its Y, the columns from `width` on.
 
@@ -34,18 +36,16 @@ def split_and_permute(
     """
     from crossedge.trees.digests import salted
 
-    rest = np.argsort(salted(keys, replicate))[kept:]
-    partner = np.arange(len(matrix))
-    partner[rest] = np.roll(rest, -1)
+    partner = units.partners(salted(keys, replicate), kept)
     points = matrix.take(partner, axis=0)
     points[:, :width] = matrix[:, :width]
     return points, partner
 
 
-def measure(tree: Tree, partner: np.ndarray) -> list[float]:
+def measure(units: Units, tree: Tree, partner: np.ndarray) -> list[float]:
     """A replicate's cross count between kept and permuted rows, its null mean and variance, and its points."""
-    outcome = edge_test(tree, (partner != np.arange(len(partner))).astype(np.int8))
-    return [outcome.cross_edges, outcome.expected, outcome.variance, tree.points]
+    outcome = unit_test(tree, (partner != np.arange(len(partner))).astype(np.int8), units)
+    return [outcome.cross_edges, outcome.expected, outcome.variance, min(tree.points, units.count)]
 
 
 def combine(replicates: np.ndarray, proportion: float) -> Estimate:

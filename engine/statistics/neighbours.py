@@ -3,15 +3,19 @@
 import numpy as np
 from scipy.sparse import csr_array
 
+from crossedge.statistics.between import adjacency
 from crossedge.statistics.counts import class_counts
+from crossedge.statistics.units import Units
 from crossedge.trees.tree import Tree
 
 
-def votes(tree: Tree, labels: np.ndarray, classes: int, nearness: float = 1.0) -> np.ndarray:
-    """For each row, the share of each class among its copies and neighbours. Its own label has no vote.
+def votes(tree: Tree, labels: np.ndarray, classes: int, units: Units, nearness: float = 1.0) -> np.ndarray:
+    """For each row, the share of each class among its copies and neighbours. Its own unit has no vote.
 
     A copy has one vote. The neighbouring points share one more, in proportion to length to the power −2·nearness.
     """
+    if not units.are_rows:
+        return _votes_of_other_units(tree, labels, classes, units)
     counts = class_counts(tree, labels, classes).astype(np.float32)
     ends = np.concatenate([tree.first, tree.second]), np.concatenate([tree.second, tree.first])
     squares = np.tile(tree.squares, 2).clip(min=1e-300)
@@ -22,6 +26,21 @@ def votes(tree: Tree, labels: np.ndarray, classes: int, nearness: float = 1.0) -
     tally = (counts + around / around.sum(axis=1, keepdims=True).clip(min=1e-30))[tree.point]
     tally[np.arange(len(labels)), labels] -= 1
     return tally.clip(min=0) / tally.sum(axis=1, keepdims=True).clip(min=1e-30)
+
+
+def _votes_of_other_units(tree: Tree, labels: np.ndarray, classes: int, units: Units) -> np.ndarray:
+    """Each neighbouring point has one vote. A row that has only its own unit around it takes its unit's votes."""
+    graph, weights = adjacency(tree, tree.copies * 1.0), 1 / tree.copies[tree.point]
+    tally, barred = np.empty((len(labels), classes)), units.columns()
+    for label in range(classes):
+        rows = np.flatnonzero(labels == label)
+        cells, shape = (tree.point[rows], barred[0][rows] + 1), (tree.points, int(barred[0].max()) + 3)
+        around = graph @ csr_array((weights[rows], cells), shape=shape)
+        tally[:, label] = around.sum(axis=1)[tree.point] - sum(around[tree.point, unit + 1] for unit in barred)
+    tally = tally.round(6).clip(min=0)
+    pooled = csr_array((np.ones(len(labels)), (units.codes, np.arange(len(labels))))) @ tally
+    tally = np.where(tally.any(axis=1, keepdims=True), tally, pooled[units.codes])
+    return tally / tally.sum(axis=1, keepdims=True).clip(min=1e-30)
 
 
 def dominated_regions(tree: Tree, labels: np.ndarray, rounds: int) -> tuple[np.ndarray, np.ndarray]:

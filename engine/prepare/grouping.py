@@ -1,0 +1,131 @@
+"""Finding a question's units: from its `group` or `time`, or else from the copies and the order of its rows."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from crossedge.errors import option
+from crossedge.prepare.columns import as_levels, as_values
+from crossedge.prepare.data import PreparedData
+from crossedge.statistics import copies, sequences
+from crossedge.statistics.units import Units
+from crossedge.trees.tree import Tree
+
+MAX_TREE = 50_000  # rows of a tree that is built only to look for copies
+MAX_SERIES = 8  # columns whose memory is measured
+_CLOCK = re.compile(r"(?i)t|.*(time|date|stamp|year|month|week|day|hour|minute|second|period|step|frame|epoch).*")
+
+Groups = Sequence[Sequence[str]]  # of features whose dependence is in question
+
+
+def find_units(
+    data: PreparedData, labels: np.ndarray | None = None, tree: Tree | None = None, groups: Groups = ()
+) -> Units:
+    """The units for a question about `labels`, or else about the dependence of `groups`, by default all features."""
+    plan, rows = data.plan, len(data.ids)
+    if plan.group:
+        return _subjects(data, plan.group, labels)
+    if plan.time:
+        return blocks(data, labels, groups)
+    if not plan.checks_units:
+        return Units(rows)
+    tree, candidates = _possible_copies(data, tree)
+    found = next((one for one in candidates if _matter(one, tree, labels)), None)
+    if found is None:
+        harmless = next((one.sets for one in candidates if one.are_sure), None)
+        return replace(blocks(data, labels, groups), copies=harmless)
+    _, first, sets = np.unique(found.sets, return_index=True, return_inverse=True)
+    ordered = blocks(data, labels, groups, np.sort(first))
+    if not ordered.are_rows:  # each copy joins the block of the first row that it copies
+        return replace(ordered.take(np.argsort(np.argsort(first))[sets]), copies=sets)
+    kind = "near copies" if found.reach else "copies"
+    text = f"{len(first):,} distinct rows, as the other {rows - len(first):,} are {kind} of those"
+    doubt = (
+        f"Give {option('independent')} if such rows are separate observations, or else name their {option('group')}."
+    )
+    return Units(rows, _by_content(data, sets, labels), None, text, None if found.are_sure else doubt, sets)
+
+
+def _matter(found: copies.Copies, tree: Tree, labels: np.ndarray | None) -> bool:
+    return found.are_sure if labels is None else copies.follow_labels(found, tree, labels)
+
+
+def _possible_copies(data: PreparedData, tree: Tree | None) -> tuple[Tree, list[copies.Copies]]:
+    columns = [as_values(one) for one in data.columns.values()]
+    if tree is None:
+        from crossedge.trees.exact import tree_of
+
+        if len(data.ids) > MAX_TREE:  # a slab holds whole sets of copies, where a random sample would part them
+            heights = data.points @ np.random.default_rng(0).normal(size=data.points.shape[1])
+            slab = heights <= np.partition(heights, MAX_TREE)[MAX_TREE]
+            if not copies.find_copies(tree := tree_of(data.points[slab]), [one[slab] for one in columns]):
+                return tree, []
+        tree = tree_of(data.points)
+    return tree.layers(1), copies.find_copies(tree.layers(1), columns)
+
+
+def _by_content(data: PreparedData, sets: np.ndarray, labels: np.ndarray | None) -> np.ndarray:
+    """The sets, numbered in an order that doesn't depend on the rows'."""
+    least = np.full(sets.max() + 1, len(sets))
+    np.minimum.at(least, sets, np.argsort(data.shuffled(labels)))
+    return np.argsort(np.argsort(least))[sets]
+
+
+def _subjects(data: PreparedData, name: str, labels: np.ndarray | None) -> Units:
+    """A row without a value is a unit of its own."""
+    levels = as_levels(data.unit_columns[name])
+    unit = levels.codes.astype(np.int64)
+    if (alone := unit < 0).any():
+        unit[data.shuffled(labels, np.flatnonzero(alone))] = len(levels.names) + np.arange(alone.sum())
+    if unit.max() + 1 == len(unit):
+        return Units(len(unit))
+    doubt = f"Give {option('group', name)} if it names subjects, or {option('independent')} if it is only a category."
+    return Units(
+        len(unit), unit, None, f"{unit.max() + 1:,} groups by {name!r}", doubt if data.plan.is_unsure else None
+    )
+
+
+def blocks(
+    data: PreparedData, labels: np.ndarray | None, groups: Groups = (), among: np.ndarray | None = None
+) -> Units:
+    """Blocks in order of `time`; or without one, of the table, if its rows, or those `among`, form a sequence."""
+    time, rows = data.plan.time, len(data.ids if among is None else among)
+    names = [name for group in groups for name in group] or list(data.columns)
+    if time:
+        times = np.nan_to_num(as_values(data.unit_columns[time]).astype(np.float64), nan=np.inf)
+        shuffled = data.shuffled(labels)
+        among = shuffled[np.argsort(times[shuffled], kind="stable")]
+    chosen = slice(None) if among is None else among
+    columns, labels = (
+        [as_values(data.columns[name])[chosen] for name in names],
+        None if labels is None else labels[chosen],
+    )
+    is_clock = np.array([name in data.plan.times or bool(_CLOCK.fullmatch(name)) for name in names])
+    smooth = sequences.smooth_columns(columns, is_clock, labels)
+    used = {names[at]: columns[at] for at in (smooth if len(smooth) or not time else range(len(names)))}
+    length = sequences.block_length(_memory(used, labels, groups)) if used else 1
+    if length == 1 and not time:
+        return Units(rows)
+    count, position = max(1, round(rows / length)), np.arange(rows) + 0.5
+    if time:  # rows of one moment stay together
+        position = (times[among].searchsorted(times) + times[among].searchsorted(times, "right")) / 2
+    position *= count / rows
+    occupied, unit = np.unique(position.astype(np.int64), return_inverse=True)
+    if len(occupied) == rows:
+        return Units(rows)
+    order = f"order of {time!r}" if time else "the table's order, which is a sequence"
+    text = f"{len(occupied):,} blocks of about {round(rows / len(occupied)):,} rows in {order}"
+    return Units(rows, unit, unit + np.where(position % 1 < 0.5, -1, 1), text)
+
+
+def _memory(columns: dict[str, np.ndarray], labels: np.ndarray | None, groups: Groups) -> float:
+    def matrix(names: Sequence[str]) -> np.ndarray:
+        return np.array([columns[name] for name in names[:: len(names) // MAX_SERIES + 1]], np.float64)
+
+    if labels is not None:
+        return sequences.label_memory(matrix(list(columns)), labels)
+    held = [own for group in groups if (own := [name for name in group if name in columns])]
+    held = held if groups else [[name] for name in list(columns)[: sequences.MAX_COLUMNS]]
+    return sequences.joint_memory([matrix(own) for own in held]) if len(held) > 1 else 1.0

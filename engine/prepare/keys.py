@@ -1,0 +1,123 @@
+"""Columns that say which subject a row is from, such as a patient's number on each of her visits."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from crossedge.prepare.columns import Column, Levels, as_levels, as_values, missing, take
+from crossedge.statistics import copies
+from crossedge.storage.names import is_identifier
+
+MIN_LEVELS, MANY_LEVELS = 10, 20
+MAX_SEARCHED = 100  # features; a wider table holds measurements, and only a name can mark a key there
+MAX_ROWS, MAX_COLUMNS = 20_000, 48  # that a key is judged on
+
+_SUBJECT = (
+    "subject|subj|patient|person|participant|individual|user|customer|client|member|student|player|speaker|author"
+    "|household|family|cluster|group|unit|site|school|firm|company|animal|device|sensor|machine|session"
+)
+_SUBJECT_NAME = re.compile(rf"(?i)(.*[ _.])?({_SUBJECT})s?[ _.]?(id|no|nr|num|number|code|key|name)?|(pid|sid|key)")
+_MEASURE_NAME = re.compile(r"(?i).*(index|idx|row|number|no\.?|#)(_\d+)?")  # these also end names such as uv_index
+
+
+class Key(NamedTuple):
+    name: str
+    fixes_label: bool  # or there is no label. It is then no feature, since it would give the label away.
+    is_sure: bool
+
+
+def is_named_like_a_key(name: str) -> bool:
+    return is_identifier(name) or bool(_SUBJECT_NAME.fullmatch(name))
+
+
+def find_key(
+    named: Mapping[str, Column], features: Mapping[str, Column], label: Column | None, groups: Sequence[Sequence[str]]
+) -> Key | None:
+    """The key among the columns that are `named` like one, and among the features. Of several, the coarsest.
+
+    Without a label, it matters only if two of the `groups` of features hang together by it.
+    """
+    searched = features if label is not None and len(features) <= MAX_SEARCHED else {}
+    found = []
+    for name, column in {**searched, **named}.items():
+        if (sample := _repeated_levels(column, label, 2 if name in named else MANY_LEVELS)) is not None:
+            others = {other: one for other, one in features.items() if other != name}
+            if key := _judged(name, name in named, *sample, others, label, groups):
+                levels = len(as_levels(column).names)
+                found.append((levels < MANY_LEVELS, not key.is_sure, levels, key))
+    return min(found)[-1] if found else None
+
+
+def _repeated_levels(column: Column, label: Column | None, fewest: int) -> tuple[np.ndarray, np.ndarray] | None:
+    """Some whole levels of a column, as rows and their codes, if it has enough levels and some recur."""
+    values = as_values(column)
+    if values.dtype.kind == "f" and (np.nan_to_num(values[:32], posinf=0, neginf=0) % 1).any():
+        return None
+    if (len(column.names) if isinstance(column, Levels) else np.ptp(np.nan_to_num(values / 2)) * 2 + 1) < fewest:
+        return None
+    rows = np.flatnonzero(~missing(column) if label is None else ~missing(column) & ~missing(label))
+    if len(rows) > MAX_ROWS:  # the least values, and at least 200 levels of them
+        ordered = np.sort(values[rows])
+        distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
+        rows = rows[values[rows] <= max(ordered[MAX_ROWS], distinct[:200][-1])]
+    distinct, codes, sizes = np.unique(values[rows], return_inverse=True, return_counts=True)
+    is_whole = distinct.dtype.kind != "f" or not (np.nan_to_num(distinct, posinf=0, neginf=0) % 1).any()
+    return (rows, codes) if is_whole and len(sizes) >= fewest and np.sum(sizes > 1) >= min(4, len(sizes)) else None
+
+
+def _judged(
+    name: str,
+    is_named: bool,
+    rows: np.ndarray,
+    codes: np.ndarray,
+    others: Mapping[str, Column],
+    label: Column | None,
+    groups: Sequence[Sequence[str]],
+) -> Key | None:
+    levels = int(codes.max()) + 1
+    names_subjects = is_named and bool(_SUBJECT_NAME.fullmatch(name) or not _MEASURE_NAME.fullmatch(name))
+
+    def alike(cells: np.ndarray, within: np.ndarray, names: Sequence[str] = ()) -> bool:
+        used = [one for other, one in others.items() if not names or other in names]
+        return _are_alike(used[:: len(used) // MAX_COLUMNS + 1], rows, cells, within)
+
+    if label is None:
+        groups = groups if len(groups) == 2 and all(groups) else [[other] for other in list(others)[:MAX_COLUMNS]]
+        hang_together = levels >= MIN_LEVELS and sum(alike(codes, 0 * codes, group) for group in groups) >= 2
+        return Key(name, True, names_subjects and levels >= MANY_LEVELS) if hang_together else None
+    labels = as_levels(take(label, rows)).codes.astype(np.int64)
+    (observed, count), chance = copies.agreement(codes, labels), (np.bincount(labels) / len(labels)) ** 2
+    classes, by_label = len(chance), labels * levels + codes
+    if levels < 2 * classes or classes < 2:
+        return None
+    is_linked = copies.is_surprising(observed, chance, count)
+    if observed.sum() - chance.sum() >= 0.9 * (1 - chance.sum()) and (is_linked or (is_named and levels < MIN_LEVELS)):
+        is_key = (names_subjects and levels >= MIN_LEVELS) or alike(by_label, labels)
+        return Key(name, True, names_subjects) if is_key else None
+    # Where a subject has rows of several labels, those of one label may still be more alike, as when ids start again.
+    if is_named and levels >= MANY_LEVELS and alike(by_label, labels):
+        return Key(name, False, False) if is_linked or alike(codes * classes + labels, codes) else None
+    return None
+
+
+def _are_alike(columns: Sequence[Column], rows: np.ndarray, cells: np.ndarray, within: np.ndarray) -> bool:
+    """Whether a row is more like another of its cell than like one of the next cell, among rows equal in `within`.
+
+    The next cell of a measurement, such as an age, is nearly as good as its own. That of a subject's number isn't.
+    """
+    from crossedge.statistics.draws import row_keys
+
+    if not columns:
+        return False
+    matrix = np.nan_to_num(np.column_stack([as_values(take(one, rows)) for one in columns]).astype(np.float64))
+    order = np.lexsort((row_keys(matrix, 0), cells))
+    cells, within = cells[order], within[order]
+    own = np.flatnonzero(cells[1:] == cells[:-1])
+    other = np.minimum(own + np.bincount(cells)[cells[own]], len(cells) - 1)
+    usable = (cells[other] != cells[own]) & (within[other] == within[own])
+    own, other = (one[usable][:: usable.sum() // MAX_ROWS + 1] for one in (own, other))
+    first, second, third = (matrix[order[at]] for at in (own, own + 1, other))
+    votes = np.sign(np.sign(np.abs(first - third) - np.abs(first - second)).sum(axis=1))
+    return bool(len(votes) and votes.mean() > max(0.1, 4 / len(votes) ** 0.5))

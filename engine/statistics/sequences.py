@@ -1,0 +1,155 @@
+"""Whether rows form a sequence in their given order, and how long its memory is.
+
+A matrix here has a line for each column of the table, with categories as codes.
+"""
+
+import math
+from collections.abc import Sequence
+from statistics import NormalDist
+
+import numpy as np
+
+MAX_ROWS, MAX_CLASSES, MAX_COLUMNS = 2048, 8, 48  # that the check looks at; the rows are those of each class
+MIN_VOTE = 0.15  # a few steps, as at a real change, bring less than this
+MEMORIES = 3  # in a block
+
+
+def smooth_columns(columns: Sequence[np.ndarray], is_clock: np.ndarray, labels: np.ndarray | None) -> np.ndarray:
+    """The columns in which a row is more like the rows next to it than like those a little farther off.
+
+    It compares second differences, by their signs. So a trend, a change of level and a sorted file aren't sequences.
+    """
+    used = np.arange(0, len(columns), len(columns) // MAX_COLUMNS + 1)
+    if labels is None:
+        stretches = [np.arange(min(len(columns[0]), 2 * MAX_ROWS))]
+    else:
+        stretches = [np.flatnonzero(labels == label)[:MAX_ROWS] for label in _largest(labels)]
+    tallies = [
+        _votes(np.array([columns[at][rows] for at in used.tolist()], np.float64), is_clock[used]) for rows in stretches
+    ]
+    table = np.array([np.sum(tallies, axis=0), *tallies[:2]])  # each is the columns' votes, the majority's, the count
+    votes, counts = table[:, :-1], table[:, -1:].clip(min=1)
+    # Neighbouring windows share rows, which raises the variance of a vote to 1.25.
+    limit = NormalDist().inv_cdf(1 - 0.003 / votes.size) * np.sqrt(1.25 / counts)
+    is_smooth = votes / counts > np.maximum(limit, MIN_VOTE)
+    found = is_smooth[:, :-1] | (is_smooth[:, -1:] & (votes[:, :-1] / counts > MIN_VOTE / 3))
+    return used[found.any(axis=0)]
+
+
+def _largest(labels: np.ndarray) -> np.ndarray:
+    sizes = np.bincount(labels)
+    return np.argsort(-sizes, kind="stable")[: min(MAX_CLASSES, np.count_nonzero(sizes))]
+
+
+def _votes(matrix: np.ndarray, is_clock: np.ndarray) -> np.ndarray:
+    """For each column and then for their majority, the windows that are smoother up close less those that aren't."""
+    runs, is_key, has_continuous_key = _sort_keys(matrix, is_clock)
+    lag = min(matrix.shape[1] // 25, matrix.shape[1] // (4 * int(runs[-1] + 1)), 32)
+    lag = max(lag, 2 * (matrix.shape[1] >= 12))
+    if not lag:
+        return np.zeros(len(matrix) + 2)
+    twice, count = 2 * matrix[:, lag:-lag], matrix.shape[1]
+    near, far = (np.abs(matrix[:, lag - h : -lag - h] + matrix[:, lag + h : count - lag + h] - twice) for h in (1, lag))
+    votes = (far > near).view(np.int8) - (far < near).view(np.int8)
+    if has_continuous_key:  # the key's functions are smooth too, but hardly move within a window
+        is_key |= np.nan_to_num(far - near).mean(axis=1) < 0.4 * np.nan_to_num(matrix).std(axis=1)
+    votes[is_key] = 0
+    votes = votes[:, runs[: -2 * lag] == runs[2 * lag :]] if runs[-1] else votes
+    return np.concatenate([votes.sum(axis=1), [np.sign(votes.sum(axis=0)).sum(), votes.shape[1]]])
+
+
+def _sort_keys(matrix: np.ndarray, is_clock: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
+    """The runs of rows that sorting left in any order, the columns sorted by, and whether one of those has no ties.
+
+    A clock or a counter orders the rows without making them alike, so it parts no runs.
+    """
+    is_key, tied = np.zeros(len(matrix), bool), np.ones(matrix.shape[1] - 1, bool)
+    steps, in_run, is_continuous = matrix[:, 1:] - matrix[:, :-1], tied.copy(), False
+    while tied.sum() >= 10:
+        rises, falls = (np.count_nonzero(one, axis=1) for one in (steps > 0, steps < 0))
+        # A few changes in any direction are the classes of a table that is sorted by them.
+        is_sorted = ~is_key & (rises + falls > 0) & ((rises == 0) | (falls == 0) | _is_grouped(matrix, rises + falls))
+        if not is_sorted.any():
+            break
+        key = int(np.where(is_sorted, rises + falls, np.inf).argmin())
+        changes, is_key[key] = np.abs(steps[key]) > 0, True
+        if changes.mean() > 0.9:
+            is_continuous = not is_clock[key] and np.ptp(steps[key, changes]) > 1e-6 * abs(steps[key, changes][0])
+        elif not is_clock[key]:
+            in_run &= ~changes
+        tied &= ~changes
+        steps = steps * tied
+    return np.append(0, np.cumsum(~in_run)), is_key, bool(is_continuous)
+
+
+def _is_grouped(matrix: np.ndarray, changes: np.ndarray) -> np.ndarray:
+    """Whether each of a column's values has one run."""
+    found = np.zeros(len(matrix), bool)
+    for at in np.flatnonzero(changes < min(30, matrix.shape[1] / 10)):
+        found[at] = len(np.unique(matrix[at][~np.isnan(matrix[at])])) == changes[at] + 1
+    return found
+
+
+def scores(matrix: np.ndarray, labels: np.ndarray | None = None) -> np.ndarray:
+    """Ranks, less their class's mean, so that no outlier or difference between the classes looks like memory."""
+    from scipy.stats import rankdata
+
+    ranks = rankdata(np.nan_to_num(matrix, nan=-np.inf), axis=1)
+    labels = np.zeros(matrix.shape[1], np.int8) if labels is None else labels
+    return ranks - np.array([np.bincount(labels, one) / np.bincount(labels).clip(min=1) for one in ranks])[:, labels]
+
+
+def _autocovariance(matrix: np.ndarray, lags: int) -> np.ndarray:
+    size = 1 << (matrix.shape[1] + lags).bit_length()
+    return np.fft.irfft(np.abs(np.fft.rfft(matrix, size)) ** 2, size)[:, :lags]
+
+
+def _normalised(covariances: np.ndarray) -> np.ndarray:
+    return covariances / np.where(covariances[:, :1] > 1e-6, covariances[:, :1], np.inf)
+
+
+def _memories(correlations: np.ndarray) -> np.ndarray:
+    """Each line's integrated autocorrelation time, 1 + 2Σρ up to the first ρ near 0; (1 + φ)/(1 − φ) for an AR(1)."""
+    later = correlations[:, 1:]
+    return 1 + 2 * np.sum(later * np.logical_and.accumulate(later > 0.02, axis=1), axis=1)
+
+
+def _typical(memories: np.ndarray) -> float:
+    """The mean of the columns' memories, in which those without any don't count."""
+    return float(np.average(memories, weights=memories - 1 + 1e-9))
+
+
+def label_memory(matrix: np.ndarray, labels: np.ndarray) -> float:
+    """Over how many rows the product of features and labels, which a test sums, stays correlated."""
+    series, lags, sizes = scores(matrix, labels), len(labels) // 2 + 1, np.bincount(labels)
+    largest = _largest(labels)
+    classes = [np.flatnonzero(labels == label) for label in largest if sizes[label] > 1]
+    if not classes:
+        return 1.0
+    within = _normalised(np.sum([_autocovariance(series[:, rows], lags) for rows in classes], axis=0))
+    changes = np.flatnonzero(labels[1:] != labels[:-1])
+    across = (series[:, changes] * series[:, changes + 1]).mean(axis=1) / series.var(axis=1).clip(min=1e-9)
+    if len(changes) >= 30 and across.sum() > within[:, 1].sum() / 2:
+        # One sequence runs on through changes of label, so labels that soon forget shorten the memory.
+        marks = np.array([(labels == label) - sizes[label] / len(labels) for label in largest])
+        own = _normalised(_autocovariance(marks, lags).sum(axis=0, keepdims=True))
+        return _typical(_memories(_normalised(_autocovariance(series, lags)) * own))
+    # Each class has a sequence of its own, which the other classes' rows may stretch.
+    spacing = np.concatenate([np.diff(rows) for rows in classes])
+    memory = _typical(_memories(within))
+    return 1 + (memory - 1) * float(spacing.clip(max=np.quantile(spacing, 0.9)).mean())
+
+
+def joint_memory(matrices: Sequence[np.ndarray]) -> float:
+    """The same for the product of two groups of columns; of more groups, for the two with the longest memories."""
+    lags, longest = matrices[0].shape[1] // 2 + 1, []
+    for matrix in matrices:
+        correlations = _normalised(_autocovariance(scores(matrix), lags))
+        longest.append(correlations[_memories(correlations).argmax()])
+    first, second = np.array(longest)[np.argsort(_memories(np.array(longest)))[-2:]]
+    return float(_memories((first * second)[None])[0])
+
+
+def block_length(memory: float) -> int:
+    """In rows. It is 1 where the memory is too short to matter."""
+    return math.ceil(MEMORIES * memory) if memory > 1.3 else 1

@@ -1,0 +1,160 @@
+"""Which rows belong together. Every fold, split and exchange of rows is made here, so that none parts a unit."""
+
+import warnings
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from crossedge.errors import option
+
+FOLDS = 5
+MIN_UNITS = 4  # in each of two groups; with fewer, no relabelling can reach the 5% level
+STRETCHES = 50  # a sequence is held out in this many parts, so that few rows are lost to the gaps around them
+
+Split = tuple[np.ndarray, np.ndarray]  # the rows to train on, and those to test on
+
+
+@dataclass(frozen=True)
+class Units:
+    """The sets of rows that are independent of one another: single rows, copies, subjects, or blocks of a sequence."""
+
+    rows: int
+    unit: np.ndarray | None = None  # each row's, numbered by content or in time order; None if the rows are independent
+    beside: np.ndarray | None = None  # in a sequence, the adjacent block that each row is nearer to
+    text: str = "rows"
+    doubt: str | None = None  # if the rows may be independent after all, how the user can settle it
+    copies: np.ndarray | None = None  # each row's set of copies, if the table has any, whether or not they matter
+
+    @property
+    def are_rows(self) -> bool:
+        return self.unit is None
+
+    @cached_property
+    def codes(self) -> np.ndarray:
+        """Each row's unit, numbered without gaps."""
+        if self.unit is None:
+            return np.arange(self.rows)
+        return (np.cumsum(np.bincount(self.unit) > 0) - 1)[self.unit]
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return np.bincount(self.codes)
+
+    @property
+    def count(self) -> int:
+        return self.rows if self.are_rows else len(self.sizes)
+
+    def take(self, rows: np.ndarray) -> Self:
+        """The units of the rows at some positions."""
+        unit, beside, copies = (None if one is None else one[rows] for one in (self.unit, self.beside, self.copies))
+        return replace(self, rows=len(rows), unit=unit, beside=beside, copies=copies)
+
+    def columns(self) -> list[np.ndarray]:
+        """What defines them, for the key of anything that is stored."""
+        return [one.astype(np.int64) for one in (self.unit, self.beside) if one is not None]
+
+    def _are_enough(self, labels: np.ndarray | None) -> bool:
+        """Whether two classes each have enough units to be compared. Without labels, whether two halves would."""
+        if self.are_rows or labels is None:
+            return self.are_rows or self.count >= 2 * MIN_UNITS
+        holders = np.bincount(np.unique(labels.astype(np.int64) * self.count + self.codes) // self.count)
+        return self.count > MIN_UNITS + 1 and int(np.sum(holders >= MIN_UNITS)) >= 2
+
+    def shortage(self, labels: np.ndarray | None = None) -> str | None:
+        """If there aren't enough units, a sentence that says what to do."""
+        fix = "a longer sequence" if self.beside is not None else "more of them"
+        advice = f"That is too few to judge; give {fix}, or {option('independent')} if the rows are unrelated."
+        return None if self._are_enough(labels) else advice
+
+    def effective_rows(self, losses: np.ndarray) -> float:
+        """How many independent rows would fix the mean of these losses, of about 0 to 1, as well as the units do.
+
+        One unit that is wholly wrong is added, so that units without a mistake count once each.
+        """
+        if self.are_rows:
+            return self.rows
+        deviations, typical = losses - losses.mean(), float(self.sizes @ self.sizes) / self.rows
+        totals = np.bincount(self.codes, deviations)
+        return self.rows / max(1.0, float((totals @ totals + typical**2) / (deviations @ deviations + typical)))
+
+    def standard_error(self, losses: np.ndarray) -> float:
+        return float(losses.std()) / self.effective_rows(losses) ** 0.5
+
+    def turns(self) -> np.ndarray:
+        """For each row, how many earlier rows its unit has."""
+        order, turns = np.argsort(self.codes, kind="stable"), np.empty(self.rows, np.int64)
+        turns[order] = np.arange(self.rows) - np.repeat(self.sizes.cumsum() - self.sizes, self.sizes)
+        return turns
+
+    def spread(self, shuffled: np.ndarray) -> np.ndarray:
+        """Shuffled rows, put so that each unit has one before any has a second."""
+        return shuffled if self.are_rows else shuffled[np.argsort(self.take(shuffled).turns(), kind="stable")]
+
+    def part(self, divisor: int) -> np.ndarray:
+        """Of shuffled rows, those of the first 1/divisor of the units."""
+        if self.are_rows:
+            return np.arange(self.rows // divisor)
+        return np.flatnonzero(np.isin(self.codes, self.codes[self.turns() == 0][: self.count // divisor]))
+
+    def few_rows(self, limit: int) -> int:
+        """How many of the spread rows a tree can take before it mostly joins rows of one unit; at most the limit."""
+        return limit if self.are_rows else min(limit, max(150, self.count * 4 // 5))
+
+    def one_each(self, shuffled: np.ndarray) -> np.ndarray:
+        """Rows that are independent: one of each unit at random. A block is three memories long, and gives three."""
+        if self.beside is None:
+            return np.sort(self.spread(shuffled)[: self.count])
+        return np.sort(self.spread(shuffled)[: 3 * self.count])
+
+    def folds(self, labels: np.ndarray) -> list[Split]:
+        """The folds of shuffled rows, stratified where the classes allow."""
+        from sklearn.model_selection import KFold, StratifiedKFold
+
+        if not self.are_rows:
+            fold = self._deal(labels, FOLDS, np.arange(self.rows))
+            return [self._split(fold == at) for at in np.unique(fold)]
+        count = min(FOLDS, len(labels))
+        splitter = StratifiedKFold(count) if np.bincount(labels).max() >= count else KFold(count)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # a class with fewer rows than folds is fine
+            return list(splitter.split(labels, labels))
+
+    def bag(self, labels: np.ndarray, seed: int, number: int) -> Split:
+        """The rows in and out of the bag for one tree of a forest. Each four trees leave out every row once."""
+        draws = np.random.default_rng([seed, number // 4]).permutation(self.rows)
+        return self._split((draws % 4 if self.are_rows else self._deal(labels, 4, draws)) == number % 4)
+
+    def _deal(self, labels: np.ndarray, hands: int, draws: np.ndarray) -> np.ndarray:
+        """Deal out the units class by class. A unit goes by the label and the draw of its first row."""
+        whole = self.codes if self.beside is None else self.codes * STRETCHES // self.count
+        _, first, whole = np.unique(whole, return_index=True, return_inverse=True)
+        return (np.argsort(np.lexsort((draws[first], labels[first]))) % hands)[whole]
+
+    def _split(self, held: np.ndarray) -> Split:
+        """In a sequence, the half blocks around the held rows are too like them to train on."""
+        barred = held if self.unit is None or self.beside is None else held | np.isin(self.beside, self.unit[held])
+        return np.flatnonzero(~barred), np.flatnonzero(held)
+
+    def partners(self, keys: np.ndarray, kept: int) -> np.ndarray:
+        """The row that lends each row its Y. About `kept` rows, those of the least random keys, keep their own.
+
+        Each other unit takes the Y of the next, whole, so that the exchanged rows hang together as the kept ones do.
+        """
+        partner, order = np.arange(self.rows), np.argsort(keys)
+        if self.are_rows:
+            partner[order[kept:]] = np.roll(order[kept:], -1)
+            return partner
+        members = order[np.argsort(self.codes[order], kind="stable")]
+        starts = self.sizes.cumsum() - self.sizes
+        # The least of many keys is small, so its last bits rank the units.
+        drawn = np.argsort(keys[members[starts]] & 0xFFFFFFFF, kind="stable")
+        rest = drawn[min(self.count - 2, max(2, round(kept / self.rows * self.count))) :]
+        rest = rest[np.argsort(self.sizes[rest], kind="stable")]  # a unit borrows from one of about its own size
+        lender = np.arange(self.count)
+        lender[rest] = np.roll(rest, -1)
+        own = self.codes[members]
+        turn = np.arange(self.rows) - starts[own]
+        partner[members] = members[starts[lender[own]] + turn % self.sizes[lender[own]]]
+        return partner
