@@ -10,13 +10,14 @@ from crossedge.analyses.sources import Checkpoints, TreeSource
 from crossedge.display import plots
 from crossedge.options import CommonOptions, Names, Record, Values, declare
 from crossedge.prepare import MISSING, Column, Data, FeatureChooser, Plan, PreparedData, make_plan, pooling
-from crossedge.prepare.columns import as_levels, as_values, value_at
+from crossedge.prepare.columns import as_levels, value_at
 from crossedge.results import Records, Result
 from crossedge.statistics import copies
 from crossedge.storage.names import unused
 from crossedge.trees.tree import Tree
 
 MAX_GROUPS = 1000  # that are listed
+WIDE, CLOSE = 32, 1 / 3  # in so many columns, an edge of this share of the median length leads to a near copy
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +30,7 @@ class Duplicates(Result):
     exact: int  #: those of them that are equal in every feature
     conflicts: int | None  #: those of them whose label differs; None without a label
     within: float  #: rows this close in the tree were taken as copies
-    by_chance: bool  #: whether the values are so coarse that rows can be equal without being copies
+    by_chance: bool  #: whether some may be equal or close without being copies, as in coarse or crowded data
     tables: dict[str, int]  #: the rows of each of two tables
     pairs: Records  #: each of those rows with the one that it copies, their `group` and their distance
     groups: Records  #: the largest sets of copies, each with its first row and its size
@@ -38,11 +39,11 @@ class Duplicates(Result):
         (first, _), (second, rows) = self.tables.items() if self.tables else [("", 0), ("", self.rows)]
         own, other = (f" of {second!r}", f"one of {first!r}") if self.tables else ("", "another")
         if not self.count:
-            return f"No row{own} is an exact or near copy of {other}."
+            return f"No row{own} equals {other}, or is close enough to stand out as a near copy."
         text = f"{self.count:,} of the {rows:,} rows{own} {'copy' if self.count > 1 else 'copies'} {other}: "
         text += f"{self.exact:,} exactly, and {self.count - self.exact:,} nearly."
         text += f" The label differs in {self.conflicts:,} of them." if self.conflicts else ""
-        return text + (" The values are coarse, so rows may well be equal by chance." if self.by_chance else "")
+        return text + (" In this table, rows can be that alike by chance." if self.by_chance else "")
 
     def draw(self, axes: "plots.Axes") -> None:
         axes.hist([pair["distance"] for pair in self.pairs], bins=40, color=plots.BLUE)
@@ -66,8 +67,9 @@ class DuplicatesQuestion(Question[Duplicates]):
         return make_plan(chooser, self, optional_labels=labels, layers=1, min_rows=2, show=self.show)
 
     def run(self, data: PreparedData, trees: TreeSource, checkpoints: Checkpoints) -> Duplicates:
-        tree, columns = trees.tree(data), [as_values(one) for one in data.columns.values()]
-        sets, reach = self._sets(tree, columns)
+        tree, columns = trees.tree(data), data.measured()
+        reach, by_chance = self._reach(tree, columns)
+        sets = copies.joined(tree, reach)[tree.point]
         rows, is_second = np.arange(len(sets)), data.ids < 0
         # A row copies the first that equals it, or else the first of its set. Of two tables, the first's come first.
         equal, near = tree.first_rows[tree.point], np.unique(sets, return_index=True)[1][sets]
@@ -89,7 +91,7 @@ class DuplicatesQuestion(Question[Duplicates]):
             exact=exact,
             conflicts=None if label is None else sum(pair["conflict"] for pair in pairs),
             within=reach**0.5,
-            by_chance=bool(exact) and copies.repeat_by_chance(tree, columns),
+            by_chance=by_chance or (bool(exact) and copies.repeat_by_chance(tree, columns)),
             tables=dict(zip(data.sides, sides, strict=False)),
             pairs=pairs,
             groups=Records(
@@ -97,12 +99,16 @@ class DuplicatesQuestion(Question[Duplicates]):
             ),
         )
 
-    def _sets(self, tree: Tree, columns: list[np.ndarray]) -> tuple[np.ndarray, float]:
-        """Each row's set of copies, and the squared length of the longest edge that may join two."""
+    def _reach(self, tree: Tree, columns: list[np.ndarray]) -> tuple[float, bool]:
+        """The squared length of the longest edge to a copy, and whether chance may put rows as close."""
         if self.within is not None:
-            return copies.joined(tree, self.within**2)[tree.point], self.within**2
-        found = copies.near_copies(tree, columns)
-        return (found.sets, found.reach) if found and found.are_sure else (tree.point, 0.0)
+            return self.within**2, False
+        found, squares = copies.near_copies(tree, columns, by_chance=0.2), np.sort(tree.squares)
+        reach, is_sure = (found.reach, found.are_sure) if found else (0.0, True)
+        if len(columns) >= WIDE and len(squares) >= 20 and np.divide(*np.quantile(squares, [0.25, 0.75])) >= 0.5:
+            # Edits of all sizes, as of texts, make no heap. But here all ordinary neighbours are about as far.
+            reach = max(reach, float(squares[len(squares) // 2]) * CLOSE**2)
+        return reach, not is_sure
 
 
 def _pairs(

@@ -8,7 +8,7 @@ import numpy as np
 
 from crossedge.errors import InputError, listed, require
 from crossedge.options import Record
-from crossedge.prepare.columns import Column, Levels, as_levels, missing, take, value_at
+from crossedge.prepare.columns import Column, Levels, as_levels, as_values, missing, take, value_at
 from crossedge.prepare.leaks import gives_away
 from crossedge.prepare.parsing import row_name
 from crossedge.prepare.plan import Plan
@@ -62,6 +62,11 @@ class PreparedData:
         from crossedge.trees.digests import column_digests, row_digests
 
         return f"{self.points.shape}{column_digests([row_digests(self.points), *labels]).sum()}"
+
+    def measured(self) -> list[np.ndarray]:
+        """The columns in which rows are near or far: the features, with categories as codes, unless those are mixed."""
+        is_mixed = self.space.map or self.space.metric == "cosine"
+        return list(self.points.T) if is_mixed else [as_values(one) for one in self.columns.values()]
 
     def owners(self) -> np.ndarray:
         """For each coordinate, the position of its feature. Under a representation, each coordinate is its own."""

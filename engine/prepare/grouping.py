@@ -40,7 +40,7 @@ def find_units(
     ordered = blocks(data, labels, groups, np.sort(first))
     if not ordered.are_rows:  # each copy joins the block of the first row that it copies
         return replace(ordered.take(np.argsort(np.argsort(first))[sets]), copies=sets)
-    kind = "near copies" if found.reach else "copies"
+    kind = "exact or near copies" if found.reach else "copies"
     text = f"{len(first):,} distinct rows, as the other {rows - len(first):,} are {kind} of those"
     doubt = (
         f"Give {option('independent')} if such rows are separate observations, or else name their {option('group')}."
@@ -49,11 +49,13 @@ def find_units(
 
 
 def _matter(found: copies.Copies, tree: Tree, labels: np.ndarray | None) -> bool:
-    return found.are_sure if labels is None else copies.follow_labels(found, tree, labels)
+    if labels is None:
+        return found.are_sure and copies.are_many(found, len(found.sets))
+    return copies.follow_labels(found, tree, labels)
 
 
 def _possible_copies(data: PreparedData, tree: Tree | None) -> tuple[Tree, list[copies.Copies]]:
-    columns = [as_values(one) for one in data.columns.values()]
+    columns = data.measured()
     if tree is None:
         from crossedge.trees.exact import tree_of
 
@@ -127,5 +129,5 @@ def _memory(columns: dict[str, np.ndarray], labels: np.ndarray | None, groups: G
     if labels is not None:
         return sequences.label_memory(matrix(list(columns)), labels)
     held = [own for group in groups if (own := [name for name in group if name in columns])]
-    held = held if groups else [[name] for name in list(columns)[: sequences.MAX_COLUMNS]]
+    held = held if groups else [[name] for name in list(columns)[: sequences.SCREENED]]
     return sequences.joint_memory([matrix(own) for own in held]) if len(held) > 1 else 1.0

@@ -95,11 +95,20 @@ def _judged(
     is_linked = copies.is_surprising(observed, chance, count)
     if observed.sum() - chance.sum() >= 0.9 * (1 - chance.sum()) and (is_linked or (is_named and levels < MIN_LEVELS)):
         is_key = (names_subjects and levels >= MIN_LEVELS) or alike(by_label, labels)
+        is_key = is_key or any(_numbers_visits(take(one, rows), codes) for one in list(others.values())[:MAX_COLUMNS])
         return Key(name, True, names_subjects) if is_key else None
     # Where a subject has rows of several labels, those of one label may still be more alike, as when ids start again.
     if is_named and levels >= MANY_LEVELS and alike(by_label, labels):
         return Key(name, False, False) if is_linked or alike(codes * classes + labels, codes) else None
     return None
+
+
+def _numbers_visits(column: Column, codes: np.ndarray) -> bool:
+    """Whether no value recurs within a level, though many would by chance: the mark of a panel's waves."""
+    values, sizes = as_levels(column).codes.astype(np.int64) + 1, np.bincount(codes)
+    shares = np.bincount(values) / len(values)
+    by_chance = (shares @ shares - 1 / len(values)) * (sizes @ (sizes - 1)) / 2
+    return bool(by_chance >= 20 and len(np.unique(values * len(sizes) + codes)) == len(values))
 
 
 def _are_alike(columns: Sequence[Column], rows: np.ndarray, cells: np.ndarray, within: np.ndarray) -> bool:

@@ -1,4 +1,7 @@
-"""Exact and near copies, as the tree shows them, told apart from rows that are equal or close by chance."""
+"""Exact and near copies, as the tree shows them, told apart from rows that are equal or close by chance.
+
+The columns that are passed here have categories as codes.
+"""
 
 import math
 from collections.abc import Sequence
@@ -6,6 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from crossedge.statistics.bounds import guessing_risk
+from crossedge.statistics.heaps import find_heaps, recur
 from crossedge.trees.tree import Tree
 
 MIN_SETS = 5  # fewer sets of equal rows are special values, such as a stuck sensor's, and too few to sway a test
@@ -20,50 +25,15 @@ class Copies(NamedTuple):
     reach: float  # the squared length of the longest edge to a near copy
 
 
-def near_copies(tree: Tree, columns: Sequence[np.ndarray]) -> Copies | None:
-    """The sets of near copies, with the exact ones, if there are any. Categories are given as codes.
-
-    By chance, the number of edges shorter than r grows as r^D in D dimensions. Near copies are a heap of short edges
-    far above that curve, as it is drawn back from the next longer ones.
-    """
-    squares = np.sort(tree.squares)
-    if len(squares) < 20 or not squares[0]:
-        return None
-    half = len(squares) // 2
-    steps = np.unique(np.geomspace(1, half, 100).astype(int))
-    # Where most rows are copies, the heap ends among the longest edges, as a gap before some outliers also does.
-    for counts in len(squares) - steps[steps >= 12][::-1], steps:
-        count, by_chance = _end_of_heap(squares, counts)
-        if by_chance <= 0.5 and _is_closer_in_every_way(tree, columns, squares, count):
-            sizes = np.bincount(sets := joined(tree, reach := float(squares[count - 1])))
+def near_copies(tree: Tree, columns: Sequence[np.ndarray], by_chance: float = 0.5) -> Copies | None:
+    """The sets of near copies, with the exact ones, if chance explains at most that share of them."""
+    for heap in find_heaps(squares := np.sort(tree.squares)):
+        if heap.by_chance <= by_chance and _is_closer_in_every_way(tree, columns, squares, heap.edges):
+            sizes = np.bincount(sets := joined(tree, reach := float(squares[heap.edges - 1])))
             typical, several = np.median(sizes[sets][sizes[sets] > 1]), np.count_nonzero(sizes > 1)
             if typical <= MAX_SET or (several >= MANY_SETS and typical <= 3 * np.median(sizes[sizes > 1])):
-                return Copies(sets[tree.point], bool(by_chance <= 0.1 and typical <= MAX_SET), reach)
+                return Copies(sets[tree.point], bool(heap.by_chance <= 0.1 and typical <= MAX_SET), reach)
     return None
-
-
-def _end_of_heap(squares: np.ndarray, counts: np.ndarray) -> tuple[int, float]:
-    """The best number of edges to take as copies, near one of the `counts`, and the share that chance explains."""
-    if not len(counts) or (gains := counts - 2 * _expected(squares, counts)).max() <= 0:
-        return 0, 1.0
-    best = int(gains.argmax())
-    counts = np.arange(counts[max(best - 1, 0)], counts[min(best + 1, len(counts) - 1)] + 1)
-    expected = _expected(squares, counts)
-    best = int(np.argmax(counts - 2 * expected))
-    return int(counts[best]), float(expected[best] / counts[best])
-
-
-def _expected(squares: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """How many edges chance would put among the shortest `counts`, if those were all copies."""
-    rest = len(squares) - counts
-    following = np.minimum(np.maximum(counts, 20), rest // 4)
-    last, reference, lower, middle = np.log(
-        squares[counts - 1 + np.array([0 * rest, following, rest // 10 + 1, rest // 2])]
-    )
-    # Dense regions have fewer dimensions than the whole, so only three quarters of the measured D are trusted.
-    half_dimension = np.clip(0.75 * math.log(5) / np.maximum(middle - lower, 1e-9), 0.5, 8)
-    share = np.exp(half_dimension * (last - reference))
-    return np.where(share < 0.3, following * share / (1 - share.clip(max=0.3)) + 0.01, np.inf)  # no gap, no heap
 
 
 def _is_closer_in_every_way(tree: Tree, columns: Sequence[np.ndarray], squares: np.ndarray, count: int) -> bool:
@@ -75,8 +45,15 @@ def _is_closer_in_every_way(tree: Tree, columns: Sequence[np.ndarray], squares: 
     is_short = tree.squares <= squares[count - 1]
     if not (is_next := ~is_short & (tree.squares <= beyond)).any():
         return False
-    short, following = (np.abs(_steps(tree, columns, edges)).mean(axis=1) for edges in (is_short, is_next))
-    return bool(short.any() and np.median(following[short > 0] / short[short > 0]) > 1.5)
+    short, following = (np.abs(_steps(tree, columns, edges)) for edges in (is_short, is_next))
+    if not (varies := short.any(axis=1)).any():
+        return False
+    spreads = np.array([np.nanstd(columns[at].astype(np.float64)) for at in np.flatnonzero(varies).tolist()])[:, None]
+    before, after = (np.median(np.linalg.norm(steps[varies] / spreads, axis=0)) for steps in (short, following))
+    usual = np.median(short, axis=1)[:, None]
+    on_lattice = (np.isclose(short, usual, atol=0) & (usual > 0)).sum(axis=1).max() > max(2, short.shape[1] / 3)
+    jump = following[~varies].any(axis=0).mean() > 0.5
+    return bool(after > (5 if on_lattice or jump else 1.3) * before)
 
 
 def _steps(tree: Tree, columns: Sequence[np.ndarray], is_wanted: np.ndarray) -> np.ndarray:
@@ -92,12 +69,10 @@ def _is_coarse(tree: Tree, columns: Sequence[np.ndarray], repeated: int) -> bool
 
     Then the shortest edges are steps of a lattice: their lengths recur, or they leave most columns as they are.
     """
-    if (count := min(max(repeated, 20), SAMPLED, len(tree.squares))) < 2:
-        return True
+    count = min(max(repeated, 20), SAMPLED, len(tree.squares))
     shortest = np.sort(np.partition(tree.squares, count - 1)[:count])
-    recur = np.mean(np.diff(shortest) <= 1e-5 * shortest[1:])
     unchanged = np.mean(_steps(tree, columns, tree.squares <= shortest[-1]) == 0, axis=0)
-    return bool(recur > 0.2 or np.mean(unchanged >= 0.75) > 0.5)
+    return recur(shortest) or bool(np.mean(unchanged >= 0.75) > 0.5)
 
 
 def _fill_a_grid(columns: Sequence[np.ndarray], rows: np.ndarray) -> bool:
@@ -130,7 +105,15 @@ def joined(tree: Tree, reach: float) -> np.ndarray:
 def repeat_by_chance(tree: Tree, columns: Sequence[np.ndarray]) -> bool:
     """Whether a tree's equal rows could have come about by chance."""
     repeated = tree.first_rows[tree.copies > 1]
-    return (len(repeated) >= MIN_SETS and _fill_a_grid(columns, repeated)) or _is_coarse(tree, columns, len(repeated))
+    if tree.points < MANY_SETS or (len(repeated) >= MIN_SETS and _fill_a_grid(columns, repeated)):
+        return True
+    return _is_coarse(tree, columns, len(repeated)) or any(_decides_rows(one[tree.first_rows]) for one in columns[:16])
+
+
+def _decides_rows(values: np.ndarray) -> bool:
+    """Whether a column on a lattice tells the points apart, as it does if the other columns are functions of it."""
+    gaps = np.diff(np.sort(values.astype(np.float64)))
+    return bool(gaps.min() > 0 and np.mean(gaps <= gaps.min() * 1.0001) > 0.1)
 
 
 def find_copies(tree: Tree, columns: Sequence[np.ndarray]) -> list[Copies]:
@@ -167,13 +150,21 @@ def is_surprising(observed: np.ndarray, expected: np.ndarray, count: int) -> boo
     return bool(np.any((surprise >= SURPRISE) & (np.abs(seen - usual) >= 0.05 * usual)))
 
 
+def are_many(copies: Copies, rows: int) -> bool:
+    """Whether they could move a test of so many rows by a fifth of a standard deviation."""
+    return bool(len(copies.sets) - np.count_nonzero(np.bincount(copies.sets)) >= 0.2 * math.sqrt(rows))
+
+
 def follow_labels(copies: Copies, tree: Tree, labels: np.ndarray) -> bool:
     """Whether the labels go with the copies, or against them. If not, relabelling single rows is exact as it is.
 
-    Copies that aren't sure must also agree more, or less, than they do with their neighbours.
+    Copies that aren't sure must also agree more, or less, than they do with their neighbours. That shows nothing if
+    the neighbours mostly agree too.
     """
-    observed, count = agreement(copies.sets, labels)
-    if not is_surprising(observed, (np.bincount(labels) / len(labels)) ** 2, count):
+    (observed, count), sizes = agreement(copies.sets, labels), np.bincount(labels)
+    if not are_many(copies, 2 * int(sizes[sizes > 0].min())) or not is_surprising(
+        observed, (sizes / len(labels)) ** 2, count
+    ):
         return False
     if copies.are_sure:
         return True
@@ -184,5 +175,5 @@ def follow_labels(copies: Copies, tree: Tree, labels: np.ndarray) -> bool:
     is_copied = np.bincount(copies.sets)[own] > 1
     leaving = (own[tree.first] != own[tree.second]) & (is_copied[tree.first] | is_copied[tree.second])
     around = (shares[tree.first[leaving]] * shares[tree.second[leaving]]).sum(axis=0) / max(1, leaving.sum())
-    # Edges lead to other classes than the copies' own, so the classes' shares of them mean little.
-    return is_surprising(observed.sum(keepdims=True), around.sum(keepdims=True), count)
+    are_mixed = 1 - around.sum() >= guessing_risk(labels) / 3
+    return bool(are_mixed) and is_surprising(observed.sum(keepdims=True), around.sum(keepdims=True), count)

@@ -9,7 +9,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-MAX_ROWS, MAX_CLASSES, MAX_COLUMNS = 2048, 8, 48  # that the check looks at; the rows are those of each class
+MAX_ROWS, MAX_CLASSES = 1024, 8  # that the check looks at; the rows are those of each class
+SCREENED, MAX_COLUMNS = 32, 1024
 MIN_VOTE = 0.15  # a few steps, as at a real change, bring less than this
 MEMORIES = 3  # in a block
 
@@ -19,21 +20,28 @@ def smooth_columns(columns: Sequence[np.ndarray], is_clock: np.ndarray, labels: 
 
     It compares second differences, by their signs. So a trend, a change of level and a sorted file aren't sequences.
     """
-    used = np.arange(0, len(columns), len(columns) // MAX_COLUMNS + 1)
     if labels is None:
         stretches = [np.arange(min(len(columns[0]), 2 * MAX_ROWS))]
     else:
         stretches = [np.flatnonzero(labels == label)[:MAX_ROWS] for label in _largest(labels)]
-    tallies = [
-        _votes(np.array([columns[at][rows] for at in used.tolist()], np.float64), is_clock[used]) for rows in stretches
-    ]
-    table = np.array([np.sum(tallies, axis=0), *tallies[:2]])  # each is the columns' votes, the majority's, the count
-    votes, counts = table[:, :-1], table[:, -1:].clip(min=1)
+
+    def look(step: int, clocks: np.ndarray | None) -> np.ndarray:
+        matrices = (np.array([one[rows] for one in columns[::step]], np.float64) for rows in stretches)
+        return step * np.flatnonzero(_are_smooth([_votes(matrix, clocks) for matrix in matrices]))
+
+    # Most tables end with a look at a few columns. How the rows are sorted matters only if that finds something.
+    found, step = look(len(columns) // SCREENED + 1, None), len(columns) // MAX_COLUMNS + 1
+    return look(step, is_clock[::step]) if len(found) else found
+
+
+def _are_smooth(tallies: list[np.ndarray]) -> np.ndarray:
+    """By their own votes or with the majority; in all the classes together, or in one of the two largest."""
+    table = np.array([np.sum(tallies, axis=0), *tallies[:2]])
+    shares = table[:, :-1] / (counts := table[:, -1:].clip(min=1))
     # Neighbouring windows share rows, which raises the variance of a vote to 1.25.
-    limit = NormalDist().inv_cdf(1 - 0.003 / votes.size) * np.sqrt(1.25 / counts)
-    is_smooth = votes / counts > np.maximum(limit, MIN_VOTE)
-    found = is_smooth[:, :-1] | (is_smooth[:, -1:] & (votes[:, :-1] / counts > MIN_VOTE / 3))
-    return used[found.any(axis=0)]
+    limit = NormalDist().inv_cdf(1 - 0.003 / shares.size) * np.sqrt(1.25 / counts)
+    is_smooth = shares > np.maximum(limit, MIN_VOTE)
+    return (is_smooth[:, :-1] | (is_smooth[:, -1:] & (shares[:, :-1] > MIN_VOTE / 3))).any(axis=0)
 
 
 def _largest(labels: np.ndarray) -> np.ndarray:
@@ -41,20 +49,22 @@ def _largest(labels: np.ndarray) -> np.ndarray:
     return np.argsort(-sizes, kind="stable")[: min(MAX_CLASSES, np.count_nonzero(sizes))]
 
 
-def _votes(matrix: np.ndarray, is_clock: np.ndarray) -> np.ndarray:
-    """For each column and then for their majority, the windows that are smoother up close less those that aren't."""
-    runs, is_key, has_continuous_key = _sort_keys(matrix, is_clock)
-    lag = min(matrix.shape[1] // 25, matrix.shape[1] // (4 * int(runs[-1] + 1)), 32)
-    lag = max(lag, 2 * (matrix.shape[1] >= 12))
-    if not lag:
+def _votes(matrix: np.ndarray, is_clock: np.ndarray | None) -> np.ndarray:
+    """The windows that are smoother up close, less those that aren't: by each column, by their majority, and in all.
+
+    With `is_clock`, what comes of sorting is left out.
+    """
+    if (count := matrix.shape[1]) < 12:
         return np.zeros(len(matrix) + 2)
-    twice, count = 2 * matrix[:, lag:-lag], matrix.shape[1]
+    runs, is_key, is_continuous = (np.zeros(1), None, False) if is_clock is None else _sort_keys(matrix, is_clock)
+    lag = max(2, min(count // 25, count // (4 * int(runs[-1] + 1)), 32))
+    twice = 2 * matrix[:, lag:-lag]
     near, far = (np.abs(matrix[:, lag - h : -lag - h] + matrix[:, lag + h : count - lag + h] - twice) for h in (1, lag))
     votes = (far > near).view(np.int8) - (far < near).view(np.int8)
-    if has_continuous_key:  # the key's functions are smooth too, but hardly move within a window
-        is_key |= np.nan_to_num(far - near).mean(axis=1) < 0.4 * np.nan_to_num(matrix).std(axis=1)
-    votes[is_key] = 0
-    votes = votes[:, runs[: -2 * lag] == runs[2 * lag :]] if runs[-1] else votes
+    if is_key is not None:
+        if is_continuous:  # the key's functions are smooth too, but hardly move within a window
+            is_key |= np.nan_to_num(far - near).mean(axis=1) < 0.4 * np.nan_to_num(matrix).std(axis=1)
+        votes = (votes * ~is_key[:, None])[:, runs[: -2 * lag] == runs[2 * lag :]]
     return np.concatenate([votes.sum(axis=1), [np.sign(votes.sum(axis=0)).sum(), votes.shape[1]]])
 
 
