@@ -16,7 +16,7 @@ from crossedge.results import Records, Result
 from crossedge.runtime import serial_blas
 from crossedge.statistics import bounds
 from crossedge.statistics.between import unit_mixing
-from crossedge.statistics.counts import crossing
+from crossedge.statistics.counts import cross_edges, crossing
 from crossedge.statistics.units import Units
 from crossedge.trees.tree import Tree
 
@@ -37,7 +37,7 @@ class BayesError(Result):
     lower_evidence: str
     upper_evidence: str
     quick: bool = field(repr=False)
-    hp_lower: float  #: the large-sample plug-in bounds from one tree
+    hp_lower: float  #: the large-sample plug-in bounds from one tree of the rows, whatever the units
     hp_upper: float
     cross_edges: float
     target: float | None
@@ -117,16 +117,18 @@ class BayesQuestion(Question[BayesError]):
         classes, tree, target = data.classes(), trees.tree(data), self.target
         sizes, verdict, notes = np.bincount(classes.codes), None, []
         units = find_units(data, classes.codes, tree)
-        (matrix, rate), doubt = unit_mixing(tree, classes.codes, len(sizes), units), units.shortage(classes.codes)
-        hp_lower, hp_upper = bounds.lower_bound(rate, len(sizes)), bounds.upper_bound(rate, len(sizes))
+        matrix, doubt = unit_mixing(tree, classes.codes, len(sizes), units), units.shortage(classes.codes)
+        rate = crossing(matrix) / len(classes.codes)
+        cross = crossing(matrix) if units.are_rows else cross_edges(tree, classes.codes, len(sizes))
+        hp_lower, hp_upper = bounds.both(cross / len(classes.codes), len(sizes))
         ends: Record = {"gaussian_bounds": {}, "curve": []}
         if doubt:
             ends |= _ends(0.0, "too few units", 1 - 1 / len(sizes), "guessing")
         elif self.quick:
-            upper, evidence = min(hp_upper, 1 - float(sizes.max() / sizes.sum())), "large-sample bound from one tree"
-            ends |= _ends(
-                hp_lower, evidence, upper, evidence if upper == hp_upper else "always naming the largest class"
-            )
+            (lower, upper), guessing = bounds.both(rate, len(sizes)), 1 - float(sizes.max() / sizes.sum())
+            evidence = "large-sample bound from one tree"
+            least = (upper, evidence) if upper <= guessing else (guessing, "always naming the largest class")
+            ends |= _ends(lower, evidence, *least)
         else:
             ends = _held_out_ends(data, tree, rate, units)
         if units.doubt and not doubt:
@@ -143,7 +145,7 @@ class BayesQuestion(Question[BayesError]):
             quick=self.quick,
             hp_lower=hp_lower,
             hp_upper=hp_upper,
-            cross_edges=crossing(matrix),
+            cross_edges=cross,
             target=target,
             verdict=verdict,
             classes=classes.sizes(),

@@ -6,7 +6,7 @@ from typing import Unpack
 import numpy as np
 
 from crossedge.analyses.base import Question, label_option, layers_option, show_option
-from crossedge.analyses.sources import Checkpoints, TreeSource
+from crossedge.analyses.sources import Checkpoints, TreeSource, build_tree
 from crossedge.display import plots
 from crossedge.errors import option, require
 from crossedge.options import CommonOptions, Names, Record, declare
@@ -74,7 +74,13 @@ class SuspectsQuestion(Question[Suspects]):
         check_memory(len(codes), len(names), copies=4)
         tree, rows = trees.tree(data), np.arange(len(codes))
         units = find_units(data, codes, tree)
-        shares = votes(tree, codes, len(names), units).astype(np.float64).round(5)
+        # A unit's own rows take up edges and have no vote, so it takes more layers to leave as many votes.
+        layers = self.k if units.are_rows else min(2 * self.k, (len(codes) - 1) // 2)
+        shares = (
+            votes(build_tree(data.points, layers) if layers > self.k else tree, codes, len(names), units)
+            .astype(np.float64)
+            .round(5)
+        )
         likelier = shares.argmax(axis=1)
         scores = shares[rows, likelier] - shares[rows, codes]
         doubted = rows[scores > 0]

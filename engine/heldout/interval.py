@@ -9,6 +9,7 @@ from crossedge.heldout.evidence import PROCEDURES, LabelledRows, Procedure, Tria
 from crossedge.runtime import serial_blas
 from crossedge.statistics.between import unit_mixing
 from crossedge.statistics.bounds import guessing_risk, lower_bound
+from crossedge.statistics.counts import crossing
 from crossedge.statistics.neighbours import votes
 from crossedge.statistics.units import Units
 from crossedge.trees.exact import tree_of
@@ -115,7 +116,7 @@ def leading_classifier(findings: Findings) -> str:
 
 
 def _cross_rate(rows: LabelledRows) -> float:
-    return unit_mixing(tree_of(rows.scaled), rows.labels, rows.classes, rows.units)[1]
+    return crossing(unit_mixing(tree_of(rows.scaled), rows.labels, rows.classes, rows.units)) / len(rows.labels)
 
 
 def lower_end(

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from crossedge.errors import option
-from crossedge.prepare.columns import as_levels, as_values
+from crossedge.prepare.columns import Column, Levels, as_levels, as_values
 from crossedge.prepare.data import PreparedData
 from crossedge.statistics import copies, sequences
 from crossedge.statistics.units import Units
@@ -25,17 +25,13 @@ def find_units(
 ) -> Units:
     """The units for a question about `labels`, or else about the dependence of `groups`, by default all features."""
     plan, rows = data.plan, len(data.ids)
-    if plan.group:
-        return _subjects(data, plan.group, labels)
-    if plan.time:
-        return blocks(data, labels, groups)
-    if not plan.checks_units:
+    if not (plan.group or plan.time or plan.checks_units):
         return Units(rows)
-    tree, candidates = _possible_copies(data, tree)
-    found = next((one for one in candidates if _matter(one, tree, labels)), None)
-    if found is None:
-        harmless = next((one.sets for one in candidates if one.are_sure), None)
-        return replace(blocks(data, labels, groups), copies=harmless)
+    # Where the units are known, copies are sought only to name the rows that two tables share.
+    found, matter = _find_copies(data, labels, tree) if data.sides or not (plan.group or plan.time) else (None, False)
+    if plan.group or plan.time or not (found and matter):
+        units = _subjects(data, plan.group, labels) if plan.group else blocks(data, labels, groups)
+        return replace(units, copies=found.sets if found else None)
     _, first, sets = np.unique(found.sets, return_index=True, return_inverse=True)
     ordered = blocks(data, labels, groups, np.sort(first))
     if not ordered.are_rows:  # each copy joins the block of the first row that it copies
@@ -48,13 +44,8 @@ def find_units(
     return Units(rows, _by_content(data, sets, labels), None, text, None if found.are_sure else doubt, sets)
 
 
-def _matter(found: copies.Copies, tree: Tree, labels: np.ndarray | None) -> bool:
-    if labels is None:
-        return found.are_sure and copies.are_many(found, len(found.sets))
-    return copies.follow_labels(found, tree, labels)
-
-
-def _possible_copies(data: PreparedData, tree: Tree | None) -> tuple[Tree, list[copies.Copies]]:
+def _find_copies(data: PreparedData, labels: np.ndarray | None, tree: Tree | None) -> tuple[copies.Copies | None, bool]:
+    """The copies, if there are any, and whether they could sway the answer."""
     columns = data.measured()
     if tree is None:
         from crossedge.trees.exact import tree_of
@@ -62,10 +53,14 @@ def _possible_copies(data: PreparedData, tree: Tree | None) -> tuple[Tree, list[
         if len(data.ids) > MAX_TREE:  # a slab holds whole sets of copies, where a random sample would part them
             heights = data.points @ np.random.default_rng(0).normal(size=data.points.shape[1])
             slab = heights <= np.partition(heights, MAX_TREE)[MAX_TREE]
-            if not copies.find_copies(tree := tree_of(data.points[slab]), [one[slab] for one in columns]):
-                return tree, []
+            if not copies.find_copies(tree_of(data.points[slab]), [one[slab] for one in columns]):
+                return None, False
         tree = tree_of(data.points)
-    return tree.layers(1), copies.find_copies(tree.layers(1), columns)
+    candidates = copies.find_copies(tree := tree.layers(1), columns)
+    for found in candidates:
+        if copies.could_sway(found, tree, labels):
+            return found, True
+    return next((one for one in candidates if one.are_sure), None), False
 
 
 def _by_content(data: PreparedData, sets: np.ndarray, labels: np.ndarray | None) -> np.ndarray:
@@ -101,7 +96,7 @@ def blocks(
         among = shuffled[np.argsort(times[shuffled], kind="stable")]
     chosen = slice(None) if among is None else among
     columns, labels = (
-        [as_values(data.columns[name])[chosen] for name in names],
+        [_unordered(data.columns[name])[chosen] for name in names],
         None if labels is None else labels[chosen],
     )
     is_clock = np.array([name in data.plan.times or bool(_CLOCK.fullmatch(name)) for name in names])
@@ -120,6 +115,13 @@ def blocks(
     order = f"order of {time!r}" if time else "the table's order, which is a sequence"
     text = f"{len(occupied):,} blocks of about {round(rows / len(occupied)):,} rows in {order}"
     return Units(rows, unit, unit + np.where(position % 1 < 0.5, -1, 1), text)
+
+
+def _unordered(column: Column) -> np.ndarray:
+    """Its values. Many levels get random codes, since names such as t1, t2, … would look like a smooth series."""
+    if isinstance(column, Levels) and len(column.names) > 20:
+        return np.random.default_rng(0).permutation(len(column.names) + 1)[column.codes]
+    return as_values(column)
 
 
 def _memory(columns: dict[str, np.ndarray], labels: np.ndarray | None, groups: Groups) -> float:

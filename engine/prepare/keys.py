@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crossedge.prepare.columns import Column, Levels, as_levels, as_values, missing, take
+from crossedge.prepare.columns import Column, as_levels, as_values, missing, take
 from crossedge.statistics import copies
 from crossedge.storage.names import is_identifier
 
@@ -39,7 +39,9 @@ def find_key(
 
     Without a label, it matters only if two of the `groups` of features hang together by it.
     """
-    searched = features if label is not None and len(features) <= MAX_SEARCHED else {}
+    searched = {}
+    if label is not None and len(features) <= MAX_SEARCHED:
+        searched = {name: one for name, one in features.items() if _might_fix(as_values(one), as_values(label))}
     found = []
     for name, column in {**searched, **named}.items():
         if (sample := _repeated_levels(column, label, 2 if name in named else MANY_LEVELS)) is not None:
@@ -50,12 +52,24 @@ def find_key(
     return min(found)[-1] if found else None
 
 
+def _might_fix(values: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether a few rows leave it possible that a column holds whole numbers or levels which determine the label."""
+    if not _are_whole(values[:32]):
+        return False
+    step = int(len(values) ** 0.5 / 8) + 1
+    order = step * np.argsort(values[::step])
+    values, labels = values[order], labels[order]
+    is_repeat = values[1:] == values[:-1]
+    changes = np.count_nonzero(is_repeat & (labels != labels[values.searchsorted(values)])[1:])
+    return bool(changes < 10 + 0.25 * is_repeat.sum() * np.mean(labels != labels[::-1]))
+
+
 def _repeated_levels(column: Column, label: Column | None, fewest: int) -> tuple[np.ndarray, np.ndarray] | None:
     """Some whole levels of a column, as rows and their codes, if it has enough levels and some recur."""
     values = as_values(column)
-    if values.dtype.kind == "f" and (np.nan_to_num(values[:32], posinf=0, neginf=0) % 1).any():
+    if len(values) < 2 * fewest or not _are_whole(values[:32]):
         return None
-    if (len(column.names) if isinstance(column, Levels) else np.ptp(np.nan_to_num(values / 2)) * 2 + 1) < fewest:
+    if float(np.fmax.reduce(values)) - float(np.fmin.reduce(values)) + 1 < fewest:
         return None
     rows = np.flatnonzero(~missing(column) if label is None else ~missing(column) & ~missing(label))
     if len(rows) > MAX_ROWS:  # the least values, and at least 200 levels of them
@@ -63,8 +77,11 @@ def _repeated_levels(column: Column, label: Column | None, fewest: int) -> tuple
         distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
         rows = rows[values[rows] <= max(ordered[MAX_ROWS], distinct[:200][-1])]
     distinct, codes, sizes = np.unique(values[rows], return_inverse=True, return_counts=True)
-    is_whole = distinct.dtype.kind != "f" or not (np.nan_to_num(distinct, posinf=0, neginf=0) % 1).any()
-    return (rows, codes) if is_whole and len(sizes) >= fewest and np.sum(sizes > 1) >= min(4, len(sizes)) else None
+    return (rows, codes) if _are_whole(distinct) and len(sizes) >= fewest and np.sum(sizes > 1) >= 4 else None
+
+
+def _are_whole(values: np.ndarray) -> bool:
+    return values.dtype.kind != "f" or not (values > np.floor(values)).any()
 
 
 def _judged(

@@ -103,5 +103,5 @@ def make_plan(
         layers=layers,
         min_rows=min_rows,
         feature_groups=feature_groups,
-        named=features if fitted else [*chooser.resolve(options.features, kinds), *named],
+        named=named if options.features is None and not fitted else features,
     )

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from crossedge.statistics.bounds import guessing_risk
-from crossedge.statistics.counts import crossing, mixing
+from crossedge.statistics.counts import mixing
 from crossedge.statistics.edgetests import KAPPA, Outcome, edge_test, normal_pvalue
 from crossedge.statistics.units import Units
 from crossedge.trees.tree import Tree
@@ -42,13 +42,13 @@ def _are_apart(first: np.ndarray, second: np.ndarray, units: Units) -> np.ndarra
     return np.abs(first - second) > (units.beside is not None)
 
 
-def adjacency(tree: Tree, loops: np.ndarray) -> "csr_array":
-    """The points' adjacency matrix, with `loops` on its diagonal."""
+def adjacency(tree: Tree, weights: np.ndarray, loops: np.ndarray) -> "csr_array":
+    """The points' adjacency matrix, with the edges' `weights`, and `loops` on its diagonal."""
     from scipy.sparse import csr_array
 
     points = np.arange(tree.points)
     ends = np.concatenate([tree.first, tree.second, points]), np.concatenate([tree.second, tree.first, points])
-    return csr_array((np.append(np.ones(2 * len(tree.first)), loops), ends), shape=(tree.points,) * 2)
+    return csr_array((np.concatenate([weights, weights, loops]), ends), shape=(tree.points,) * 2)
 
 
 def _links(tree: Tree, labels: np.ndarray, classes: int, units: Units) -> Links:
@@ -57,23 +57,22 @@ def _links(tree: Tree, labels: np.ndarray, classes: int, units: Units) -> Links:
 
     cells = tree.point, _bins(units) * classes + labels
     shares = csr_array((1 / tree.copies[tree.point], cells), shape=(tree.points, MAX_BINS * classes))
-    found = (shares.T.tocsr() @ adjacency(tree, 2.0 * tree.copies * (tree.copies > 1)) @ shares).tocoo()
+    graph = adjacency(tree, np.ones(len(tree.first)), 2.0 * tree.copies * (tree.copies > 1))
+    found = (shares.T.tocsr() @ graph @ shares).tocoo()
     bins, own = np.divmod([found.row, found.col], classes)
     apart = _are_apart(bins[0], bins[1], units)
     return Links(bins[:, apart], own[:, apart], found.data[apart].round(9))  # the last bits depend on row order
 
 
-def unit_mixing(tree: Tree, labels: np.ndarray, classes: int, units: Units) -> tuple[np.ndarray, float]:
-    """As `mixing`, for the edges between units and scaled to each class's rows; and the share R/N that cross."""
+def unit_mixing(tree: Tree, labels: np.ndarray, classes: int, units: Units) -> np.ndarray:
+    """As `mixing`, for the edges between units, scaled to each class's rows."""
     if units.are_rows:
-        matrix = mixing(tree, labels, classes)
-        return matrix, crossing(matrix) / len(labels)
+        return mixing(tree, labels, classes)
     links, sizes = _links(tree, labels, classes, units), np.bincount(labels, minlength=classes)
     ends = np.bincount(links.labels[0] * classes + links.labels[1], links.weights, classes**2).reshape(classes, -1)
     ends = ends + 1e-9 * sizes  # a class without an edge to another unit meets the others by chance
     ends *= (sizes / ends.sum(axis=1))[:, None]
-    matrix = (ends + ends.T - np.diag(ends.diagonal())).round(7)
-    return matrix, crossing(matrix) / len(labels)
+    return (ends + ends.T - np.diag(ends.diagonal())).round(7)
 
 
 def linking_edges(tree: Tree, labels: np.ndarray, units: Units) -> float:

@@ -11,8 +11,9 @@ def lower_bound(rate: float, classes: int) -> float:
     return chance * (1 - math.sqrt(1 - min(1.0, max(0.0, rate / chance))))
 
 
-def upper_bound(rate: float, classes: int) -> float:
-    return min(rate, (classes - 1) / classes)
+def both(rate: float, classes: int) -> tuple[float, float]:
+    """The lower bound, and the upper one, which is r itself."""
+    return lower_bound(rate, classes), min(rate, (classes - 1) / classes)
 
 
 def overlap(matrix: np.ndarray, sizes: np.ndarray) -> np.ndarray:

@@ -64,20 +64,22 @@ def _steps(tree: Tree, columns: Sequence[np.ndarray], is_wanted: np.ndarray) -> 
     return np.nan_to_num([one[ends[0]].astype(np.float64) - one[ends[1]] for one in columns])
 
 
-def _is_coarse(tree: Tree, columns: Sequence[np.ndarray], repeated: int) -> bool:
+def _is_coarse(tree: Tree, columns: Sequence[np.ndarray]) -> bool:
     """Whether the values are so coarse that rows could be equal by chance.
 
     Then the shortest edges are steps of a lattice: their lengths recur, or they leave most columns as they are.
     """
-    count = min(max(repeated, 20), SAMPLED, len(tree.squares))
+    count = min(max(int(np.sum(tree.copies > 1)), 20), SAMPLED, len(tree.squares))
     shortest = np.sort(np.partition(tree.squares, count - 1)[:count])
     unchanged = np.mean(_steps(tree, columns, tree.squares <= shortest[-1]) == 0, axis=0)
     return recur(shortest) or bool(np.mean(unchanged >= 0.75) > 0.5)
 
 
-def _fill_a_grid(columns: Sequence[np.ndarray], rows: np.ndarray) -> bool:
-    """Whether these rows take up a good part of all the combinations that their columns' steps allow."""
-    cells = 1.0
+def _fill_a_grid(tree: Tree, columns: Sequence[np.ndarray]) -> bool:
+    """Whether the repeated points take up a good part of all the combinations that their columns' steps allow."""
+    cells, rows = 1.0, tree.first_rows[tree.copies > 1]
+    if len(rows) < MIN_SETS:
+        return False
     for column in columns:
         gaps = np.diff(values := np.unique(np.nan_to_num(column[rows].astype(np.float64))))
         if len(values) <= max(2, len(rows) / 2):
@@ -104,10 +106,9 @@ def joined(tree: Tree, reach: float) -> np.ndarray:
 
 def repeat_by_chance(tree: Tree, columns: Sequence[np.ndarray]) -> bool:
     """Whether a tree's equal rows could have come about by chance."""
-    repeated = tree.first_rows[tree.copies > 1]
-    if tree.points < MANY_SETS or (len(repeated) >= MIN_SETS and _fill_a_grid(columns, repeated)):
+    if tree.points < MANY_SETS or _is_coarse(tree, columns) or _fill_a_grid(tree, columns):
         return True
-    return _is_coarse(tree, columns, len(repeated)) or any(_decides_rows(one[tree.first_rows]) for one in columns[:16])
+    return any(_decides_rows(one[tree.first_rows]) for one in columns[:16])
 
 
 def _decides_rows(values: np.ndarray) -> bool:
@@ -119,18 +120,18 @@ def _decides_rows(values: np.ndarray) -> bool:
 def find_copies(tree: Tree, columns: Sequence[np.ndarray]) -> list[Copies]:
     """What may be copies: the near ones with the exact ones, and then the exact ones alone."""
     found = [near] if (near := near_copies(tree, columns)) else []
-    if tree.points < len(tree.point) and len(repeated := tree.first_rows[tree.copies > 1]) >= MIN_SETS:
+    if tree.points < len(tree.point):
         if not repeat_by_chance(tree, columns):
             found.append(Copies(tree.point, True, 0.0))
-        elif 5 * tree.points > len(tree.point) and not _fill_a_grid(columns, repeated):
+        elif 3 * tree.points > len(tree.point) and not _fill_a_grid(tree, columns):
             found.append(Copies(tree.point, False, 0.0))
-    return [one for one in map(_without_special_values, found) if np.sum(np.bincount(one.sets) > 1) >= MIN_SETS]
+    return list(map(_without_special_values, found))
 
 
 def _without_special_values(copies: Copies) -> Copies:
     """A set far larger than the others is a value that many rows have, and each of those rows counts."""
     sizes = np.bincount(copies.sets)
-    is_special = (sizes > 10 * np.median(sizes[sizes > 1]))[copies.sets]
+    is_special = (sizes > (10 * np.median(sizes[sizes > 1]) if np.sum(sizes > 1) >= MIN_SETS else 3))[copies.sets]
     return copies._replace(sets=np.where(is_special, len(sizes) + np.arange(len(is_special)), copies.sets))
 
 
@@ -150,21 +151,20 @@ def is_surprising(observed: np.ndarray, expected: np.ndarray, count: int) -> boo
     return bool(np.any((surprise >= SURPRISE) & (np.abs(seen - usual) >= 0.05 * usual)))
 
 
-def are_many(copies: Copies, rows: int) -> bool:
-    """Whether they could move a test of so many rows by a fifth of a standard deviation."""
-    return bool(len(copies.sets) - np.count_nonzero(np.bincount(copies.sets)) >= 0.2 * math.sqrt(rows))
+def could_sway(copies: Copies, tree: Tree, labels: np.ndarray | None) -> bool:
+    """Whether there are enough to move a test by a fifth of a standard deviation, and the labels go with them.
 
-
-def follow_labels(copies: Copies, tree: Tree, labels: np.ndarray) -> bool:
-    """Whether the labels go with the copies, or against them. If not, relabelling single rows is exact as it is.
-
-    Copies that aren't sure must also agree more, or less, than they do with their neighbours. That shows nothing if
-    the neighbours mostly agree too.
+    If labels neither follow the copies nor avoid them, relabelling single rows is exact as it is. Copies that aren't
+    sure must also agree more, or less, than their neighbours, which shows nothing if those mostly agree too.
     """
-    (observed, count), sizes = agreement(copies.sets, labels), np.bincount(labels)
-    if not are_many(copies, 2 * int(sizes[sizes > 0].min())) or not is_surprising(
-        observed, (sizes / len(labels)) ** 2, count
-    ):
+    sizes = np.array([len(copies.sets) / 2]) if labels is None else np.bincount(labels)
+    extra = np.bincount(copies.sets) - 1
+    if np.sum(extra > 0) < MIN_SETS or extra[extra > 0].sum() < 0.2 * math.sqrt(2 * sizes[sizes > 0].min()):
+        return False
+    if labels is None:
+        return copies.are_sure
+    observed, count = agreement(copies.sets, labels)
+    if not is_surprising(observed, (sizes / len(labels)) ** 2, count):
         return False
     if copies.are_sure:
         return True

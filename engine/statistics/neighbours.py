@@ -15,7 +15,7 @@ def votes(tree: Tree, labels: np.ndarray, classes: int, units: Units, nearness: 
     A copy has one vote. The neighbouring points share one more, in proportion to length to the power −2·nearness.
     """
     if not units.are_rows:
-        return _votes_of_other_units(tree, labels, classes, units)
+        return _votes_of_other_units(tree, labels, classes, units, nearness)
     counts = class_counts(tree, labels, classes).astype(np.float32)
     ends = np.concatenate([tree.first, tree.second]), np.concatenate([tree.second, tree.first])
     squares = np.tile(tree.squares, 2).clip(min=1e-300)
@@ -28,9 +28,12 @@ def votes(tree: Tree, labels: np.ndarray, classes: int, units: Units, nearness: 
     return tally.clip(min=0) / tally.sum(axis=1, keepdims=True).clip(min=1e-30)
 
 
-def _votes_of_other_units(tree: Tree, labels: np.ndarray, classes: int, units: Units) -> np.ndarray:
-    """Each neighbouring point has one vote. A row that has only its own unit around it takes its unit's votes."""
-    graph, weights = adjacency(tree, tree.copies * 1.0), 1 / tree.copies[tree.point]
+def _votes_of_other_units(tree: Tree, labels: np.ndarray, classes: int, units: Units, nearness: float) -> np.ndarray:
+    """All the votes, less the unit's own. A row that has only its own unit around it takes its unit's votes."""
+    # Weights are bounded, so that the subtraction leaves the small ones.
+    closeness = np.quantile(tree.squares, 0.9) / tree.squares.clip(min=1e-300) if len(tree.first) else tree.squares
+    graph = adjacency(tree, closeness.clip(0.01, 100) ** nearness, 100.0**nearness * tree.copies)
+    weights = 1 / tree.copies[tree.point]
     tally, barred = np.empty((len(labels), classes)), units.columns()
     for label in range(classes):
         rows = np.flatnonzero(labels == label)

@@ -77,7 +77,7 @@ def _sort_keys(matrix: np.ndarray, is_clock: np.ndarray) -> tuple[np.ndarray, np
     steps, in_run, is_continuous = matrix[:, 1:] - matrix[:, :-1], tied.copy(), False
     while tied.sum() >= 10:
         rises, falls = (np.count_nonzero(one, axis=1) for one in (steps > 0, steps < 0))
-        # A few changes in any direction are the classes of a table that is sorted by them.
+        # A table may also be sorted by classes whose codes are in another order.
         is_sorted = ~is_key & (rises + falls > 0) & ((rises == 0) | (falls == 0) | _is_grouped(matrix, rises + falls))
         if not is_sorted.any():
             break
@@ -95,7 +95,7 @@ def _sort_keys(matrix: np.ndarray, is_clock: np.ndarray) -> tuple[np.ndarray, np
 def _is_grouped(matrix: np.ndarray, changes: np.ndarray) -> np.ndarray:
     """Whether each of a column's values has one run."""
     found = np.zeros(len(matrix), bool)
-    for at in np.flatnonzero(changes < min(30, matrix.shape[1] / 10)):
+    for at in np.flatnonzero(changes < matrix.shape[1] / 3):
         found[at] = len(np.unique(matrix[at][~np.isnan(matrix[at])])) == changes[at] + 1
     return found
 

@@ -71,13 +71,15 @@ class Units:
     def effective_rows(self, losses: np.ndarray) -> float:
         """How many independent rows would fix the mean of these losses, of about 0 to 1, as well as the units do.
 
-        One unit that is wholly wrong is added, so that units without a mistake count once each.
+        Few mistakes can't show how they cluster, so a wholly wrong unit is added, with a weight that fades as more
+        units have one. Without any mistake, each unit counts once.
         """
         if self.are_rows:
             return self.rows
         deviations, typical = losses - losses.mean(), float(self.sizes @ self.sizes) / self.rows
-        totals = np.bincount(self.codes, deviations)
-        return self.rows / max(1.0, float((totals @ totals + typical**2) / (deviations @ deviations + typical)))
+        totals = np.bincount(self.codes, deviations) * (1 + 2 / self.count)  # as Student's t widens a bound
+        added = typical / (1 + np.count_nonzero(np.bincount(self.codes, np.abs(losses) > 0.5))) ** 2
+        return self.rows / max(1.0, float((totals @ totals + added * typical) / (deviations @ deviations + added)))
 
     def standard_error(self, losses: np.ndarray) -> float:
         return float(losses.std()) / self.effective_rows(losses) ** 0.5
