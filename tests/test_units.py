@@ -86,7 +86,7 @@ def test_the_moments_are_those_of_every_flip_of_signs(rng):
 
 def test_the_divergence_and_its_interval_count_units(rng):
     def draw(shift):
-        return (rng.normal(size=(300, 2)) + [shift, 0]).repeat(4, axis=0)
+        return rng.normal([shift, 0], size=(300, 2)).repeat(4, axis=0)
 
     found = [crossedge.compare(draw(0), draw(2.56)) for _ in range(40)]
     assert np.mean([one.interval[0] <= 0.7082 <= one.interval[1] for one in found]) >= 0.9

@@ -50,7 +50,7 @@ class CopulaQuestion(InformationQuestion[CopulaDependence]):
         others = copula.uniform_rows(len(points), self.proportion)
         count = self.simulations or copula.default_simulations(len(points))
         estimate, each, bias = information.NOTHING, [], 0.0
-        if doubt := units.shortage():
+        if units.shortage():
             estimate = information.UNDECIDED
         elif points.shape[1] > 1:
             ranks, shape = copula.random_ranks(points, seed), (len(points), points.shape[1])
@@ -68,7 +68,7 @@ class CopulaQuestion(InformationQuestion[CopulaDependence]):
             each = ((raw - bias) / (1 - bias)).tolist()
         phi_squared, renyi = copula.implied_bounds(estimate.estimate, self.proportion)
         return CopulaDependence(
-            **data.result_fields(checkpoints.work, units=units, doubt=doubt),
+            **data.result_fields(checkpoints.work, units=units, doubt=units.doubt_about(estimate.pvalue)),
             **estimate._asdict(),
             proportion=self.proportion,
             permutations=draws,

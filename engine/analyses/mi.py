@@ -87,9 +87,8 @@ class MiQuestion(InformationQuestion[Information]):
             for names, own, theirs in zip((self.x, self.y), named, named[::-1], strict=True)
         )
         require(not set(xs) & set(ys), f"{listed(sorted(set(xs) & set(ys)))} is in both {x} and {y}; keep it in one.")
-        return make_plan(
-            chooser, replace(self, missing="drop"), min_rows=MIN_ROWS, feature_groups=[xs, ys], named=xs + ys
-        )
+        complete = replace(self, missing="drop")
+        return make_plan(chooser, complete, min_rows=MIN_ROWS, feature_groups=[xs, ys], named=xs + ys)
 
     def run(self, data: PreparedData, trees: TreeSource, checkpoints: Checkpoints) -> Information:
         from crossedge.statistics.draws import digest_keys
@@ -98,19 +97,19 @@ class MiQuestion(InformationQuestion[Information]):
         points, width = data.points, sum(name in data.plan.feature_groups[0] for name in data.space.owners())
         estimate, each, varies = information.NOTHING, [], np.ptp(points, axis=0) > 0
         units = find_units(data, groups=data.plan.feature_groups)
-        if doubt := units.shortage():
+        if units.shortage():
             estimate = information.UNDECIDED
         elif varies[:width].any() and varies[width:].any():
             check_trees(points, self.permutations)
             kept = information.kept_rows(len(points), self.proportion)
             keys = digest_keys(row_digests(points, data.space.axis_keys()), self.seed)
             draw = functools.partial(information.split_and_permute, points, width, keys, kept, units)
-            key = ["mi", len(data.plan.feature_groups[0]), self.proportion, self.seed]
-            key += [] if units.are_rows else [units.text, data.digest(*units.columns())]
-            values = trees.replicates(data, key, self.permutations, draw, functools.partial(information.measure, units))
+            kind = "mi" if units.are_rows else "mi of units"
+            key = [kind, len(data.plan.feature_groups[0]), self.proportion, self.seed]
+            values = trees.replicates(data, units, key, self.permutations, draw)
             estimate, each = information.combine(values, self.proportion), (1 - values[:, 0] / values[:, 1]).tolist()
         return Information(
-            **data.result_fields(trees.work, units=units, doubt=doubt),
+            **data.result_fields(trees.work, units=units, doubt=units.doubt_about(estimate.pvalue)),
             **estimate._asdict(),
             proportion=self.proportion,
             permutations=self.permutations,

@@ -8,6 +8,7 @@ from crossedge.analyses.rowtree import Origin
 from crossedge.prepare import PreparedData
 from crossedge.runtime import executor
 from crossedge.statistics.between import linking_edges
+from crossedge.statistics.information import measure
 from crossedge.statistics.units import Units
 from crossedge.trees.tree import Tree, Work
 
@@ -15,7 +16,6 @@ MIN_LINKS, LAYERS, ROWS_PER_UNIT = 2000, 5, 12
 
 Step = Callable[[int], list[float]]  # from its number to its values
 Draw = Callable[[int], tuple[np.ndarray, np.ndarray]]  # from a replicate's number to its points and each row's partner
-Measure = Callable[[Tree, np.ndarray], list[float]]  # of a replicate's tree and partners
 
 
 def build_tree(points: np.ndarray, layers: int = 1) -> Tree:
@@ -70,12 +70,12 @@ class TreeSource:
         """A function that gives the tree of some of the planned tree's points."""
         return build_tree
 
-    def replicates(self, data: PreparedData, key: list[object], count: int, draw: Draw, measure: Measure) -> np.ndarray:
-        """Draw `count` sets of points and measure each one's tree. `key` is what they depend on besides the rows."""
+    def replicates(self, data: PreparedData, units: Units, key: list[object], count: int, draw: Draw) -> np.ndarray:
+        """Draw `count` sets of points and measure each one's tree. `key` is what they depend on besides the data."""
 
         def step(number: int) -> list[float]:
             points, partner = draw(number)
-            return measure(build_tree(points), partner)
+            return measure(units, build_tree(points), partner)
 
         self.work = "built"
         return self.checkpoints.run(key, count, step, "Replicates")

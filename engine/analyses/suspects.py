@@ -76,11 +76,8 @@ class SuspectsQuestion(Question[Suspects]):
         units = find_units(data, codes, tree)
         # A unit's own rows take up edges and have no vote, so it takes more layers to leave as many votes.
         layers = self.k if units.are_rows else min(2 * self.k, (len(codes) - 1) // 2)
-        shares = (
-            votes(build_tree(data.points, layers) if layers > self.k else tree, codes, len(names), units)
-            .astype(np.float64)
-            .round(5)
-        )
+        graph = build_tree(data.points, layers) if layers > self.k else tree
+        shares = votes(graph, codes, len(names), units).astype(np.float64).round(5)
         likelier = shares.argmax(axis=1)
         scores = shares[rows, likelier] - shares[rows, codes]
         doubted = rows[scores > 0]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, get_args
 import numpy as np
 
 from crossedge.analyses.rowtree import Origin
-from crossedge.analyses.sources import Draw, Measure, TreeSource
+from crossedge.analyses.sources import Draw, TreeSource
 from crossedge.jobs.checkpoints import StoredCheckpoints
 from crossedge.jobs.job import SAVE_SECONDS, Job
 from crossedge.jobs.space_store import SpaceStore
@@ -21,6 +21,8 @@ from crossedge.prepare.data import assemble, complete_features, could_be_distanc
 from crossedge.prepare.plan import PREPARATION_VERSION
 from crossedge.prepare.space import is_close
 from crossedge.runtime import executor
+from crossedge.statistics.information import measure
+from crossedge.statistics.units import Units
 from crossedge.storage.catalogue import datasets, trees
 from crossedge.storage.catalogue.selection import Selection
 from crossedge.storage.schema import EdgeRecord, MemberRecord, SpaceRecord, TreeRecord
@@ -154,16 +156,16 @@ class TreeStore(TreeSource):
         whole = self._new
         return lambda points: update_or_build(points, whole, keep=False, keys=whole and whole.keys).tree
 
-    def replicates(self, data: PreparedData, key: list[object], count: int, draw: Draw, measure: Measure) -> np.ndarray:
+    def replicates(self, data: PreparedData, units: Units, key: list[object], count: int, draw: Draw) -> np.ndarray:
         from crossedge.trees.exact import update_or_build
 
         settings, owner, keys = json.dumps(key), self.job.dataset.dataset_id, data.space.axis_keys()
-        state = self.job.key(owner, key, data.digest(), self.scope)
+        state = self.job.key(owner, key, data.digest(*units.columns()), self.scope)
 
         def step(item: "tuple[int, UpdatableTree | None]") -> "tuple[list[float], UpdatableTree, np.ndarray]":
             points, partner = draw(item[0])
             new = update_or_build(points, item[1], keys=keys).as_stored()
-            return measure(new.tree, partner), new, partner
+            return measure(units, new.tree, partner), new, partner
 
         def run(batch: list[int]) -> list[list[float]]:
             bases = {}

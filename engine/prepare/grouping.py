@@ -38,9 +38,7 @@ def find_units(
         return replace(ordered.take(np.argsort(np.argsort(first))[sets]), copies=sets)
     kind = "exact or near copies" if found.reach else "copies"
     text = f"{len(first):,} distinct rows, as the other {rows - len(first):,} are {kind} of those"
-    doubt = (
-        f"Give {option('independent')} if such rows are separate observations, or else name their {option('group')}."
-    )
+    doubt = f"Give {option('independent')} if such rows are separate cases, or else name their {option('group')}."
     return Units(rows, _by_content(data, sets, labels), None, text, None if found.are_sure else doubt, sets)
 
 
@@ -79,9 +77,8 @@ def _subjects(data: PreparedData, name: str, labels: np.ndarray | None) -> Units
     if unit.max() + 1 == len(unit):
         return Units(len(unit))
     doubt = f"Give {option('group', name)} if it names subjects, or {option('independent')} if it is only a category."
-    return Units(
-        len(unit), unit, None, f"{unit.max() + 1:,} groups by {name!r}", doubt if data.plan.is_unsure else None
-    )
+    text = f"{unit.max() + 1:,} groups by {name!r}"
+    return Units(len(unit), unit, None, text, doubt if data.plan.is_unsure else None)
 
 
 def blocks(
@@ -95,10 +92,8 @@ def blocks(
         shuffled = data.shuffled(labels)
         among = shuffled[np.argsort(times[shuffled], kind="stable")]
     chosen = slice(None) if among is None else among
-    columns, labels = (
-        [_unordered(data.columns[name])[chosen] for name in names],
-        None if labels is None else labels[chosen],
-    )
+    columns = [_unordered(data.columns[name])[chosen] for name in names]
+    labels = None if labels is None else labels[chosen]
     is_clock = np.array([name in data.plan.times or bool(_CLOCK.fullmatch(name)) for name in names])
     smooth = sequences.smooth_columns(columns, is_clock, labels)
     used = {names[at]: columns[at] for at in (smooth if len(smooth) or not time else range(len(names)))}

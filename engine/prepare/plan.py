@@ -64,9 +64,7 @@ def make_plan(
     if time:
         cause = f"Column {time!r} holds neither numbers nor times"
         require(chooser.is_numeric(time) or chooser.is_time(time), f"{cause}; give {option('time')} one that does.")
-    require(
-        group not in required, f"Column {group!r} is the label, so it can't be the {option('group')}; name another."
-    )
+    require(group not in required, f"Column {group!r} is the label; give {option('group')} another.")
     if isinstance(options.representation, dict):
         fitted = Space(**options.representation).spelled_as(kinds)
         agrees = options.features is options.exclude is options.scale is None

@@ -68,6 +68,10 @@ class Units:
         advice = f"That is too few to judge; give {fix}, or {option('independent')} if the rows are unrelated."
         return None if self._are_enough(labels) else advice
 
+    def doubt_about(self, pvalue: float) -> str | None:
+        """Why a test of dependence is undecided, if it is. What it finds on units holds for single rows too."""
+        return self.shortage() or (self.doubt if pvalue > 0.05 else None)
+
     def effective_rows(self, losses: np.ndarray) -> float:
         """How many independent rows would fix the mean of these losses, of about 0 to 1, as well as the units do.
 
