@@ -74,6 +74,15 @@ def listed(names: Collection[str], limit: int = 8) -> str:
     return shown + (f" and {len(names) - limit} more" if len(names) > limit else "")
 
 
+def counted(count: int, noun: str) -> str:
+    """A number of things, for a sentence.
+
+    >>> counted(1, "row"), counted(2000, "row")
+    ('1 row', '2,000 rows')
+    """
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def require(condition: object, message: str) -> None:
     """Raise an InputError unless the condition holds."""
     if not condition:

@@ -75,7 +75,7 @@ def test_the_max_test_sees_spread_among_copies(rng):
 def test_the_moments_are_those_of_every_flip_of_signs(rng):
     labels, units = rng.integers(3, size=120), Units(120, np.arange(120) // 10)
     tree = tree_of(rng.integers(4, size=(120, 3)) + labels[:, None] / 2, 3)
-    matrix = between._excess(between._links(tree, labels, 3, units), 3, units)[0]
+    matrix = between.excess_by_bins(tree, labels, units)[0]
     signs = np.array(list(itertools.product([1, -1], repeat=12)))
     every = np.sum(signs @ matrix * signs, axis=1)
     assert every.var() == pytest.approx(2 * np.sum(matrix**2))
@@ -310,3 +310,37 @@ def test_leaked_rows_are_named(rng, run):
     assert crossedge.compare(train, pd.concat([test, train[:2]])).shared_rows == 2
     coarse = crossedge.duplicates(rng.integers(3, size=(100, 2)))
     assert coarse.count == 91 and coarse.summary().endswith("alike by chance.")
+
+
+def test_a_sequence_does_not_depend_on_a_label_of_periods(rng):
+    late = np.arange(1000) >= 500
+    assert sum(crossedge.mutual_information(series(rng, 1000, 2, 0.97), late).pvalue <= 0.05 for _ in range(10)) <= 1
+
+
+def test_a_table_sorted_by_a_column_that_is_not_given_is_no_sequence(rng):
+    x, kind = rng.normal(size=300), rng.integers(2, size=300)
+    order = np.lexsort((x, kind))
+    assert crossedge.mutual_information(x[order], (x + 2 * kind + rng.normal(0, 0.5, 300))[order]).units == "rows"
+
+
+def test_subjects_in_consecutive_rows_are_no_sorted_table(rng):
+    def panel():
+        return np.column_stack([rng.normal(size=40).repeat(10), clusters(rng)])
+
+    assert sum(crossedge.compare(panel(), panel()).pvalue <= 0.05 for _ in range(20)) <= 3
+
+
+def test_a_faint_drift_leaves_a_plain_difference_decided(rng):
+    a, b = 0.5 * rng.normal(size=(2, 6, 5)).repeat(25, axis=1) + rng.normal(size=(2, 150, 5)) + series(rng, 150, 5, 0.5)
+    found = crossedge.compare(a, b + 4)
+    assert found.verdict == "differ" and "blocks" in found.units
+
+
+def test_groups_that_say_nothing_give_no_answer(trial):
+    with pytest.raises(crossedge.InputError, match="'g' is empty"):
+        crossedge.compare(trial.assign(g=np.nan), by="arm", group="g")
+    assert "undecided" in crossedge.suspects(trial, "arm", group=np.zeros(480)).summary()
+    with pytest.raises(crossedge.InputError, match="draw more"):
+        crossedge.fisher(trial.lab0, np.arange(480) % 2, group=np.arange(480).clip(min=470))
+    holed = trial.assign(patient=trial.patient.where(trial.index >= 100))
+    assert crossedge.mutual_information(holed[["lab0", "patient"]], holed.lab1, group="patient").rows == 480

@@ -8,6 +8,7 @@ import numpy as np
 from crossedge.analyses.base import Question, show_option
 from crossedge.analyses.sources import Checkpoints, TreeSource
 from crossedge.display import plots
+from crossedge.errors import counted
 from crossedge.options import CommonOptions, Names, Record, Values, declare
 from crossedge.prepare import MISSING, Column, Data, FeatureChooser, Plan, PreparedData, make_plan, pooling
 from crossedge.prepare.columns import as_levels, value_at
@@ -40,7 +41,7 @@ class Duplicates(Result):
         own, other = (f" of {second!r}", f"one of {first!r}") if self.tables else ("", "another")
         if not self.count:
             return f"No row{own} equals {other}, or is close enough to stand out as a near copy."
-        text = f"{self.count:,} of the {rows:,} rows{own} {'copy' if self.count > 1 else 'copies'} {other}: "
+        text = f"{self.count:,} of the {counted(rows, 'row')}{own} {'copy' if self.count > 1 else 'copies'} {other}: "
         text += f"{self.exact:,} exactly, and {self.count - self.exact:,} nearly."
         text += f" The label differs in {self.conflicts:,} of them." if self.conflicts else ""
         return text + (" In this table, rows can be that alike by chance." if self.by_chance else "")

@@ -151,5 +151,7 @@ def mutual_information(
     """
     first = MemoryTable(x)
     table, names = first.beside(MemoryTable(y, "y"))
-    question = MiQuestion.of(common, x=list(first.kinds), y=names, proportion=proportion, permutations=permutations)
+    units = [one for one in (common.get("group"), common.get("time")) if isinstance(one, str)]
+    xs, ys = ([name for name in own if name not in units] for own in (first.kinds, names))
+    question = MiQuestion.of(common, x=xs, y=ys, proportion=proportion, permutations=permutations)
     return question.ask(table)

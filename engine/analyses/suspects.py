@@ -44,6 +44,8 @@ class Suspects(Result):
     regions: Records  #: for two groups, connected regions where one dominates
 
     def finding(self) -> str:
+        if self.doubt:
+            return "Which rows are suspect is undecided."
         text = f"{self.count:,} of {self.rows:,} rows lie among neighbours that favour another label."
         regions = f"{len(self.regions)} regions" if len(self.regions) > 1 else "1 region"
         return f"{text} One group dominates in {regions}." if self.regions else text
@@ -87,7 +89,7 @@ class SuspectsQuestion(Question[Suspects]):
             for row in ranked
         )
         regions = Records(_regions(data, tree, data.classes(), units) if len(names) == 2 else [])
-        fields = data.result_fields(trees.work, leaks=data.leaks(), units=units)
+        fields = data.result_fields(trees.work, leaks=data.leaks(), units=units, doubt=units.shortage(codes))
         return Suspects(**fields, count=len(doubted), suspects=records, regions=regions)
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from crossedge.errors import option
+from crossedge.errors import counted, option
 from crossedge.prepare.columns import Column, Levels, as_levels, as_values
 from crossedge.prepare.data import PreparedData
 from crossedge.statistics import copies, sequences
@@ -77,7 +77,7 @@ def _subjects(data: PreparedData, name: str, labels: np.ndarray | None) -> Units
     if unit.max() + 1 == len(unit):
         return Units(len(unit))
     doubt = f"Give {option('group', name)} if it names subjects, or {option('independent')} if it is only a category."
-    text = f"{unit.max() + 1:,} groups by {name!r}"
+    text = f"{counted(unit.max() + 1, 'group')} by {name!r}"
     return Units(len(unit), unit, None, text, doubt if data.plan.is_unsure else None)
 
 
@@ -92,15 +92,13 @@ def blocks(
         shuffled = data.shuffled(labels)
         among = shuffled[np.argsort(times[shuffled], kind="stable")]
     chosen = slice(None) if among is None else among
-    columns = [_unordered(data.columns[name])[chosen] for name in names]
-    labels = None if labels is None else labels[chosen]
-    is_clock = np.array([name in data.plan.times or bool(_CLOCK.fullmatch(name)) for name in names])
-    smooth = sequences.smooth_columns(columns, is_clock, labels)
-    used = {names[at]: columns[at] for at in (smooth if len(smooth) or not time else range(len(names)))}
-    length = sequences.block_length(_memory(used, labels, groups)) if used else 1
-    if length == 1 and not time:
+    columns = {name: _unordered(data.columns[name])[chosen] for name in names}
+    labels, kinds = None if labels is None else labels[chosen], np.array([_kind(data, name) for name in names])
+    smooth = [names[at] for at in sequences.smooth_columns(list(columns.values()), kinds, labels)]
+    memory = _memory(columns, smooth or names, labels, groups) if smooth or time else sequences.Memory()
+    if memory.block == 1 and not time:
         return Units(rows)
-    count, position = max(1, round(rows / length)), np.arange(rows) + 0.5
+    count, position = max(1, round(rows / memory.block)), np.arange(rows) + 0.5
     if time:  # rows of one moment stay together
         position = (times[among].searchsorted(times) + times[among].searchsorted(times, "right")) / 2
     position *= count / rows
@@ -108,8 +106,10 @@ def blocks(
     if len(occupied) == rows:
         return Units(rows)
     order = f"order of {time!r}" if time else "the table's order, which is a sequence"
-    text = f"{len(occupied):,} blocks of about {round(rows / len(occupied)):,} rows in {order}"
-    return Units(rows, unit, unit + np.where(position % 1 < 0.5, -1, 1), text)
+    text = f"{counted(len(occupied), 'block')} of about {counted(round(rows / len(occupied)), 'row')} in {order}"
+    advice = f"Give {option('time')} if that order is one of time, or {option('independent')} if it is only a sorting."
+    doubt = advice if memory.is_faint and memory.inflation > 1.5 and not time else None
+    return Units(rows, unit, unit + np.where(position % 1 < 0.5, -1, 1), text, doubt, inflation=memory.inflation)
 
 
 def _unordered(column: Column) -> np.ndarray:
@@ -119,12 +119,21 @@ def _unordered(column: Column) -> np.ndarray:
     return as_values(column)
 
 
-def _memory(columns: dict[str, np.ndarray], labels: np.ndarray | None, groups: Groups) -> float:
+def _kind(data: PreparedData, name: str) -> str:
+    if name in data.plan.times or _CLOCK.fullmatch(name):
+        return "clock"
+    return "number" if name in data.plan.numeric else "category"
+
+
+def _memory(
+    columns: dict[str, np.ndarray], smooth: Sequence[str], labels: np.ndarray | None, groups: Groups
+) -> sequences.Memory:
     def matrix(names: Sequence[str]) -> np.ndarray:
         return np.array([columns[name] for name in names[:: len(names) // MAX_SERIES + 1]], np.float64)
 
     if labels is not None:
-        return sequences.label_memory(matrix(list(columns)), labels)
-    held = [own for group in groups if (own := [name for name in group if name in columns])]
-    held = held if groups else [[name] for name in list(columns)[: sequences.SCREENED]]
-    return sequences.joint_memory([matrix(own) for own in held]) if len(held) > 1 else 1.0
+        return sequences.label_memory(matrix(smooth), labels)
+    # A column that isn't smooth, such as a label of periods, still has a memory that a smooth one can share.
+    groups = groups or [[name] for name in list(dict.fromkeys([*smooth, *columns]))[: sequences.SCREENED]]
+    held = [matrix([name for name in group if name in smooth] or group) for group in groups if group]
+    return sequences.joint_memory(held) if len(held) > 1 else sequences.Memory()

@@ -26,6 +26,11 @@ class RowReader:
         self.shown = table.read(plan.shown, self._among).columns if plan.shown else {}
         self._features: dict[str, Column] = {}
         self.unit_columns = self._read([name for name in (plan.group, plan.time) if name])
+        for name, column in self.unit_columns.items():
+            require(
+                not missing(column).all() or not len(self.ids),
+                f"Column {name!r} is empty, so it ties no rows; name another.",
+            )
         if plan.time and isinstance(times := self.unit_columns[plan.time], Levels):
             are_dates = FeatureChooser(table).is_time(plan.time)
             self.unit_columns[plan.time] = as_numbers(plan.time, times, self.ids, are_dates)
@@ -40,8 +45,9 @@ class RowReader:
         plan, features = self.plan, self.features()
         named = self._read([name for name in plan.key_names if name not in features])
         named |= {name: features[name] for name in plan.key_names if name in features}
-        label = next(iter(self.labels.values()), None)
-        if not (key := find_key(named, features, label, plan.feature_groups)):
+        labels: list[Column | None] = [*self.labels.values()] or [None]
+        keys = (find_key(named, features, label, plan.feature_groups) for label in labels[:2])
+        if not (key := max(filter(None, keys), key=lambda one: one.fixes_label, default=None)):
             return
         self.unit_columns = {key.name: (features | named)[key.name]}
         plan = dataclasses.replace(plan, group=key.name, is_unsure=not key.is_sure)

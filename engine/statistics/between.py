@@ -31,7 +31,7 @@ class Links(NamedTuple):
     weights: np.ndarray
 
 
-def _bins(units: Units) -> np.ndarray:
+def bins_of(units: Units) -> np.ndarray:
     if units.unit is None or units.beside is None:
         return units.codes % MAX_BINS
     return units.unit * MAX_BINS // max(MAX_BINS, int(units.unit.max()) + 1)
@@ -51,14 +51,17 @@ def adjacency(tree: Tree, weights: np.ndarray, loops: np.ndarray) -> "csr_array"
     return csr_array((np.concatenate([weights, weights, loops]), ends), shape=(tree.points,) * 2)
 
 
-def _links(tree: Tree, labels: np.ndarray, classes: int, units: Units) -> Links:
-    """Repeated rows are weighted as in `counts`."""
+def row_adjacency(tree: Tree) -> "csr_array":
+    """Between shares of points, it weighs repeated rows as `counts` does."""
+    return adjacency(tree, np.ones(len(tree.first)), 2.0 * tree.copies * (tree.copies > 1))
+
+
+def _links(tree: Tree, labels: np.ndarray, classes: int, units: Units, bins: np.ndarray | None = None) -> Links:
     from scipy.sparse import csr_array
 
-    cells = tree.point, _bins(units) * classes + labels
+    cells = tree.point, (bins_of(units) if bins is None else bins) * classes + labels
     shares = csr_array((1 / tree.copies[tree.point], cells), shape=(tree.points, MAX_BINS * classes))
-    graph = adjacency(tree, np.ones(len(tree.first)), 2.0 * tree.copies * (tree.copies > 1))
-    found = (shares.T.tocsr() @ graph @ shares).tocoo()
+    found = (shares.T.tocsr() @ row_adjacency(tree) @ shares).tocoo()
     bins, own = np.divmod([found.row, found.col], classes)
     apart = _are_apart(bins[0], bins[1], units)
     return Links(bins[:, apart], own[:, apart], found.data[apart].round(9))  # the last bits depend on row order
@@ -81,8 +84,11 @@ def linking_edges(tree: Tree, labels: np.ndarray, units: Units) -> float:
     return float(np.bincount(links.labels[0], links.weights, classes).min())
 
 
-def _excess(links: Links, classes: int, units: Units) -> tuple[np.ndarray, float]:
+def excess_by_bins(
+    tree: Tree, labels: np.ndarray, units: Units, bins: np.ndarray | None = None
+) -> tuple[np.ndarray, float]:
     """M on the pairs of bins that count, and the sum that it would have if no edge crossed."""
+    links = _links(tree, labels, classes := int(labels.max()) + 1, units, bins)
     total, size = float(links.weights.sum()), int(links.bins.max(initial=0)) + 1
     if not total:
         return np.zeros((1, 1)), 0.0
@@ -101,7 +107,7 @@ def _hubs(tree: Tree, labels: np.ndarray, classes: int, units: Units) -> np.ndar
     """Each bin's part in the differences of the classes' degrees, which show a difference in spread; whitened."""
     degrees = np.bincount(np.concatenate([tree.first, tree.second]), minlength=tree.points)
     own = ((degrees - degrees.mean()) / tree.copies)[tree.point]
-    totals = np.bincount(_bins(units) * classes + labels, own, MAX_BINS * classes).reshape(MAX_BINS, -1)
+    totals = np.bincount(bins_of(units) * classes + labels, own, MAX_BINS * classes).reshape(MAX_BINS, -1)
     contrasts = totals - np.outer(totals.sum(axis=1), np.bincount(labels) / len(labels))
     directions, singular, _ = np.linalg.svd(contrasts, full_matrices=False)
     return directions[:, singular > 1e-6 * max(singular[0], 1)]
@@ -124,11 +130,11 @@ def unit_test(
     from scipy.special import ndtri
 
     classes = int(labels.max()) + 1
-    matrix, highest = _excess(_links(tree, labels, classes, units), classes, units)
+    matrix, highest = excess_by_bins(tree, labels, units)
     spread, expected = math.sqrt(2 * np.sum(matrix**2)), guessing_risk(labels) * units.rows**2 / np.sum(units.sizes**2)
     if spread < 1e-9:
         return Outcome(float(expected), float(expected), float(expected), 0.0, 1.0, None, 0)
-    matrix /= spread
+    matrix, spread = matrix / spread, spread * units.inflation
     hubs = _hubs(tree, labels, classes, units) if test in ("generalized", "max") else np.zeros((MAX_BINS, 0))
 
     def extremity(excess: np.ndarray, signs: np.ndarray) -> np.ndarray:
@@ -137,7 +143,7 @@ def unit_test(
             return np.maximum(excess, 0) ** 2 + squares
         return np.maximum(KAPPA * excess, np.sqrt(squares)) if test == "max" else excess
 
-    z, same = round(float(matrix.sum()), 9), np.ones(MAX_BINS)
+    z, same = round(float(matrix.sum()) / units.inflation, 9), np.full(MAX_BINS, units.inflation**-0.5)
     pvalue, relabelled = _skewed_tail(z, round(8 * float(np.sum(matrix @ matrix * matrix)), 9)), None
     statistic = float(extremity(-ndtri(np.clip(pvalue, 1e-300, 1 - 1e-9)), same))
     if permutations:

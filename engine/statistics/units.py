@@ -26,6 +26,7 @@ class Units:
     text: str = "rows"
     doubt: str | None = None  # if the rows may be independent after all, how the user can settle it
     copies: np.ndarray | None = None  # each row's set of copies, if the table has any, whether or not they matter
+    inflation: float = 1.0  # blocks aren't quite independent, so a sum over them has this many times their variances
 
     @property
     def are_rows(self) -> bool:
@@ -57,15 +58,17 @@ class Units:
 
     def _are_enough(self, labels: np.ndarray | None) -> bool:
         """Whether two classes each have enough units to be compared. Without labels, whether two halves would."""
-        if self.are_rows or labels is None:
-            return self.are_rows or self.count >= 2 * MIN_UNITS
+        if self.are_rows or self.sizes.max() > self.rows / 2:
+            return self.are_rows
+        if labels is None:
+            return self.count >= 2 * MIN_UNITS
         holders = np.bincount(np.unique(labels.astype(np.int64) * self.count + self.codes) // self.count)
         return self.count > MIN_UNITS + 1 and int(np.sum(holders >= MIN_UNITS)) >= 2
 
     def shortage(self, labels: np.ndarray | None = None) -> str | None:
         """If there aren't enough units, a sentence that says what to do."""
         fix = "a longer sequence" if self.beside is not None else "more of them"
-        advice = f"That is too few to judge; give {fix}, or {option('independent')} if the rows are unrelated."
+        advice = f"That is too few{'' if labels is None else ' in each class'} to judge; give {fix}, or {option('independent')} if the rows are unrelated."
         return None if self._are_enough(labels) else advice
 
     def doubt_about(self, pvalue: float) -> str | None:
