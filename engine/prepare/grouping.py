@@ -133,7 +133,9 @@ def _memory(
 
     if labels is not None:
         return sequences.label_memory(matrix(smooth), labels)
-    # A column that isn't smooth, such as a label of periods, still has a memory that a smooth one can share.
-    groups = groups or [[name] for name in list(dict.fromkeys([*smooth, *columns]))[: sequences.SCREENED]]
-    held = [matrix([name for name in group if name in smooth] or group) for group in groups if group]
+    # A label of periods isn't smooth, but has a memory that a smooth column can share.
+    steps = [name for name, one in columns.items() if np.count_nonzero(np.diff(one)) < len(one) / 20]
+    lasting = list(dict.fromkeys([*smooth, *steps]))
+    groups = groups or [[name] for name in lasting[: sequences.SCREENED]]
+    held = [matrix(own) for group in groups if (own := [name for name in group if name in lasting])]
     return sequences.joint_memory(held) if len(held) > 1 else sequences.Memory()

@@ -32,7 +32,7 @@ def near_copies(tree: Tree, columns: Sequence[np.ndarray], by_chance: float = 0.
             sizes = np.bincount(sets := joined(tree, reach := float(squares[heap.edges - 1])))
             typical, several = np.median(sizes[sets][sizes[sets] > 1]), np.count_nonzero(sizes > 1)
             if typical <= MAX_SET or (several >= MANY_SETS and typical <= 3 * np.median(sizes[sizes > 1])):
-                return Copies(sets[tree.point], bool(heap.by_chance <= 0.2 and typical <= MAX_SET), reach)
+                return Copies(sets[tree.point], bool(heap.by_chance <= 0.15 and typical <= MAX_SET), reach)
     return None
 
 

@@ -68,7 +68,8 @@ class Units:
     def shortage(self, labels: np.ndarray | None = None) -> str | None:
         """If there aren't enough units, a sentence that says what to do."""
         fix = "a longer sequence" if self.beside is not None else "more of them"
-        advice = f"That is too few{'' if labels is None else ' in each class'} to judge; give {fix}, or {option('independent')} if the rows are unrelated."
+        cause = "That is too few" if labels is None else "That is too few in each class"
+        advice = f"{cause} to judge; give {fix}, or {option('independent')} if the rows are unrelated."
         return None if self._are_enough(labels) else advice
 
     def doubt_about(self, pvalue: float) -> str | None:
