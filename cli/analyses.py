@@ -1,24 +1,37 @@
 """Commands that ask a question of a dataset. Their options come from the analyses' declarations."""
 
 import contextlib
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
+
+import click
 
 from crossedge.cli.common import argument, command, option
 from crossedge.cli.output import Output
 
 if TYPE_CHECKING:
     from crossedge.jobs.database import Database
+    from crossedge.jobs.dataset import Dataset
 
 OTHER = argument("other", required=False)
 TARGET = argument("other", metavar="TARGET")
 DOMAIN = option("--domain", "other", metavar="TARGET", help="With the subset family: columns that suit this table too.")
 EXPORT = option("--export", metavar="FILE", help="Write the edges as .csv or .parquet, or the graph as .graphml.")
+_FAIL_HELP = "Exit with status 3 if there is a difference whose divergence exceeds this; 0 means any."
+FAIL_ABOVE = option("--fail-above", type=click.FloatRange(0, 1), metavar="D", help=_FAIL_HELP)
 PLOT = option("--plot", metavar="FILE", help="Also draw the result, as .png, .svg or .pdf.")
 
 
-def question(analysis: str, text: str, *examples: str, more: Callable[[Any], Any] = lambda function: function) -> None:
-    """Add the command of an analysis. `more` is an argument or option that the analysis itself doesn't declare."""
+@contextlib.contextmanager
+def _tables(db: "Database", source: str, other: str | None) -> Iterator[tuple["Dataset", "Dataset | None"]]:
+    with contextlib.ExitStack() as stack:
+        first = stack.enter_context(db.trying(source, beside=other))
+        yield first, None if other is None else stack.enter_context(db.trying(other, beside=first.name))
+
+
+def question(analysis: str, text: str, *examples: str, more: Sequence[Callable[[Any], Any]] = ()) -> None:
+    """Add the command of an analysis. `more` are arguments and options that the analysis itself doesn't declare."""
 
     def ask(
         db: "Database", source: str, other: str | None = None, plot: str = "", export: str = "", **options: Any
@@ -26,9 +39,8 @@ def question(analysis: str, text: str, *examples: str, more: Callable[[Any], Any
         from crossedge.display import plots
         from crossedge.runtime import log
 
-        with contextlib.ExitStack() as stack:
-            first = stack.enter_context(db.trying(source, beside=other))
-            second = None if other is None else stack.enter_context(db.trying(other, beside=first.name))
+        limit = options.pop("fail_above", None)
+        with _tables(db, source, other) as (first, second):
             for output in export, plot:
                 first.spare(output)
             result = first.ask(analysis, second, **options)
@@ -38,21 +50,24 @@ def question(analysis: str, text: str, *examples: str, more: Callable[[Any], Any
             result.export(export)
         if plot:
             plots.save(result.plot(), plot)
-        return Output(result.to_dict(), result.summary(), max_rows=options.get("top", 25), shown=result.shown())
+        status = 3 if limit is not None and result.exceeds(limit) else 0
+        return Output(result.to_dict(), result.summary(), status, options.get("top", 25), result.shown())
 
     lines = "".join(f"\n  crossedge {analysis} {example}" for example in examples)
     ask.__doc__ = f"{text}\n\n\b{lines}" if examples else text
     declaration = f"crossedge.analyses.{analysis}:{analysis.title()}Question"
-    command(analysis, declaration)(argument("source")(more(PLOT(ask))))
+    command(analysis, declaration)(
+        functools.reduce(lambda made, add: add(made), [PLOT, *more, argument("source")], ask)
+    )
 
 
-question("tree", "Build and store the exact minimum spanning tree.", more=EXPORT)
+question("tree", "Build and store the exact minimum spanning tree.", more=[EXPORT])
 question(
     "compare",
     "Test whether groups, or two tables, differ, and by how much.",
     "wdbc.csv --by diagnosis",
-    "reference.csv batch.csv --test max --k 5",
-    more=OTHER,
+    "reference.csv batch.csv --fail-above 0.05",
+    more=[OTHER, FAIL_ABOVE],
 )
 question("bayes", "Bound the least error that any classifier can reach.", "wdbc.csv --label diagnosis --target 0.05")
 question("mi", "Estimate the HP mutual information of two groups of columns.", 'wdbc.csv --x "mean_*" --y diagnosis')
@@ -62,19 +77,19 @@ question(
     "represent",
     "Find the few dimensions or columns that give the least error.",
     "wdbc.csv --label diagnosis --family subset --dimension 10",
-    more=DOMAIN,
+    more=[DOMAIN],
 )
-question("shift", "Find the columns that have moved in another table, and bound the error there.", more=TARGET)
+question("shift", "Find what has moved in another table, and bound the error there.", more=[TARGET, FAIL_ABOVE])
 question("fisher", "Estimate the Fisher information and its Cramér-Rao bound.")
-question("suspects", "Rank rows that look mislabelled, and show where two groups differ.", more=OTHER)
+question("suspects", "Rank rows that look mislabelled, and show where two groups differ.", more=[OTHER])
 question(
     "duplicates",
     "Find exact and near copies, in one table or leaked into another.",
     "train.csv test.csv --label churn --show id",
     "embeddings.parquet --metric cosine",
-    more=OTHER,
+    more=[OTHER],
 )
-question("graph", "Inspect the tree: hubs, paths, neighbourhoods, components.", more=EXPORT)
+question("graph", "Inspect the tree: hubs, paths, neighbourhoods, components.", more=[EXPORT])
 
 
 @command()
@@ -90,11 +105,13 @@ def transform(db: "Database", source: str, **options: str) -> Output:
     return Output({"output": options["output"], "rows": rows, "dimension": dimension}, f"Wrote {options['output']}.")
 
 
-@command(options="crossedge.analyses.bayes:BayesQuestion", without=["quick"])
+@command(options="crossedge.analyses.bayes:BayesQuestion", without=["quick", "label"])
 @argument("source")
+@OTHER
+@option("--label", metavar="COL", help="The column of classes, or a SQL expression; not for two tables.")
 @option("-o", "--output", metavar="FILE", default="report.html", help="[default: report.html]")
-def report(db: "Database", source: str, **options: Any) -> Output:
-    """Write one self-contained HTML page on a label."""
-    with db.trying(source) as dataset:
-        found = dataset.report(**options)
+def report(db: "Database", source: str, other: str | None = None, **options: Any) -> Output:
+    """Write one self-contained HTML page: on a label, or on the drift from one table to another."""
+    with _tables(db, source, other) as (first, second):
+        found = first.report(other=second, **options)
     return Output(found, f"Wrote {found['output']}.")

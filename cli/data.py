@@ -131,7 +131,7 @@ def refresh(db: "Database", name: str, **options: Any) -> Output:
     """Bring a dataset's stored results up to date."""
     found = db[name].refresh(**options)
     failed = sum(one["error"] is not None for one in found)
-    return Output(found, f"{len(found) - failed} of {len(found)} results are up to date.", failed=failed > 0)
+    return Output(found, f"{len(found) - failed} of {len(found)} results are up to date.", status=int(failed > 0))
 
 
 @command()
@@ -140,7 +140,7 @@ def check(db: "Database", repair: bool) -> Output:
     """Verify the stored trees against their data."""
     found = db.check(repair)
     sentence = "The database is sound." if found["ok"] else "The database needs the repairs above."
-    return Output(found, sentence, failed=not found["ok"])
+    return Output(found, sentence, status=int(not found["ok"]))
 
 
 @command()

@@ -64,8 +64,8 @@ def show(output: Output, as_json: bool) -> None:
                 click.echo(f"({grid.omitted:,} more; --json has them all)")
         if output.sentence:
             click.echo("\n" * bool(lines or grids) + printable(output.sentence))
-    if output.failed:
-        raise click.exceptions.Exit(1)
+    if output.status:
+        raise click.exceptions.Exit(output.status)
 
 
 class _Status(logging.Handler):

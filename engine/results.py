@@ -98,6 +98,10 @@ class Result:
         """The columns that were left out though they hold something, besides those that make the label."""
         return {name: why for name, why in self.left_out.items() if why not in ("empty", IN_LABEL)}
 
+    def column_differences(self) -> dict[str, str]:
+        """The columns that were left out for a reason that tells two tables apart."""
+        return {name: why for name, why in self.left_out.items() if why.startswith(DIFFERENCES)}
+
     def summary(self) -> str:
         """The finding, and whatever about the table it doesn't cover."""
         parts = [self.finding()]
@@ -107,8 +111,7 @@ class Result:
         if self.leaks:
             verb = "give the label away by themselves" if self.leaks[1:] else "gives the label away by itself"
             parts.append(f"{listed(self.leaks, MAX_NAMED)} {verb}: a possible leak.")
-        one_sided = {name: why for name, why in self.left_out.items() if why.startswith(DIFFERENCES)}
-        if one_sided:
+        if one_sided := self.column_differences():
             parts.append(f"The tables differ in their columns: {_each('{!r} is {}', one_sided)}.")
         unused = {name: why for name, why in self.unused().items() if name not in one_sided}
         if unused and not self.is_settled():

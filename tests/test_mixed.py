@@ -101,7 +101,7 @@ def test_a_named_date_is_a_number(db, wordy, name):
 
 def test_a_glob_matches_every_column(wordy):
     found = crossedge.compare(wordy, by="early", features="*", exclude="ticket")
-    assert found.features == [name for name in wordy if name not in ("early", "ticket")] and found.pvalue < 1e-9
+    assert found.features == [name for name in wordy if name not in ("early", "ticket")] and found.pvalue < 1e-6
     assert crossedge.mutual_information(wordy[["plan"]], wordy.plan == "pro").pvalue < 1e-9
 
 
@@ -285,7 +285,7 @@ def test_groups_may_be_a_sql_expression(db, run, rng):
 
 def test_a_bound_on_shift_speaks_only_of_the_columns_compared(rng):
     source, target = (frame.assign(y=frame.a > 0) for frame in (mixed(rng), mixed(rng)))
-    sentence = crossedge.shift(source, "y", target.assign(a=np.nan), source_error=0.01).summary()
+    sentence = crossedge.shift(source, "y", target.assign(a=np.nan, y=None), source_error=0.01).summary()
     assert "if it needs no other column; no shift was detected in the columns used" in sentence
     assert "column" not in crossedge.shift(source, "y", target, source_error=0.01).summary()
 

@@ -178,7 +178,7 @@ def labelled_rows(data: PreparedData, classes: Levels, units: Units, among: np.n
     if data.space.scale == "none":
         scaled = (scaled - scaled.mean(axis=0)) / np.where(np.ptp(scaled, axis=0) > 0, scaled.std(axis=0), 1)
     labelled = classes.codes[order], units.take(order)
-    return LabelledRows(scaled, raw, *labelled, len(classes.names), data.plan.seed, native, categorical)
+    return LabelledRows(scaled, raw, *labelled, len(classes.names), data.plan.seed, native, categorical, order)
 
 
 def _common_codes(levels: Levels) -> np.ndarray:

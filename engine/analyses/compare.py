@@ -2,12 +2,13 @@
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Unpack
 
 import numpy as np
 
 from crossedge.analyses.base import Question, layers_option
+from crossedge.analyses.differences import find_difference, moved, named, size_of
 from crossedge.analyses.sources import Checkpoints, TreeSource, build_tree, graph_between
 from crossedge.display import plots
 from crossedge.errors import option, require
@@ -16,7 +17,7 @@ from crossedge.prepare import Data, FeatureChooser, MemoryTable, Plan, PreparedD
 from crossedge.results import Records, Result, pvalue_text
 from crossedge.statistics import divergence
 from crossedge.statistics.between import unit_test
-from crossedge.statistics.edgetests import Test, default_permutations, edge_test, holm
+from crossedge.statistics.edgetests import Outcome, Test, default_permutations, edge_test, holm
 from crossedge.statistics.units import Units
 from crossedge.storage.names import SIDE
 from crossedge.trees.tree import Tree
@@ -24,7 +25,8 @@ from crossedge.trees.tree import Tree
 if TYPE_CHECKING:
     import pandas as pd
 
-MAX_PAIRED = 50  # groups, beyond which there is no pairwise table
+MAX_PAIRED = 50  # groups, beyond which there is no pairwise table, and `auto` is the tree's test alone
+MAX_RELABELLINGS = 20_000  # of `auto`, which holds them all in memory
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,20 +36,23 @@ class Comparison(Result):
     headline = "divergence"
 
     verdict: str  #: `differ`, `no evidence` or `undecided`, at the 5% level
+    found_by: str | None  #: what showed the difference
     groups: dict[str, int]  #: rows in each group
     shared_rows: int  #: rows of the second table that copy one of the first
     test: str
     k: int
     cross_edges: float  #: edges between groups, in the k-MST; fractional where rows repeat
     expected_cross_edges: float  #: their mean if the groups share one distribution
-    statistic: float
-    pvalue: float  #: the permutation p-value if there is one, or else the normal one
-    normal_pvalue: float
+    statistic: float  #: of the tree's test; under `auto`, Friedman and Rafsky's
+    pvalue: float  #: the permutation p-value if there is one, or else the normal one; `auto` extrapolates the least
+    normal_pvalue: float  #: of the tree's test
     permutation_pvalue: float | None
     permutations: int
     divergence: float  #: Henze-Penrose: 0 for equal distributions, 1 for disjoint ones
+    tree_divergence: float  #: the tree's own estimate, which runs low in many columns
     unclipped: float  #: the first tree's estimate from single rows, before clipping to [0, 1]
     interval: list[float]  #: 95% interval for the divergence
+    columns: Records  #: under `auto`, each column with its `adjusted_pvalue` and `how` it differs, strongest first
     pairs: Records  #: with more than two groups, each pair's test, with Holm's adjustment
 
     def finding(self) -> str:
@@ -58,6 +63,11 @@ class Comparison(Result):
             return f"Whether the groups differ is undecided.{shared}"
         verdict = "The groups differ" if self.pvalue <= 0.05 else "There is no evidence that the groups differ"
         verdict += " in the columns used" if self.unused() and self.pvalue > 0.05 else ""
+        if self.pvalue <= 0.05 and moved(self.columns):
+            against = f"From {first!r} to {second!r}, the change is in" if len(self.groups) == 2 else "They differ in"
+            shared = f" {against} {named(self.columns)}.{shared}"
+        elif self.pvalue <= 0.05 and self.columns:
+            shared = f" No one column shows it; it was found by {self.found_by}.{shared}"
         return (
             f"{verdict} ({pvalue_text(self.pvalue)}); their divergence is {self.divergence:.3f} "
             f"({self.interval[0]:.3f} to {self.interval[1]:.3f}), where 0 is the same distribution and 1 is no overlap."
@@ -65,6 +75,13 @@ class Comparison(Result):
 
     def to_pandas(self, table: str | None = None) -> "pd.DataFrame":
         return super().to_pandas(table or ("pairs" if self.pairs else None))
+
+    def shown(self) -> Record:
+        return super().shown() | {"columns": moved(self.columns)}
+
+    def exceeds(self, limit: float) -> bool:
+        """Whether there is a difference whose divergence is above the limit; with 0, whether there is any."""
+        return bool(self.column_differences()) or (self.verdict == "differ" and (not limit or self.divergence > limit))
 
     def is_settled(self) -> bool:
         return self.pvalue <= 0.05
@@ -86,25 +103,27 @@ class CompareQuestion(Question[Comparison]):
     result = Comparison
 
     by: str | None = declare(None, "The column of groups, or a SQL expression; not needed for two tables.", "COL")
-    test: Test = declare("original", "The edge-count test; the original one is Friedman and Rafsky's.")
+    test: Test = declare("auto", "Many views at once, or one edge-count test; `original` is Friedman and Rafsky's.")
     k: int = layers_option(1)
     permutations: int | None = declare(
         None,
         "Relabellings for the p-value.",
         "N",
         within=(0, 10**7),
-        shown="999 where the normal approximation is poor, else 0",
+        shown="999; for an edge-count test, 0 where the normal approximation is good",
     )
 
     def plan(self, chooser: FeatureChooser) -> Plan:
         is_pair = bool(chooser.table.sides)
         require(bool(self.by) != is_pair, f"Say what to compare: a column with {option('by')}, or a second table.")
-        return make_plan(chooser, self, [self.by or SIDE], layers=self.k)
+        is_possible = self.test != "auto" or not self.permutations or 19 <= self.permutations <= MAX_RELABELLINGS
+        require(is_possible, f"The auto test takes 19 to {MAX_RELABELLINGS:,} {option('permutations')}; give so many.")
+        return replace(make_plan(chooser, self, [self.by or SIDE], layers=self.k), takes_batches=self.test == "auto")
 
     def needs_points(self, data: PreparedData, distinct: int) -> bool:
         sizes = np.bincount(data.classes().codes)
         relabellings = default_permutations(sizes, distinct) if self.permutations is None else self.permutations
-        return bool(data.space.levels) or relabellings > 0 or 2 < len(sizes) <= MAX_PAIRED
+        return self.test == "auto" or bool(data.space.levels) or relabellings > 0 or 2 < len(sizes) <= MAX_PAIRED
 
     def run(self, data: PreparedData, trees: TreeSource, checkpoints: Checkpoints) -> Comparison:
         groups = data.classes()
@@ -114,9 +133,17 @@ class CompareQuestion(Question[Comparison]):
         require(2 * self.k < rows, f"{rows} rows are too few for {self.k} trees; lower {option('k')}.")
         tree = trees.tree(data)
         units = find_units(data, groups.codes, tree)
-        fields = self._measure(tree, lambda: data.points, groups.codes, units, self.permutations)
+        is_auto = self.test == "auto" and count <= MAX_PAIRED and not units.shortage(groups.codes)
+        permutations = 0 if is_auto else self.permutations
+        fields, first = self._measure(tree, lambda: data.points, groups.codes, units, permutations)
+        fields |= {"columns": [], "found_by": "the tree" if fields["pvalue"] <= 0.05 else None}
+        if is_auto:
+            order = data.shuffled(groups.codes)
+            size = size_of(first, data, groups.codes, units, order)
+            fields |= find_difference(tree, data, groups.codes, units, order, self.permutations)._asdict()
+            fields |= {"divergence": size.estimate, "interval": size.interval}
         pairs = self._pairs(data, units, trees, checkpoints) if 2 < count <= MAX_PAIRED else []
-        notes = [f"There is no pairwise table for more than {MAX_PAIRED} groups."] if count > MAX_PAIRED else []
+        notes = [f"Over {MAX_PAIRED} groups get only the tree's test, and no pairs."] if count > MAX_PAIRED else []
         doubt = units.shortage(groups.codes)
         if units.doubt and fields["pvalue"] > 0.05 and edge_test(tree, groups.codes, self.test).pvalue <= 0.05:
             doubt = doubt or units.doubt  # single rows would differ
@@ -133,8 +160,11 @@ class CompareQuestion(Question[Comparison]):
 
     def _measure(
         self, tree: Tree, points: Callable[[], np.ndarray], labels: np.ndarray, units: Units, permutations: int | None
-    ) -> Record:
-        """The counts and the statistic are always those of the rows. The p-values and the divergence count units."""
+    ) -> tuple[Record, Outcome]:
+        """The tree's test, and the counts behind its divergence.
+
+        The counts and the statistic are always those of the rows. The p-values and the divergence count units.
+        """
         plain = edge_test(tree, labels, self.test, permutations if units.are_rows else 0, self.seed)
         outcome, first = plain, plain if len(tree.sizes) == 1 else edge_test(tree.layers(1), labels)
         fields = {"cross_edges": plain.cross_edges, "expected_cross_edges": plain.expected}
@@ -147,7 +177,8 @@ class CompareQuestion(Question[Comparison]):
             outcome, interval = outcome._replace(normal_pvalue=1.0, permutation_pvalue=None, permutations=0), [0.0, 1.0]
         tested = "pvalue", "normal_pvalue", "permutation_pvalue", "permutations"
         fields |= {name: getattr(outcome, name) for name in tested}
-        return fields | {"divergence": divergence.clip(estimate), "interval": interval}
+        fields |= dict.fromkeys(("divergence", "tree_divergence"), divergence.clip(estimate))
+        return fields | {"interval": interval}, first
 
     def _pairs(self, data: PreparedData, units: Units, trees: TreeSource, checkpoints: Checkpoints) -> list[Record]:
         """Each pair of groups on the tree of its own rows."""
@@ -162,7 +193,7 @@ class CompareQuestion(Question[Comparison]):
             # Holm's adjustment multiplies p-values, so more pairs need more permutations to reach significance.
             count = default_permutations(np.bincount(labels), tree.points) and max(999, 100 * len(pairs) - 1)
             count = count * units.are_rows if self.permutations is None else self.permutations
-            fields = self._measure(tree, lambda: points[rows], labels, units.take(rows), count)
+            fields = self._measure(tree, lambda: points[rows], labels, units.take(rows), count)[0]
             return [fields[name] for name in names]
 
         key = [data.digest(codes, *units.columns()), self.test, self.k, self.permutations, self.seed]
@@ -190,11 +221,14 @@ def compare(
 ) -> Comparison:
     """Test whether two samples, or the groups `by` of one, share a distribution, and estimate their divergence.
 
-    With R edges of the tree between samples of m and n rows, the divergence is 1 − R(m + n)/(2mn).
+    With R edges of the tree between samples of m and n rows, the tree's divergence is 1 − R(m + n)/(2mn). The default
+    test adds other views of the rows, names the columns that differ, and corrects the divergence on held-out rows.
 
     >>> rng = np.random.default_rng(0)
     >>> compare(rng.normal(size=(200, 3)), rng.normal(1, size=(200, 3))).pvalue < 0.001
     True
+    >>> compare(rng.normal(size=(200, 3)), rng.normal(0, [1, 2, 1], (200, 3))).columns[0]["change"]
+    'wider'
     """
     require(b is None or by is None, "Give either a second sample or the groups, as `by`.")
     table, by = MemoryTable(a).labelled(by) if by is not None else (pooling.one_or_two(a, b), None)

@@ -9,6 +9,7 @@ import numpy as np
 
 from crossedge.analyses.base import Question
 from crossedge.analyses.compare import compare
+from crossedge.analyses.differences import size_of
 from crossedge.analyses.sources import Checkpoints, TreeSource, build_tree
 from crossedge.display import plots
 from crossedge.errors import InputError, option, require
@@ -16,7 +17,6 @@ from crossedge.options import REQUIRED, CommonOptions, Names, declare
 from crossedge.prepare import Data, FeatureChooser, Levels, MemoryTable, Plan, PreparedData, find_units, make_plan
 from crossedge.prepare.parsing import as_numbers
 from crossedge.results import Records, Result
-from crossedge.statistics import divergence
 from crossedge.statistics.between import unit_test
 
 Sampler = Callable[[np.ndarray, int, "np.random.Generator"], Data]
@@ -42,7 +42,7 @@ class Fisher(Result):
             return "Some combination of the parameters leaves no trace in these samples, so it can't be estimated."
         errors = zip(self.parameters, np.sqrt(np.diag(self.cramer_rao)), strict=True)
         lowest = ", ".join(f"{error:.3g}/√n for {name}" for name, error in errors)
-        return f"From n rows, no unbiased estimate has a standard error below {lowest}."
+        return f"From n rows, the least standard error of an unbiased estimate is about {lowest}."
 
     def draw(self, axes: "plots.Axes") -> None:
         fitted, measured = ([pair[name] for pair in self.pairs] for name in ("fitted", "measured"))
@@ -83,8 +83,9 @@ class FisherQuestion(Question[Fisher]):
         def step(number: int) -> list[float]:
             a, b = pairs[number]
             rows = np.flatnonzero((setting == a) | (setting == b))
-            outcome = unit_test(build_tree(points[rows]), (setting[rows] == b).astype(np.int8), units.take(rows))
-            value = divergence.estimate(outcome.cross_edges, outcome.expected)
+            pair, labels, own = data.take(rows), (setting[rows] == b).astype(np.int8), units.take(rows)
+            outcome = unit_test(build_tree(points[rows]), labels, own)
+            value = size_of(outcome, pair, labels, own, pair.shuffled(labels)).estimate
             return [value, *method.normal_shift(value, outcome.expected, outcome.variance, sizes[a] / len(rows))]
 
         key = [data.digest(setting, *units.columns()), count, self.seed]
@@ -110,7 +111,7 @@ def _simulate(sampler: Sampler, theta: Data, rows: int, seed: int) -> tuple[np.n
     for at, axis in enumerate(axes):
         for _ in range(30):
             a, b = (sampler(centre + sign * axis, min(rows, 4000), rng) for sign in (-1, 1))
-            found = compare(a, b, permutations=0, independent=True).divergence
+            found = compare(a, b, permutations=19, independent=True).divergence
             if 0.08 <= found <= 0.2:
                 break
             axis *= np.clip(np.sqrt(0.13 / max(found, 1e-3)), 0.25, 2)

@@ -1,8 +1,8 @@
-"""One HTML page on a label, made of the results of several analyses."""
+"""One HTML page, on a label or on the drift between two tables, made of the results of several analyses."""
 
 import base64
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Protocol, Unpack
 
@@ -10,19 +10,22 @@ from crossedge.analyses.base import Question, R
 from crossedge.analyses.bayes import BayesQuestion
 from crossedge.analyses.compare import CompareQuestion
 from crossedge.analyses.dependence import DependenceQuestion
+from crossedge.analyses.differences import moved
+from crossedge.analyses.profiles import ProfilesQuestion
 from crossedge.analyses.represent import RepresentQuestion
 from crossedge.analyses.sketch import SketchQuestion
 from crossedge.analyses.suspects import SuspectsQuestion
 from crossedge.display import html, plots
-from crossedge.errors import InputError, require
+from crossedge.errors import InputError, option, require
 from crossedge.options import CommonOptions, Record
-from crossedge.prepare import Data, MemoryTable
+from crossedge.prepare import Data, MemoryTable, pooling
 from crossedge.results import Result
 from crossedge.storage.export.tables import replacing
 from crossedge.version import __version__
 
 DEPENDENCE_COLUMNS = 30
 DEPENDENCE_ROWS = 5000
+DRAWN_COLUMNS, MIN_REGION_ROWS = 12, 20
 
 
 class Ask(Protocol):
@@ -34,9 +37,33 @@ def _picture(draw: Callable[["plots.Axes"], None]) -> str:
     return "data:image/png;base64," + base64.b64encode(stream.getvalue()).decode()
 
 
+def check_report(label: object, other: object, target: float | None, output: str | Path) -> None:
+    require(Path(output).suffix.lower() in (".html", ".htm"), f"{output} would hold HTML; end its name in .html.")
+    require((label is None) != (other is None), f"Say what to report on: a {option('label')}, or a second table.")
+    require(other is None or target is None, f"{option('target')} is for a report on a label; leave it out.")
+
+
+def _write_page(template: str, output: str | Path, summary: str, **values: object) -> Record:
+    page = html.render(template, picture=_picture, version=__version__, **values)
+    with replacing(output) as temporary:
+        size = temporary.write_bytes(page.encode())
+    return {"output": str(output), "bytes": size, "summary": summary}
+
+
+def write_drift(ask: Ask, common: Mapping[str, object], output: str | Path) -> Record:
+    """`ask` answers each part about the two tables."""
+    found = ask(CompareQuestion.of(common))
+    common = {**common, "refit": None}
+    leading = [one["column"] for one in found.columns[:DRAWN_COLUMNS]] or found.features[:DRAWN_COLUMNS]
+    parts = {"comparison": found, "profiles": ask(ProfilesQuestion.of(common, drawn=leading)), "regions": []}
+    if found.verdict == "differ" and found.rows >= MIN_REGION_ROWS:
+        parts["regions"] = ask(SuspectsQuestion.of(common, top=1)).regions
+    written = _write_page("drift.html", output, found.summary(), moved=moved(found.columns), **parts)
+    return written | {key: getattr(found, key) for key in ("verdict", "pvalue", "divergence", "rows", "work")}
+
+
 def write_report(ask: Ask, name: str, question: BayesQuestion, output: str | Path) -> Record:
     """`ask` answers each part, so that a stored dataset's report is made of stored results."""
-    require(Path(output).suffix.lower() in (".html", ".htm"), f"{output} would hold HTML; end its name in .html.")
     bayes, label, skipped = ask(question), question.label, {}
     common = {key: value for key, value in question.given().items() if key not in ("label", "quick", "target", "refit")}
 
@@ -57,23 +84,31 @@ def write_report(ask: Ask, name: str, question: BayesQuestion, output: str | Pat
         "dependence": section(DependenceQuestion, features=spread, exclude=None, sample=rows, permutations=5),
     }
     baseline = 1 - max(bayes.classes.values()) / bayes.rows
-    values = {"name": name, "label": label, "version": __version__, "baseline": baseline, "skipped": skipped}
-    page = html.render("report.html", bayes=bayes, picture=_picture, **parts, **values)
-    with replacing(output) as temporary:
-        size = temporary.write_bytes(page.encode())
-    fields = {key: getattr(bayes, key) for key in ("lower", "upper", "rows", "dropped_rows", "features", "work")}
-    return {"output": str(output), "bytes": size, "summary": bayes.summary()} | fields
+    values = {"name": name, "label": label, "baseline": baseline, "skipped": skipped}
+    written = _write_page("report.html", output, bayes.summary(), bayes=bayes, **parts, **values)
+    return written | {
+        key: getattr(bayes, key) for key in ("lower", "upper", "rows", "dropped_rows", "features", "work")
+    }
 
 
 def report(
-    X: Data, y: Data, output: str | Path, *, target: float | None = None, **common: Unpack[CommonOptions]
+    X: Data,
+    y: Data | None = None,
+    output: str | Path = "report.html",
+    *,
+    other: Data | None = None,
+    target: float | None = None,
+    **common: Unpack[CommonOptions],
 ) -> Record:
-    """Write a self-contained HTML report on the labels.
+    """Write a self-contained HTML report on the labels `y`, or on the drift from `X` to the `other` table.
 
     >>> from sklearn.datasets import load_iris
     >>> report(*load_iris(return_X_y=True), "report.html")["rows"]
     150
     """
+    check_report(y, other, target, output)
+    if y is None:
+        return write_drift(lambda part: part.ask(pooling.one_or_two(X, other)), common, output)
     table, label = MemoryTable(X).labelled(y)
     question = BayesQuestion.of(common, label=label, target=target)
     return write_report(lambda part: part.ask(table), "the table", question, output)

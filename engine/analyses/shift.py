@@ -1,26 +1,28 @@
-"""How far can a classifier's error move from one domain to another, and which columns have moved?"""
+"""What has moved from one domain to another, and what can that cost a classifier?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Unpack
 
 import numpy as np
 
 from crossedge.analyses.base import Question, label_option
-from crossedge.analyses.bayes import labelled_rows
+from crossedge.analyses.differences import compared_columns, find_difference, moved, named, size_of
+from crossedge.analyses.domains import FEATURES, MIN_ROWS, RULE, SHARES, domain_errors
 from crossedge.analyses.sources import Checkpoints, TreeSource, build_tree, graph_between
 from crossedge.display import plots
 from crossedge.errors import require
 from crossedge.options import CommonOptions, Record, declare
-from crossedge.prepare import MISSING, Data, FeatureChooser, Plan, PreparedData, find_units, make_plan, pooling
+from crossedge.prepare import Data, FeatureChooser, Plan, PreparedData, find_units, make_plan, pooling
 from crossedge.results import Records, Result
 from crossedge.statistics import divergence
 from crossedge.statistics.between import unit_test
 from crossedge.statistics.edgetests import Outcome
 from crossedge.statistics.units import Units
 from crossedge.storage.names import SIDE
+from crossedge.trees.tree import Tree
 
-MIN_ROWS = 20  # in each domain, and of labelled rows
 MAX_SKEW = 2  # unequal domains loosen the bound, so the larger is thinned to this many times the smaller
+MAX_ALONE = 20_000  # rows of each column's own tree
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,29 +31,48 @@ class Shift(Result):
 
     headline, main_table = "bound", "columns"
 
+    kinds: list[str]  #: what has shifted: the `features`, the `class shares` alone, the `labelling rule`
     bound: float | None  #: on the target error: the sum of the next three, and at most 1; None without labels
     source_error: float | None
     disagreement: float | None  #: of the two domains' labelling rules; None, and taken as 0, without target labels
     total_variation: float
-    divergence: float  #: the larger of the next two
+    target_error: float | None  #: of the source's best classifier, measured on the target's labels
+    estimated_error: float | None  #: the same from the source's rows, weighted to look like the target's
+    classifier: str | None  #: which one that is
+    divergence: float  #: as in `compare`, with the larger table thinned to twice the smaller
     tree_divergence: float
     held_out_divergence: float
-    pvalue: float  #: for no shift, from the tree of all the features
-    columns: Records  #: each column's own divergence between the domains, largest first
-    carriers: list[str]  #: the columns that together tell the domains apart
+    pvalue: float  #: for no shift of the features, by the `auto` test
+    columns: Records  #: as in `compare`, with each column's own `divergence`
+    carriers: list[str]  #: the columns that have moved
 
     def finding(self) -> str:
-        carried = f"the shift is carried by {', '.join(self.carriers)}" if self.carriers else "no shift was detected"
-        carried += " in the columns used" if self.unused() and not self.carriers else ""
+        said = {RULE: "the labelling rule has changed", SHARES: "the class shares have shifted, but not the classes"}
+        said[FEATURES] = f"the shift is carried by {named(self.columns) or 'no one column'}"
+        nothing = "no shift was detected" + (" in the columns used" if self.unused() else "")
+        what = ", and ".join(said[kind] for kind in self.kinds) or nothing
         if self.bound is None:
-            return f"The tables' divergence is {self.divergence:.3f}; {carried}."
-        if self.bound == 1:
-            return f"The tables differ too much to bound a classifier's error on the target; {carried}."
+            return f"The tables' divergence is {self.divergence:.3f}; {what}."
         errors = f"{self.source_error:.1%} error on the source errs at most {self.bound:.1%} on the target"
-        return f"A classifier with {errors}{', if it needs no other column' if self.unused() else ''}; {carried}."
+        text = f"A classifier with {errors}{', if it needs no other column' if self.unused() else ''}; {what}."
+        if self.bound == 1:
+            cause = "The tables differ too much" if self.kinds else "These rows and columns are too few"
+            text = f"{cause} to bound every classifier's error on the target; {what}."
+        if self.target_error is not None:
+            return f"{text} The best one found errs on {self.target_error:.1%} of the target's rows."
+        estimate = f" If the labelling rule holds, the best one found should err on {self.estimated_error or 0:.1%}."
+        return text if self.estimated_error is None else text + estimate
+
+    def shown(self) -> Record:
+        return super().shown() | {"columns": moved(self.columns)}
+
+    def exceeds(self, limit: float) -> bool:
+        """Whether there is a shift whose divergence, or a new rule whose disagreement, is above the limit."""
+        size = max(self.divergence, (self.disagreement or 0) * (RULE in self.kinds))
+        return bool(self.column_differences()) or (bool(self.kinds) and (not limit or size > limit))
 
     def is_settled(self) -> bool:
-        return bool(self.carriers) and self.bound in (None, 1)
+        return bool(self.kinds) and self.bound in (None, 1)
 
     def draw(self, axes: "plots.Axes") -> None:
         plots.bars(axes, {one["column"]: one["divergence"] for one in self.columns}, "divergence between the domains")
@@ -68,94 +89,68 @@ class ShiftQuestion(Question[Shift]):
 
     def plan(self, chooser: FeatureChooser) -> Plan:
         require(chooser.table.sides, "A shift is between two tables; give the target too.")
-        return make_plan(chooser, self, [SIDE], optional_labels=[self.label] if self.label else [], layers=1)
+        labels = [self.label] if self.label else []
+        return replace(make_plan(chooser, self, [SIDE], optional_labels=labels, layers=1), takes_batches=True)
 
     def run(self, data: PreparedData, trees: TreeSource, checkpoints: Checkpoints) -> Shift:
-        from scipy.stats import false_discovery_control
-
-        from crossedge.heldout import interval, subset
-
-        side, notes = data.classes().codes, []
+        side = data.classes().codes
         require(np.bincount(side).min() >= MIN_ROWS, f"This needs {MIN_ROWS} rows in each table; give more.")
-        tree = trees.tree(data)
+        tree, order = trees.tree(data), data.shuffled(side)
         units = find_units(data, side, tree)
-        shortage = units.shortage(side)
-        require(not shortage, f"The rows make {units.text}. {shortage}")
-        source_error, disagreement = self._errors(data, side, units) if self.label else (self.source_error, None)
-        whole = unit_test(*graph_between(tree, lambda: data.points, side, units), permutations=None, seed=self.seed)
+        require(not units.shortage(side), f"The rows make {units.text}. {units.shortage(side)}")
+        found = find_difference(tree, data, side, units, order)
 
-        # The domains as classes: a held-out classifier's risk r bounds the divergence from below, as D ≥ 1 − r/(2pq).
-        order, limit = data.shuffled(side), MAX_SKEW * np.bincount(side).min()
-        thinned = np.concatenate([order[side[order] == at][:limit] for at in (0, 1)])
-        rows = labelled_rows(data, data.classes(), units, thinned)
+        thinned = order[Units(len(order), side[order]).turns() < MAX_SKEW * np.bincount(side).min()]
+        balanced, labels, own = data.take(thinned), side[thinned], units.take(thinned)
+        graph = build_tree(balanced.points) if len(thinned) < len(order) else replace(tree, point=tree.point[order])
+        by_tree = _tree_test(graph, balanced.points, labels, own)
+        size = size_of(by_tree, balanced, labels, own, np.arange(len(labels)))
+        variation = divergence.total_variation(size.interval[1], float(labels.mean()))
 
-        def test(matrix: np.ndarray) -> Outcome:
-            return unit_test(*graph_between(build_tree(matrix), lambda: matrix, rows.labels, rows.units))
-
-        share, balanced = float(rows.labels.mean()), test(rows.scaled)
-        findings = interval.search(rows)
-        held_out = divergence.clip(1 - min(map(findings.risk, findings.trials)) / (2 * share * (1 - share)))
-        by_tree = divergence.clip(divergence.estimate(balanced.cross_edges, balanced.expected))
-        highest = divergence.interval(max(held_out, by_tree), balanced.expected, balanced.variance, z=interval.Z)[1]
-        variation = divergence.total_variation(highest, share)
-
-        owners = np.array([f"z{at}" for at in range(rows.scaled.shape[1])] if data.space.map else data.space.owners())
-        names = list(dict.fromkeys(owners.tolist()))
-
-        def alone(number: int) -> list[float]:
-            outcome = test(rows.scaled[:, owners == names[number]])
-            return [divergence.clip(divergence.estimate(outcome.cross_edges, outcome.expected)), outcome.pvalue]
-
-        key = [data.digest(side, *units.columns()), owners.tolist(), data.space.scale, self.seed]
-        values, pvalues = checkpoints.run(key, len(names), alone, "Columns alone").T
-        columns: list[Record] = [
-            {"column": name, "divergence": float(value), "adjusted_pvalue": float(pvalue)}
-            for name, value, pvalue in zip(names, values, np.atleast_1d(false_discovery_control(pvalues)), strict=True)
-        ]
-        carriers = []
-        if whole.pvalue <= 0.01 or held_out > 3 * balanced.variance**0.5 / balanced.expected:
-            count = min(len(rows.labels), rows.units.few_rows(4000))
-            path = subset.forward(rows.scaled, rows.labels, 8, count, shortlist=16, patience=2, owners=data.owners())
-            noise = 0.5 / count**0.5  # a further column must gain a standard error
-            best = path[int(np.argmin([rate + noise * size for size, (_, rate) in enumerate(path)]))][0]
-            carriers = list(dict.fromkeys(owners[best].tolist()))
-        if disagreement is None and source_error is not None:
+        fields: Record = dict.fromkeys(("disagreement", "target_error", "estimated_error", "classifier"))
+        fields |= {"source_error": self.source_error, "total_variation": variation}
+        fields["kinds"] = [FEATURES] if found.pvalue <= 0.05 else []
+        if self.label:
+            classes = data.classes(data.plan.optional_labels[0])
+            # Rows can belong together in a way that sways the errors, though not the comparison of the tables.
+            units = find_units(data, classes.codes + 1, tree) if units.are_rows else units
+            fields |= domain_errors(data, units, order, fields)
+        error, notes = fields["source_error"], []
+        if fields["disagreement"] is None and error is not None:
             notes.append("The target has no labels, so the bound assumes that the labelling rule is unchanged.")
-        if carriers and whole.pvalue > 0.05:
-            notes.append("The tree of all the features misses this shift, hence its p-value; a classifier finds it.")
+        alone = self._divergences_alone(balanced, labels, own, checkpoints)
         return Shift(
-            **data.result_fields(trees.work, notes, units=units, doubt=None if carriers else units.doubt),
-            bound=None if source_error is None else min(1.0, source_error + (disagreement or 0) + variation),
-            source_error=source_error,
-            disagreement=disagreement,
-            total_variation=variation,
-            divergence=max(held_out, by_tree),
-            tree_divergence=by_tree,
-            held_out_divergence=held_out,
-            pvalue=whole.pvalue,
-            columns=Records(sorted(columns, key=lambda record: -record["divergence"])),
-            carriers=carriers,
+            **data.result_fields(trees.work, notes, units=units, doubt=None if fields["kinds"] else units.doubt),
+            **fields,
+            bound=None if error is None else min(1.0, error + (fields["disagreement"] or 0) + variation),
+            divergence=size.estimate,
+            tree_divergence=_divergence(by_tree),
+            held_out_divergence=divergence.clip(size.held_out.value) if size.held_out else 0.0,
+            pvalue=found.pvalue,
+            columns=Records(one | {"divergence": alone[one["column"]]} for one in found.columns),
+            carriers=[one["column"] for one in moved(found.columns) if found.pvalue <= 0.05],
         )
 
-    def _errors(self, data: PreparedData, side: np.ndarray, units: Units) -> tuple[float, float | None]:
-        """The error on the source, and the disagreement of the labelling rules if the target has labels."""
-        from crossedge.heldout import classifiers, interval
+    def _divergences_alone(
+        self, data: PreparedData, labels: np.ndarray, units: Units, checkpoints: Checkpoints
+    ) -> dict[str, float]:
+        """Each column's, on its own tree."""
+        names, owners, rows = list(compared_columns(data)), data.owners(), np.arange(min(len(labels), MAX_ALONE))
 
-        (label,), error = data.plan.optional_labels, self.source_error
-        classes = data.classes(label)
-        source, target = (np.flatnonzero((side == domain) & (classes.codes != MISSING)) for domain in (0, 1))
-        require(len(source) >= MIN_ROWS, f"This needs {MIN_ROWS} labelled source rows; give more.")
-        shared = not len(target) or np.isin(classes.codes[target], classes.codes[source]).any()
-        require(shared, f"The source and the target share no class of {label!r}; spell the labels alike in both.")
-        if error is None:
-            error = interval.best_classifier(interval.search(labelled_rows(data, classes, units, source)))[2]
-        if len(target) < MIN_ROWS:
-            return error, None
-        # The disagreement is the mean distance, over the target's rows, between probabilities fitted in each domain.
-        orders = [data.shuffled(classes.codes, rows)[:10_000] for rows in (source, target)]
-        test, count = data.points[orders[1]], len(classes.names)
-        a, b = (classifiers.smooth_forest(data.points[at], classes.codes[at], test, count, self.seed) for at in orders)
-        return error, float(np.abs(a - b).sum(axis=1).mean() / 2)
+        def alone(number: int) -> list[float]:
+            points = data.points[: len(rows), owners == number]
+            return [_divergence(_tree_test(build_tree(points), points, labels[rows], units.take(rows)))]
+
+        key = [data.digest(labels, *units.columns()), owners.tolist(), data.space.scale, self.seed]
+        return dict(zip(names, checkpoints.run(key, len(names), alone, "Columns alone")[:, 0].tolist(), strict=True))
+
+
+def _tree_test(tree: Tree, points: np.ndarray, labels: np.ndarray, units: Units) -> Outcome:
+    return unit_test(*graph_between(tree, lambda: points, labels, units))
+
+
+def _divergence(outcome: Outcome) -> float:
+    return divergence.clip(divergence.estimate(outcome.cross_edges, outcome.expected))
 
 
 def shift(
@@ -167,7 +162,7 @@ def shift(
     source_error: float | None = None,
     **common: Unpack[CommonOptions],
 ) -> Shift:
-    """Name the columns that carry a shift, and with labels `y` bound a classifier's error on the target.
+    """Name what has shifted, and with labels `y` bound, and measure or estimate, the error on the target.
 
     The bound is the source error, plus the disagreement of the labelling rules, plus the total variation.
 

@@ -31,10 +31,11 @@ class LabelledRows(NamedTuple):
     seed: int
     native: np.ndarray  # a column for each feature, with codes and NaNs; no columns if all are complete numbers
     categorical: list[bool]  # of those columns
+    positions: np.ndarray  # of the rows in their table
     share: float = 1.0  # of the rows that the full search has
 
     def take(self, rows: np.ndarray) -> "LabelledRows":
-        some = {name: getattr(self, name)[rows] for name in ("scaled", "raw", "labels", "native")}
+        some = {name: getattr(self, name)[rows] for name in ("scaled", "raw", "labels", "native", "positions")}
         return self._replace(**some, units=self.units.take(rows), share=len(rows) / len(self.labels))
 
 

@@ -16,7 +16,7 @@ from crossedge.analyses.duplicates import Duplicates, DuplicatesQuestion
 from crossedge.analyses.fisher import Fisher, FisherQuestion
 from crossedge.analyses.graph import Graph, GraphQuestion
 from crossedge.analyses.mi import Information, MiQuestion
-from crossedge.analyses.report import write_report
+from crossedge.analyses.report import check_report, write_drift, write_report
 from crossedge.analyses.represent import Family, Representation, RepresentQuestion, transform
 from crossedge.analyses.shift import Shift, ShiftQuestion
 from crossedge.analyses.suspects import Suspects, SuspectsQuestion
@@ -365,14 +365,24 @@ class Dataset:
         return self._ask(DuplicatesQuestion.of(common, label=label, within=within, show=show), other)
 
     def report(
-        self, label: str, output: str | Path, *, target: float | None = None, **common: Unpack[StoredOptions]
+        self,
+        label: str | None = None,
+        output: str | Path = "report.html",
+        *,
+        other: "Source | None" = None,
+        target: float | None = None,
+        **common: Unpack[StoredOptions],
     ) -> Record:
-        """Write a self-contained HTML report on a label.
+        """Write a self-contained HTML report on a label, or on the drift from this dataset to the `other`.
 
         >>> wdbc.report("diagnosis", "report.html", features="*_radius")["rows"]
         569
         """
+        check_report(label, other, target, output)
+        second = other if other is None or isinstance(other, Dataset) else files.resolve(self._store, other, self.name)
         self.spare(output)
+        if second is not None:
+            return write_drift(lambda part: self._ask(part, Dataset(self._store, second.name)), common, output)
         return write_report(self._ask, self.name, BayesQuestion.of(common, label=label, target=target), output)
 
     def transform(

@@ -30,11 +30,13 @@ class SpaceStore:
         return self._matching(session, dataset_id=self.job.dataset.dataset_id, scope=self.scope)
 
     def trees_with_same_points(self, session: Session) -> list[TreeRecord]:
-        """Stored trees that give a row the same coordinates. There are none if the scale is fitted to the rows."""
-        if not self.spec.representation and self.spec.scale != "none":
+        """Stored trees that give a row the same coordinates. If the scale is fitted, those that share the fit."""
+        alike = [one for own in self.job.datasets for one in self._matching(session, dataset_id=own.dataset_id)]
+        if self.spec.fits_scale:
+            alike = [(one, space) for one, space in alike if self.space and space.fitted == self.space.fitted]
+        elif not self.spec.representation and self.spec.scale == "rank":
             return []
-        alike = [one for own in self.job.datasets for one, _ in self._matching(session, dataset_id=own.dataset_id)]
-        return [tree for one in alike for tree in session.find(TreeRecord, space_id=one.space_id, settings="")]
+        return [tree for one, _ in alike for tree in session.find(TreeRecord, space_id=one.space_id, settings="")]
 
     def replace(self, space: Space) -> None:
         self.space, self.space_id = space, None

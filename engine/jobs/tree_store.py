@@ -132,6 +132,9 @@ class TreeStore(TreeSource):
             return self._recalled.layers(self.plan.layers)
         from crossedge.trees.exact import update_or_build
 
+        if not self._base and self.plan.takes_batches and self.job.other_id and self.plan.spec.fits_scale:
+            with self.job.read() as session:  # only now is it known whether the batch is in the reference's scale
+                self.read_base(session)
         start, base = time.monotonic(), self._base.updatable if self._base else None
         self._new = new = update_or_build(data.points, base, self.plan.layers, keys=data.space.axis_keys())
         self.work = new.work

@@ -1,7 +1,7 @@
 """The rows that an analysis works on: checked, and placed in a space."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,11 +13,12 @@ from crossedge.prepare.leaks import gives_away
 from crossedge.prepare.parsing import row_name
 from crossedge.prepare.plan import Plan
 from crossedge.prepare.rows import RowReader, is_complete
-from crossedge.prepare.space import Space
+from crossedge.prepare.space import Space, is_close
 from crossedge.statistics.units import Units
 from crossedge.storage.names import SIDE, unused
 
 MAX_CLASSES = 1000
+MIN_REFERENCE, MAX_BATCH = 2000, 0.25  # rows; and as a share of them, or of a spread
 DISTANCES = "The table looks like a distance matrix, but its rows were taken as points; give the points themselves."
 
 
@@ -48,6 +49,12 @@ class PreparedData:
                 raise InputError(f"{cause}; keep them, or leave out the columns that have the gaps.")
             self._classes[name] = _checked_classes(name, levels, self.sides)
         return self._classes[name]
+
+    def take(self, rows: np.ndarray) -> "PreparedData":
+        """Some of the rows, in the same space."""
+        parts = "labels", "shown", "unit_columns", "columns"
+        taken: Record = {part: {name: take(one, rows) for name, one in vars(self)[part].items()} for part in parts}
+        return replace(self, ids=self.ids[rows], _classes={}, **taken)
 
     def shuffled(self, labels: np.ndarray | None = None, among: np.ndarray | None = None) -> np.ndarray:
         """The positions of all the rows, or of those `among`, in a random order that depends only on their content."""
@@ -146,7 +153,18 @@ def prepare(
         raise InputError(f"There are {count} usable rows, and this needs at least {plan.min_rows}; {fix}.")
     columns = complete_features(plan, features, complete)
     space = plan.spec.fit(columns, [name for name in columns if name in irregular and missing(columns[name]).any()])
+    if plan.takes_batches and rows.sides and plan.spec.fits_scale:
+        space = _in_reference_scale(space, plan, columns, rows.ids[complete] >= 0)
     return assemble(rows, complete, adjust(space, columns) if adjust else space, columns)
+
+
+def _in_reference_scale(pooled: Space, plan: Plan, columns: dict[str, Column], is_first: np.ndarray) -> Space:
+    """A batch is scaled as its much larger reference is, unless it is far off. The reference's tree then serves."""
+    if (count := int(is_first.sum())) <= MIN_REFERENCE or len(is_first) - count > MAX_BATCH * count:
+        return pooled
+    own = plan.spec.fit({name: take(columns[name], slice(count)) for name in pooled.fitted}, [])
+    space = replace(pooled, fitted=own.fitted)
+    return space if is_close(space, pooled, MAX_BATCH) else pooled
 
 
 def complete_features(plan: Plan, features: dict[str, Column], complete: np.ndarray) -> dict[str, Column]:

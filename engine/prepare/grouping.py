@@ -109,7 +109,15 @@ def blocks(
     text = f"{counted(len(occupied), 'block')} of about {counted(round(rows / len(occupied)), 'row')} in {order}"
     advice = f"Give {option('time')} if that order is one of time, or {option('independent')} if it is only a sorting."
     doubt = advice if memory.is_faint and memory.inflation > 1.5 and not time else None
-    return Units(rows, unit, unit + np.where(position % 1 < 0.5, -1, 1), text, doubt, inflation=memory.inflation)
+    return Units(
+        rows,
+        unit,
+        unit + np.where(position % 1 < 0.5, -1, 1),
+        text,
+        doubt,
+        blocks=len(occupied),
+        inflation=memory.inflation,
+    )
 
 
 def _unordered(column: Column) -> np.ndarray:

@@ -26,6 +26,7 @@ class Plan:
     time: str | None
     checks_units: bool  # whether to look for rows that belong together
     key_names: Sequence[str]  # columns that may name subjects, by their own names or by their many levels
+    takes_batches: bool = False  # whether a small second table may be placed in the first one's own scale
     is_unsure: bool = False  # that the `group` which was found names subjects
     sample: int | None
     seed: int

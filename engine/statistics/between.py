@@ -32,9 +32,9 @@ class Links(NamedTuple):
 
 
 def bins_of(units: Units) -> np.ndarray:
-    if units.unit is None or units.beside is None:
-        return units.codes % MAX_BINS
-    return units.unit * MAX_BINS // max(MAX_BINS, int(units.unit.max()) + 1)
+    """Each row's bin, which is the same among any of the rows."""
+    unit = units.codes if units.unit is None else units.unit
+    return unit % MAX_BINS if units.beside is None else unit * MAX_BINS // max(MAX_BINS, units.blocks)
 
 
 def _are_apart(first: np.ndarray, second: np.ndarray, units: Units) -> np.ndarray:
@@ -51,17 +51,19 @@ def adjacency(tree: Tree, weights: np.ndarray, loops: np.ndarray) -> "csr_array"
     return csr_array((np.concatenate([weights, weights, loops]), ends), shape=(tree.points,) * 2)
 
 
-def row_adjacency(tree: Tree) -> "csr_array":
-    """Between shares of points, it weighs repeated rows as `counts` does."""
-    return adjacency(tree, np.ones(len(tree.first)), 2.0 * tree.copies * (tree.copies > 1))
+def row_adjacency(tree: Tree, weights: np.ndarray | None = None) -> "csr_array":
+    """Between shares of points, it weighs repeated rows as `counts` does. Edges weigh 1 by default."""
+    return adjacency(
+        tree, np.ones(len(tree.first)) if weights is None else weights, 2.0 * tree.copies * (tree.copies > 1)
+    )
 
 
-def _links(tree: Tree, labels: np.ndarray, classes: int, units: Units, bins: np.ndarray | None = None) -> Links:
+def _links(tree: Tree, labels: np.ndarray, classes: int, units: Units, weights: np.ndarray | None = None) -> Links:
     from scipy.sparse import csr_array
 
-    cells = tree.point, (bins_of(units) if bins is None else bins) * classes + labels
+    cells = tree.point, bins_of(units) * classes + labels
     shares = csr_array((1 / tree.copies[tree.point], cells), shape=(tree.points, MAX_BINS * classes))
-    found = (shares.T.tocsr() @ row_adjacency(tree) @ shares).tocoo()
+    found = (shares.T.tocsr() @ row_adjacency(tree, weights) @ shares).tocoo()
     bins, own = np.divmod([found.row, found.col], classes)
     apart = _are_apart(bins[0], bins[1], units)
     return Links(bins[:, apart], own[:, apart], found.data[apart].round(9))  # the last bits depend on row order
@@ -85,10 +87,10 @@ def linking_edges(tree: Tree, labels: np.ndarray, units: Units) -> float:
 
 
 def excess_by_bins(
-    tree: Tree, labels: np.ndarray, units: Units, bins: np.ndarray | None = None
+    tree: Tree, labels: np.ndarray, units: Units, weights: np.ndarray | None = None
 ) -> tuple[np.ndarray, float]:
     """M on the pairs of bins that count, and the sum that it would have if no edge crossed."""
-    links = _links(tree, labels, classes := int(labels.max()) + 1, units, bins)
+    links = _links(tree, labels, classes := int(labels.max()) + 1, units, weights)
     total, size = float(links.weights.sum()), int(links.bins.max(initial=0)) + 1
     if not total:
         return np.zeros((1, 1)), 0.0

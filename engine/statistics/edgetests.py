@@ -14,7 +14,7 @@ import numpy as np
 from crossedge.statistics.counts import crossing, mixing, null_moments, total_edges
 from crossedge.trees.tree import Tree
 
-Test = Literal["original", "generalized", "weighted", "max"]
+Test = Literal["auto", "original", "generalized", "weighted", "max"]
 KAPPA = 1.14
 PERMUTATIONS = 999
 
@@ -90,7 +90,7 @@ def edge_test(
 
         extreme = np.count_nonzero(extremity(within_counts(tree, sizes, permutations, seed)) >= observed - 1e-6)
         relabelled = (int(extreme) + 1) / (permutations + 1)
-    statistic = 0.0 - observed if test == "original" else observed
+    statistic = 0.0 - observed if test in ("auto", "original") else observed
     expected, variance = total_edges(tree) - float(means.sum()), max(0.0, float(covariance.sum()))
     return Outcome(crossing(matrix), expected, variance, statistic, normal, relabelled, permutations)
 

@@ -151,7 +151,7 @@ def _memory(correlations: np.ndarray, rows: int, spacing: float = 1.0) -> Memory
     short = int(rows / MIN_BLOCKS / spacing)
     if not 3 <= short < block / spacing or typical[short] >= FAINT:
         return Memory(block, 1 / (1 - 1 / (2 * MEMORIES)))
-    # A faint drift would leave too few blocks. Shorter ones do, if the part of the memory that they miss is allowed for.
+    # A faint drift would leave too few blocks. Shorter ones do, allowing for the memory that they miss.
     held = 1 + 2 * float(typical[1:short].clip(min=0) @ (1 - np.arange(1, short) / short)) * spacing
     return Memory(round(short * spacing), max(1.2, memory / held), True)
 

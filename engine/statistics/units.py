@@ -26,6 +26,8 @@ class Units:
     text: str = "rows"
     doubt: str | None = None  # if the rows may be independent after all, how the user can settle it
     copies: np.ndarray | None = None  # each row's set of copies, if the table has any, whether or not they matter
+    blocks: int = 0  # in the whole sequence
+    unseen: np.ndarray | None = None  # rows that are only ever tested on
     inflation: float = 1.0  # blocks aren't quite independent, so a sum over them has this many times their variances
 
     @property
@@ -49,8 +51,14 @@ class Units:
 
     def take(self, rows: np.ndarray) -> Self:
         """The units of the rows at some positions."""
-        unit, beside, copies = (None if one is None else one[rows] for one in (self.unit, self.beside, self.copies))
-        return replace(self, rows=len(rows), unit=unit, beside=beside, copies=copies)
+        taken = {
+            name: one[rows] for name in ("unit", "beside", "copies", "unseen") if (one := vars(self)[name]) is not None
+        }
+        return replace(self, rows=len(rows), **taken)
+
+    def with_unseen(self, unseen: np.ndarray) -> Self:
+        """Units whose folds score these rows too, but never train on them."""
+        return replace(self, unit=self.codes if self.are_rows else self.unit, unseen=unseen)
 
     def columns(self) -> list[np.ndarray]:
         """What defines them, for the key of anything that is stored."""
@@ -120,16 +128,20 @@ class Units:
 
     def folds(self, labels: np.ndarray) -> list[Split]:
         """The folds of shuffled rows, stratified where the classes allow."""
+        if not self.are_rows:
+            return self.dealt_folds(labels)
         from sklearn.model_selection import KFold, StratifiedKFold
 
-        if not self.are_rows:
-            fold = self._deal(labels, FOLDS, np.arange(self.rows))
-            return [self._split(fold == at) for at in np.unique(fold)]
         count = min(FOLDS, len(labels))
         splitter = StratifiedKFold(count) if np.bincount(labels).max() >= count else KFold(count)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # a class with fewer rows than folds is fine
             return list(splitter.split(labels, labels))
+
+    def dealt_folds(self, labels: np.ndarray) -> list[Split]:
+        """Such folds without scikit-learn, whose import takes longer than a quick question does."""
+        fold = self._deal(labels, FOLDS, np.arange(self.rows))
+        return [self._split(fold == at) for at in np.unique(fold)]
 
     def bag(self, labels: np.ndarray, seed: int, number: int) -> Split:
         """The rows in and out of the bag for one tree of a forest. Each four trees leave out every row once."""
@@ -145,6 +157,7 @@ class Units:
     def _split(self, held: np.ndarray) -> Split:
         """In a sequence, the half blocks around the held rows are too like them to train on."""
         barred = held if self.unit is None or self.beside is None else held | np.isin(self.beside, self.unit[held])
+        barred = barred if self.unseen is None else barred | self.unseen
         return np.flatnonzero(~barred), np.flatnonzero(held)
 
     def partners(self, keys: np.ndarray, kept: int) -> np.ndarray:

@@ -1,0 +1,127 @@
+"""How each column differs between the groups by itself: in location, spread, tails, shape, levels or nulls."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from crossedge.statistics.nulls import Null
+
+MOMENTS = ("location", "spread", "skew", "tails")  # the Hermite polynomials of a column's normal scores
+BINS, MAX_LEVELS, MIN_LEVEL_ROWS = 8, 40, 3
+CHUNK = 256  # columns that are scored at once
+
+
+class Margin(NamedTuple):
+    """One column."""
+
+    values: np.ndarray  # numbers with NaN for missing, or a category's codes with −1
+    is_category: bool
+
+    def take(self, rows: np.ndarray) -> "Margin":
+        return self._replace(values=self.values[rows])
+
+
+class Part(NamedTuple):
+    """One way in which one column can differ."""
+
+    column: int
+    how: str
+    squares: np.ndarray  # for each relabelling, about a χ² with these degrees
+    degrees: int
+    signed: np.ndarray  # for two groups, the score of each relabelling; of levels, that of the most raised one
+    level: int = 0  # the code of the level that differs most
+
+
+def normal_scores(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The scores of the distinct values by their mid-ranks, how many rows have each, and which each row has.
+
+    Missing values come last, with a score of 0.
+    """
+    distinct, which, counts = np.unique(values, return_inverse=True, return_counts=True)
+    counts = np.where(np.isnan(distinct), 0, counts)
+    return np.where(counts, ndtri((counts.cumsum() - counts / 2) / max(1, counts.sum())), 0), counts, which
+
+
+def plain_axes(margins: Sequence[Margin], levels: int) -> tuple[np.ndarray, np.ndarray]:
+    """Standardised normal scores, and indicators of a few common levels and of nulls; and each axis's column."""
+    axes: list[np.ndarray] = []
+    owners: list[int] = []
+    for at, (values, is_category) in enumerate(margins):
+        if is_category:
+            counts = np.bincount(values + 1)
+            common = np.argsort(-counts, kind="stable")[: min(levels, np.count_nonzero(counts) - 1)]
+            own = [values + 1 == code for code in common]
+        else:
+            scores, _, which = normal_scores(values)
+            own = [scores[which], np.isnan(values)]
+        own = [(one - one.mean()) / spread for one in own if (spread := one.std()) > 1e-9]
+        axes, owners = axes + own, owners + [at] * len(own)
+    return np.array(axes, np.float32).reshape(len(axes), len(margins[0].values)).T, np.array(owners, np.int64)
+
+
+def _number_totals(values: np.ndarray, null: Null) -> list[tuple[str, np.ndarray]]:
+    scores, counts, which = normal_scores(values)
+    if (distinct := int(np.count_nonzero(counts))) < 2:
+        return []
+    # The polynomials are made orthogonal on these rows, so that with ties a spread is still no location.
+    powers = np.vander(scores, min(distinct, len(MOMENTS) + 1), increasing=True) * (counts > 0)[:, None]
+    factor = np.linalg.qr(powers * np.sqrt(counts / counts.sum())[:, None], mode="r")
+    basis = powers @ np.linalg.pinv(factor * np.sign(factor.diagonal())[:, None], rcond=1e-9)
+    totals = null.totals(basis[:, 1:].astype(np.float32)[which])
+    found = [(how, totals[:, [at]]) for at, how in enumerate(MOMENTS[: totals.shape[1]])]
+    if distinct > len(MOMENTS) + 1:
+        bins = np.where(counts, (counts.cumsum() - counts / 2) * BINS // counts.sum(), BINS + 1).astype(np.int64)
+        bins[counts.argmax()] = BINS if counts.max() >= MIN_LEVEL_ROWS else bins[counts.argmax()]  # such as a default
+        found.append(("shape", _present_totals(bins[which], BINS + 1, null)))
+    return found
+
+
+def _present_totals(codes: np.ndarray, absent: int, null: Null) -> np.ndarray:
+    """The totals of the codes below `absent`, among the rows that have one, so that more nulls move none of them."""
+    totals, counts = null.level_totals(codes), np.bincount(codes)
+    if len(counts) <= absent:
+        return totals
+    return totals[:, :absent] + np.outer(totals[:, absent], counts[:absent] / max(1, counts[:absent].sum()))
+
+
+def _category_totals(codes: np.ndarray, null: Null) -> tuple[np.ndarray, np.ndarray]:
+    """The totals of the commonest levels and then of all the others, and those levels' codes, ending in −1."""
+    counts = np.bincount(codes + 1, minlength=2)[1:]
+    common = np.argsort(-counts, kind="stable")[: min(MAX_LEVELS, np.count_nonzero(counts >= MIN_LEVEL_ROWS))]
+    place = np.append(np.full(len(counts), len(common)), len(common) + 1)
+    place[common] = np.arange(len(common))
+    return _present_totals(place[codes], len(common) + 1, null), np.append(common, -1)
+
+
+def parts_of(margins: Sequence[Margin], null: Null) -> list[Part]:
+    parts = []
+    for start in range(0, len(margins), CHUNK):
+        found, levels = [], {}
+        for at, (values, is_category) in enumerate(margins[start : start + CHUNK], start):
+            if is_category:
+                totals, levels[at] = _category_totals(values, null)
+                found.append((at, "levels", totals))
+            else:
+                found += [(at, *one) for one in _number_totals(values, null)]
+            if 0 < (gaps := values < 0 if is_category else np.isnan(values)).sum() < len(values):
+                found.append((at, "nulls", null.level_totals(gaps.astype(np.int64))[:, 1:]))
+        if not found:
+            continue
+        scores = null.scores(np.hstack([totals for _, _, totals in found]))
+        signed, squares = np.ascontiguousarray(scores[-1].T), np.ascontiguousarray(np.sum(scores**2, axis=0).T)
+        ends = np.cumsum([totals.shape[1] for _, _, totals in found])
+        for (at, how, totals), end in zip(found, ends, strict=True):
+            own, width = slice(end - totals.shape[1], end), int(np.sum(np.abs(totals).max(axis=0) > 1e-4))
+            free = max(1, width - 1)  # the shares of levels add up to 1
+            level = int(levels[at][signed[own, 0].argmax()]) if how == "levels" else 0
+            total = squares[own].sum(axis=0) * np.float32(free / max(1, width))
+            parts.append(Part(at, how, total, free * (null.classes - 1), signed[own].max(axis=0), level))
+    return parts
+
+
+def evidence(squares: np.ndarray, degrees: int) -> np.ndarray:
+    """About −log of a χ²'s p-value, by Chernoff's bound, so that parts of different degrees can be ranked."""
+    ratio = np.maximum(squares / degrees, 1)
+    return degrees / 2 * (ratio - 1 - np.log(ratio))
