@@ -65,14 +65,14 @@ KINDS = {
 
 
 def two_samples(kind, rng, shift=0.0, rows=500, columns=3):
-    """The p-values by default, with the option, and under `independent`."""
+    """The p-values by default, with the option, and of the tree alone under `independent`."""
     draw, option, has_key = kind
     (first, a), (second, b) = draw(rng, rows, columns), draw(rng, rows, columns)
     frame = pd.DataFrame(np.vstack([a(), b() + shift])).add_prefix("v")
     by, units = np.repeat([0, 1], rows), np.append(first, second + rows)
-    default = crossedge.compare(frame.assign(id=units) if has_key else frame, by=by)
-    given = (crossedge.compare(frame, by=by, **one) for one in ({option: units}, {"independent": True}))
-    return [found.pvalue for found in (default, *given)]
+    asked = [(frame.assign(id=units) if has_key else frame, {}), (frame, {option: units})]
+    found = [crossedge.compare(table, by=by, permutations=199, **options) for table, options in asked]
+    return [one.pvalue for one in (*found, crossedge.compare(frame, by=by, independent=True, test="original"))]
 
 
 def two_columns(kind, rng, rows=500):
@@ -97,7 +97,7 @@ def size():
     )
     for name, kind in KINDS.items():
         nulls = rejected(lambda rng, kind=kind: two_samples(kind, rng) + two_columns(kind, rng))
-        row(name, *nulls, ", ".join(rejected(lambda rng, kind=kind: two_samples(kind, rng, 1.0), 200)[:2]))
+        row(name, *nulls, ", ".join(rejected(lambda rng, kind=kind: two_samples(kind, rng, 1.0), 100)[:2]))
 
 
 def logistic(rng, rows=3000):
@@ -156,7 +156,7 @@ def unchanged(runs=200):
         for _ in range(runs):
             rows, (first, *rest) = rng.choice(len(y), rng.choice([500, 3000]), False), rng.permutation(X.shape[1])[:3]
             orders = [rows[np.argsort(key[rows], kind="stable")] for key in (y, X[:, first])]
-            found = [crossedge.compare(X[rows], by=np.arange(len(rows)) < len(rows) // 2)]
+            found = [crossedge.compare(X[rows], by=np.arange(len(rows)) < len(rows) // 2, test="original")]
             found += [crossedge.bayes_error(X[order], y[order], quick=True) for order in orders]
             found += [crossedge.mutual_information(X[orders[1], first], X[orders[1]][:, rest], permutations=1)]
             changed += [one.units != "rows" for one in found]
@@ -187,7 +187,7 @@ def cost():
     header("table", "tree, s", "the check, as a share of that")
     for name, X in [*tables, ("modeldata/wa_churn", table("modeldata/wa_churn"))]:
         by = rng.integers(2, size=len(X))
-        asked = (partial(crossedge.compare, X, by=by, independent=given) for given in (True, False))
+        asked = (partial(crossedge.compare, X, by=by, independent=given, test="original") for given in (True, False))
         tree, without, checked = race(partial(crossedge.tree, X), *asked, budget=4)
         row(name, tree, f"{max(0, checked - without) / tree:.0%}")
 

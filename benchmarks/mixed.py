@@ -65,13 +65,13 @@ def splits():
 
     header(f"table, rejected at 5% of {SPLITS:,} splits", "halves", "a tenth against the rest")
     for name, frame, _ in tables():
-        question, table, rng = CompareQuestion(), MemoryTable(frame), np.random.default_rng(0)
+        question, table, rng = CompareQuestion(independent=True), MemoryTable(frame), np.random.default_rng(0)
         rows = RowReader(table, make_plan(question.chooser(table), question))
         tree, rates = tree_of(prepare(rows, rows.features()).points), []
         for share in 2, 10:
             draws = [(rng.permutation(len(frame)) % share == 0).astype(np.int8) for _ in range(SPLITS)]
             pvalues = [edge_test(tree, labels, permutations=None, seed=at).pvalue for at, labels in enumerate(draws)]
-            assert pvalues[0] == crossedge.compare(frame, by=draws[0]).pvalue
+            assert pvalues[0] == crossedge.compare(frame, by=draws[0], test="original").pvalue
             rates.append(f"{np.mean(np.array(pvalues) <= 0.05):.1%}")
         row(name, *rates)
 

@@ -10,7 +10,7 @@ from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifie
 
 import crossedge
 
-N, RUNS = 300, 200
+N, RUNS = 300, 100
 PUBLIC = {name: (X, y) for name, X, y in real_tables("magic", "pendigits", "htru2", "letter")}
 
 
@@ -115,7 +115,7 @@ FRESH = {
     ),
     "a level grows, credit": changed(CREDIT, "Home", lambda rng, x: x.mask(rng.random(len(x)) < 0.15, "rent")),
     "more nulls, churn": changed(CHURN, "total_day_calls", lambda rng, x: x.mask(rng.random(len(x)) < 0.035)),
-    "a unit changes, churn, 3,000 + 60": changed(CHURN, "account_length", lambda rng, x: x * 1.18, (3000, 60)),
+    "a unit changes, churn, 1,200 + 60": changed(CHURN, "account_length", lambda rng, x: x * 1.18, (1200, 60)),
     "narrower, 2,000 + 50": lambda rng: (normal(rng, 6, 2000), normal(rng, 6, 50) * 0.87),
     "rarer pulsars, htru2": lambda rng: two(rng, PUBLIC["htru2"][0], weights=np.where(PUBLIC["htru2"][1] == 1, 0.2, 1)),
     "a wider ring": lambda rng: (ring(rng, 2), ring(rng, 2.1)),
@@ -137,13 +137,12 @@ def encoded(a, b):
 def peers(a, b, rng):
     """The p-values of aggregated MMD, energy distance, per-column KS, and a forest tested on half the rows."""
     X, y = encoded(a, b), np.repeat([0, 1], [len(a), len(b)])
-    labels = np.vstack([y, rng.permuted(np.tile(y, (499, 1)), axis=1)]).astype(np.float32) - np.float32(y.mean())
+    labels = np.vstack([y, rng.permuted(np.tile(y, (299, 1)), axis=1)]).astype(np.float32) - np.float32(y.mean())
 
     def forms(kernel):
         np.fill_diagonal(kernel, 0)
-        centred = kernel - kernel.mean(axis=0) - kernel.mean(axis=1, keepdims=True) + kernel.mean()
-        np.fill_diagonal(centred, 0)
-        return stats.zscore(np.sum(labels @ centred * labels, axis=1))
+        # The second term makes it the U-statistic, which matters for unequal samples.
+        return stats.zscore(np.sum(labels @ kernel * labels, axis=1) + 2 * labels**2 @ kernel.mean(axis=1))
 
     plain, blocks = (squareform(pdist(X, metric)).astype(np.float32) for metric in ("euclidean", "cityblock"))
     scaled = [
@@ -152,7 +151,7 @@ def peers(a, b, rng):
     mmd = np.max([forms(np.exp(-(one**2 if at < 5 else one).clip(max=30))) for at, one in enumerate(scaled)], axis=0)
     energy, train = forms(-plain), np.arange(len(y)) % 2 == 0
     ks = stats.ks_2samp(X[y == 0], X[y == 1], method="asymp").pvalue.min() * X.shape[1]
-    scores = ExtraTreesClassifier(100, min_samples_leaf=3).fit(X[train], y[train]).predict_proba(X[~train])[:, 1]
+    scores = ExtraTreesClassifier(60, min_samples_leaf=3).fit(X[train], y[train]).predict_proba(X[~train])[:, 1]
     forest = stats.mannwhitneyu(scores[y[~train] == 1], scores[y[~train] == 0], alternative="greater").pvalue
     return [np.mean(mmd >= mmd[0]), np.mean(energy >= energy[0]), ks, forest]
 
@@ -176,7 +175,7 @@ def seen():
 
 
 def fresh():
-    _power("written afterwards", FRESH, RUNS // 2)
+    _power("written afterwards", FRESH, RUNS)
 
 
 def size(runs=2000):

@@ -10,6 +10,7 @@ import crossedge
 from crossedge.cli import crossedge as cli
 from crossedge.statistics import nulls
 from crossedge.statistics.counts import mixing
+from crossedge.statistics.units import Units
 from crossedge.trees.exact import tree_of
 
 
@@ -23,7 +24,7 @@ def orders(rng, rows=400):
 
 def test_one_view_gives_the_p_value_of_its_own_exact_test(rng):
     x, labels = rng.normal(size=14) + np.arange(14) // 7, np.arange(14) // 7
-    null = nulls.Permutations(labels, np.arange(14), 20_000, 0)
+    null = nulls.Permutations(labels, Units(14), np.arange(14), 20_000, 0)
     scores = null.scores(null.totals(x[null.rows, None]))[0, :, 0]
     exact = stats.permutation_test((x[7:], x[:7]), lambda a, b: a.mean() - b.mean(), alternative="greater").pvalue
     assert np.mean(scores >= scores[0] - 1e-5) == pytest.approx(exact, abs=0.005)
@@ -32,7 +33,7 @@ def test_one_view_gives_the_p_value_of_its_own_exact_test(rng):
 
 def test_the_graph_view_is_the_weighted_edge_count(rng):
     X, labels = rng.integers(5, size=(90, 2)).astype(float), (np.arange(90) < 30).astype(int)
-    null, tree = nulls.Permutations(labels, rng.permutation(90), 50, 0), tree_of(X, 3)
+    null, tree = nulls.Permutations(labels, Units(90), rng.permutation(90), 50, 0), tree_of(X, 3)
     counts = []
     for own in null._labels:
         labels[null.rows] = own
@@ -57,6 +58,24 @@ def test_its_size_and_that_of_naming_a_column(rng, kind):
 
     pvalues = np.array([draw(seed) for seed in range(120)])
     assert np.mean(pvalues <= 0.05, axis=0).max() <= 0.1 and stats.kstest(pvalues[:, 0], "uniform").pvalue > 0.001
+
+
+@pytest.mark.parametrize("kind", ["few copied rows", "oversampled", "a rare label within subjects"])
+def test_its_size_on_units_of_unequal_classes(rng, kind):
+    def draw(seed):
+        unit, by = np.arange(400) // 10, np.arange(400) < 30
+        if kind == "a rare label within subjects":
+            X, by = rng.normal(size=(40, 3))[unit] + rng.normal(size=(400, 3)), rng.permutation(by)
+        else:
+            unit = (
+                np.arange(400) // 2
+                if kind == "few copied rows"
+                else np.where(np.arange(400) < 200, unit, np.arange(400))
+            )
+            X, by = rng.normal(size=(400, 3))[unit], by if kind == "few copied rows" else unit < 20
+        return crossedge.compare(np.exp(X), by=by, group=unit, permutations=99, seed=seed).pvalue
+
+    assert np.mean([draw(seed) <= 0.05 for seed in range(80)]) <= 0.11
 
 
 @pytest.mark.parametrize(

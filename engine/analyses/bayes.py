@@ -176,7 +176,8 @@ def labelled_rows(data: PreparedData, classes: Levels, units: Units, among: np.n
             )
             categorical = [isinstance(one, Levels) for one in columns.values()]
     if data.space.scale == "none":
-        scaled = (scaled - scaled.mean(axis=0)) / np.where(np.ptp(scaled, axis=0) > 0, scaled.std(axis=0), 1)
+        spreads = scaled.std(axis=0) * (np.ptp(scaled, axis=0) > 0)
+        scaled = (scaled - scaled.mean(axis=0)) / np.where(spreads > 0, spreads, 1)
     labelled = classes.codes[order], units.take(order)
     return LabelledRows(scaled, raw, *labelled, len(classes.names), data.plan.seed, native, categorical, order)
 

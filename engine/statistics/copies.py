@@ -48,12 +48,17 @@ def _is_closer_in_every_way(tree: Tree, columns: Sequence[np.ndarray], squares: 
     short, following = (np.abs(_steps(tree, columns, edges)) for edges in (is_short, is_next))
     if not (varies := short.any(axis=1)).any():
         return False
-    spreads = np.array([np.nanstd(columns[at].astype(np.float64)) for at in np.flatnonzero(varies).tolist()])[:, None]
+    spreads = np.array([_spread(columns[at]) for at in np.flatnonzero(varies).tolist()])[:, None]
     before, after = (np.median(np.linalg.norm(steps[varies] / spreads, axis=0)) for steps in (short, following))
     usual = np.median(short, axis=1)[:, None]
     on_lattice = (np.isclose(short, usual, atol=0) & (usual > 0)).sum(axis=1).max() > max(2, short.shape[1] / 3)
     jump = following[~varies].any(axis=0).mean() > 0.5
     return bool(after > (5 if on_lattice or jump else 1.3) * before)
+
+
+def _spread(column: np.ndarray) -> float:
+    """The mean absolute deviation, which has no squares to overflow."""
+    return float(np.nanmean(np.abs(column - np.nanmean(column, dtype=np.float64))))
 
 
 def _steps(tree: Tree, columns: Sequence[np.ndarray], is_wanted: np.ndarray) -> np.ndarray:

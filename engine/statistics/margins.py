@@ -67,7 +67,7 @@ def _number_totals(values: np.ndarray, null: Null) -> list[tuple[str, np.ndarray
         return []
     # The polynomials are made orthogonal on these rows, so that with ties a spread is still no location.
     powers = np.vander(scores, min(distinct, len(MOMENTS) + 1), increasing=True) * (counts > 0)[:, None]
-    factor = np.linalg.qr(powers * np.sqrt(counts / counts.sum())[:, None], mode="r")
+    factor = np.asarray(np.linalg.qr(powers * np.sqrt(counts / counts.sum())[:, None], mode="r"))
     basis = powers @ np.linalg.pinv(factor * np.sign(factor.diagonal())[:, None], rcond=1e-9)
     totals = null.totals(basis[:, 1:].astype(np.float32)[which])
     found = [(how, totals[:, [at]]) for at, how in enumerate(MOMENTS[: totals.shape[1]])]
