@@ -24,7 +24,7 @@ def integral(rho, p):
 
 
 def two_samples():
-    header("compare, equal laws", "rejected at 5%, of 2,000")
+    header("`original`, equal distributions", "rejected at 5%, of 2,000")
     for name, draw, m, n in [
         ("normal, 2-d", lambda rows: RNG.normal(size=(rows, 2)), 100, 100),
         ("normal, 50-d", lambda rows: RNG.normal(size=(rows, 50)), 200, 300),
@@ -34,7 +34,7 @@ def two_samples():
     ]:
         row(
             f"{name}, {m} + {n} rows",
-            f"{np.mean([crossedge.compare(draw(m), draw(n)).pvalue <= 0.05 for _ in range(2000)]):.1%}",
+            f"{np.mean([crossedge.compare(draw(m), draw(n), test='original').pvalue <= 0.05 for _ in range(2000)]):.1%}",
         )
     header("2-d Gaussian shift, 500 + 500 rows", "divergence", "covered, of 1,000")
     for shift in 0.5, 1, 2.56, 4:
@@ -42,7 +42,9 @@ def two_samples():
         f, g = stats.norm.pdf(x), stats.norm.pdf(x - shift)
         truth = 1 - np.sum(2 * f * g / (f + g)) * 0.005
         found = [
-            crossedge.compare(RNG.normal(size=(500, 2)), RNG.normal([shift, 0], size=(500, 2))).interval
+            crossedge.compare(
+                RNG.normal(size=(500, 2)), RNG.normal([shift, 0], size=(500, 2)), test="original"
+            ).interval
             for _ in range(1000)
         ]
         row(shift, truth, f"{np.mean([low <= truth <= high for low, high in found]):.1%}")

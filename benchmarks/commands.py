@@ -71,9 +71,12 @@ def measure(rows):
     one, nulls = trees(1, X), min(1000, max(20, 200_000 // rows))
     cases = [
         ("tree a", lambda: crossedge.tree(frame, **only), one),
-        ("compare a --by half", lambda: crossedge.compare(frame, by="half", **only), one),
-        ("compare a b", lambda: crossedge.compare(frame, batch, **only), 1.1 * one),
-        ("compare a --by y", lambda: crossedge.compare(frame, by="y", **only), one + trees(3, X[: 2 * rows // 3])),
+        (
+            "compare a --by half --test original",
+            lambda: crossedge.compare(frame, by="half", test="original", **only),
+            one,
+        ),
+        ("duplicates a", lambda: crossedge.duplicates(frame, **only), one),
         ("bayes a --label y --quick", lambda: crossedge.bayes_error(frame, "y", quick=True, **only), one),
         ("suspects a --label y", lambda: crossedge.suspects(frame, "y", **only), trees(1, X, 5)),
         ("graph a --label y", lambda: crossedge.graph(frame, "y", **only), one),
@@ -84,7 +87,10 @@ def measure(rows):
             trees(5 * (nulls + 1), rng.random((2 * rows, 2))),
         ),
         ("dependence a", lambda: crossedge.dependence(frame, **only), trees(660, X[:, 5:7])),
-        ("fisher a --parameters theta", lambda: crossedge.fisher(frame, "theta", **only), trees(3, X[: 2 * rows // 3])),
+        ("compare a --by half", lambda: crossedge.compare(frame, by="half", **only), None),
+        ("compare a b", lambda: crossedge.compare(frame, batch, **only), None),
+        ("compare a --by y", lambda: crossedge.compare(frame, by="y", **only), None),
+        ("fisher a --parameters theta", lambda: crossedge.fisher(frame, "theta", **only), None),
         ("bayes a --label y", lambda: crossedge.bayes_error(frame, "y", **only), None),
         ("represent a --label y", lambda: crossedge.represent(frame, "y", **only), None),
         (

@@ -78,8 +78,8 @@ def repeats():
     data = crossedge.open(path).add("d", {f"x{at}": axis for at, axis in enumerate(points.T)} | labels)
     crossedge.open(next(PATHS)).add("d", points[:9000]).tree()
     build, names = timed(lambda: data.ask("tree", features="x*"))[0], iter(labels)
-    label = best(lambda: data.compare(by=next(names), features="x*"))
-    permutations = best(lambda: data.compare(by=next(names), features="x*", permutations=1000))
+    label = best(lambda: data.compare(by=next(names), features="x*", test="original"))
+    permutations = best(lambda: data.compare(by=next(names), features="x*", test="original", permutations=1000))
     command = [
         str(Path(sys.executable).with_name("crossedge")),
         "compare",
@@ -98,7 +98,7 @@ def repeats():
     )
     header("on 1,000,000 stored rows × 3", "seconds", "compared with", "ratio")
     row("a repeated command", again, f"importing click, duckdb, sqlalchemy and numpy, {floor:.2f} s", again / floor)
-    row("a new label", label, f"the stored build, {build:.2f} s", label / build)
+    row("a new label, by `original`", label, f"the stored build, {build:.2f} s", label / build)
     row("a new label with 1,000 permutations", permutations, "the same", permutations / build)
 
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from crossedge.heldout.evidence import LabelledRows
 
 MIN_ROWS = 20  # in each domain, and of labelled rows
+MAX_DIVERGENCE = 0.6  # beyond it, too much of the target has no like rows in the source to stand for it
 FEATURES, SHARES, RULE = "features", "class shares", "labelling rule"
 
 
@@ -35,7 +36,7 @@ def domain_errors(data: PreparedData, units: Units, order: np.ndarray, known: Re
     every = np.full(len(side), np.nan)
     every[domains.rows] = domains.chances[:, 1]
     is_scored = ~np.isnan(chances := every[rows.positions])
-    if (weighed := is_scored & ~in_target).any():
+    if (weighed := is_scored & ~in_target).any() and known["divergence"] <= MAX_DIVERGENCE:
         fields["estimated_error"] = transfer.weighted_error(wrong[weighed], chances[weighed])
     if not in_target.any():
         return fields

@@ -44,7 +44,7 @@ class Profiles(Result):
                     panel.stairs(shares, profile["edges"], color=colour, fill=True, alpha=0.45)
             (panel.xaxis if names else panel.yaxis).set_major_formatter(PercentFormatter(1, 0))
             panel.locator_params("x", nbins=4)
-            nulls = "\nnulls: {:.0%} → {:.0%}".format(*profile["nulls"]) if any(profile["nulls"]) else ""
+            nulls = "\nnulls: {:.0%} → {:.0%}".format(*profile["nulls"]) if max(profile["nulls"]) > 0.005 else ""
             panel.set_title(plots.shortened([profile["column"]])[0] + nulls, fontsize=9)
         drawn = [panel.patches[0], panel.patches[-1]]
         figure.legend(drawn, plots.shortened(self.tables), loc="outside upper center", ncols=2)

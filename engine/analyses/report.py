@@ -25,7 +25,7 @@ from crossedge.version import __version__
 
 DEPENDENCE_COLUMNS = 30
 DEPENDENCE_ROWS = 5000
-DRAWN_COLUMNS, MIN_REGION_ROWS = 12, 20
+DRAWN_COLUMNS, REGION_COLUMNS, MIN_REGION_ROWS = 12, 3, 20
 
 
 class Ask(Protocol):
@@ -57,7 +57,10 @@ def write_drift(ask: Ask, common: Mapping[str, object], output: str | Path) -> R
     leading = [one["column"] for one in found.columns[:DRAWN_COLUMNS]] or found.features[:DRAWN_COLUMNS]
     parts = {"comparison": found, "profiles": ask(ProfilesQuestion.of(common, drawn=leading)), "regions": []}
     if found.verdict == "differ" and found.rows >= MIN_REGION_ROWS:
-        parts["regions"] = ask(SuspectsQuestion.of(common, top=1)).regions
+        # Among all the columns, those that haven't moved would blur the regions.
+        names = [one["column"] for one in moved(found.columns)[:REGION_COLUMNS]]
+        is_plain = names and not (common.get("representation") or common.get("metric"))
+        parts["regions"] = ask(SuspectsQuestion.of(common, top=1, **({"features": names} if is_plain else {}))).regions
     written = _write_page("drift.html", output, found.summary(), moved=moved(found.columns), **parts)
     return written | {key: getattr(found, key) for key in ("verdict", "pvalue", "divergence", "rows", "work")}
 

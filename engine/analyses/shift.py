@@ -37,7 +37,7 @@ class Shift(Result):
     disagreement: float | None  #: of the two domains' labelling rules; None, and taken as 0, without target labels
     total_variation: float
     target_error: float | None  #: of the source's best classifier, measured on the target's labels
-    estimated_error: float | None  #: the same from the source's rows, weighted to look like the target's
+    estimated_error: float | None  #: the same from the source's rows, weighted to look like the target's, if any do
     classifier: str | None  #: which one that is
     divergence: float  #: as in `compare`, with the larger table thinned to twice the smaller
     tree_divergence: float
@@ -108,7 +108,7 @@ class ShiftQuestion(Question[Shift]):
         variation = divergence.total_variation(size.interval[1], float(labels.mean()))
 
         fields: Record = dict.fromkeys(("disagreement", "target_error", "estimated_error", "classifier"))
-        fields |= {"source_error": self.source_error, "total_variation": variation}
+        fields |= {"source_error": self.source_error, "total_variation": variation, "divergence": size.estimate}
         fields["kinds"] = [FEATURES] if found.pvalue <= 0.05 else []
         if self.label:
             classes = data.classes(data.plan.optional_labels[0])
@@ -123,7 +123,6 @@ class ShiftQuestion(Question[Shift]):
             **data.result_fields(trees.work, notes, units=units, doubt=None if fields["kinds"] else units.doubt),
             **fields,
             bound=None if error is None else min(1.0, error + (fields["disagreement"] or 0) + variation),
-            divergence=size.estimate,
             tree_divergence=_divergence(by_tree),
             held_out_divergence=divergence.clip(size.held_out.value) if size.held_out else 0.0,
             pvalue=found.pvalue,

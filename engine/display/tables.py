@@ -26,7 +26,7 @@ def cell(value: object) -> str:
     if isinstance(value, list | tuple):
         if value and all(isinstance(one, str) for one in value):
             return listed(value, 12) if any("'" in one for one in value) else listed(value, 12).replace("'", "")
-        return "[" + ", ".join(map(cell, value)) + "]"
+        return "[" + ", ".join("null" if one is None else cell(one) for one in value) + "]"
     return str(value)
 
 

@@ -223,7 +223,7 @@ class Dataset:
     ) -> Comparison:
         """Compare the groups of the column `by`, or this dataset with another, given as a dataset, a name or a file.
 
-        >>> round(wdbc.compare(by="diagnosis").divergence, 3)
+        >>> round(wdbc.compare(by="diagnosis").tree_divergence, 3)
         0.895
         """
         return self._ask(CompareQuestion.of(common, by=by, test=test, k=k, permutations=permutations), other)

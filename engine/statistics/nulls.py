@@ -187,7 +187,7 @@ def _normalised(values: np.ndarray, variances: np.ndarray) -> np.ndarray:
 
 
 def null_for(labels: np.ndarray, units: Units, order: np.ndarray, count: int, seed: int) -> Null:
-    """`order` has the rows shuffled. Where most units have one label, the few rows that don't follow it are left out."""
+    """`order` has the rows shuffled. If most units have one label, the few rows that don't follow it are left out."""
     if units.are_rows:
         return Permutations(labels, units, order, count, seed)
     _, cell, sizes = np.unique(units.codes * (int(labels.max()) + 1) + labels, return_inverse=True, return_counts=True)
