@@ -10,6 +10,10 @@ from crossedge.statistics import copula
 RNG = np.random.default_rng(0)
 
 
+def original(a, b):
+    return crossedge.compare(a, b, test="original")
+
+
 def pair(rho, rows):
     return RNG.multivariate_normal([0, 0], [[1, rho], [rho, 1]], rows)
 
@@ -34,7 +38,7 @@ def two_samples():
     ]:
         row(
             f"{name}, {m} + {n} rows",
-            f"{np.mean([crossedge.compare(draw(m), draw(n), test='original').pvalue <= 0.05 for _ in range(2000)]):.1%}",
+            f"{np.mean([original(draw(m), draw(n)).pvalue <= 0.05 for _ in range(2000)]):.1%}",
         )
     header("2-d Gaussian shift, 500 + 500 rows", "divergence", "covered, of 1,000")
     for shift in 0.5, 1, 2.56, 4:

@@ -237,7 +237,7 @@ def checkers(sign):
     return lambda X: sign * 50 * np.sin(2 * X[:, 0]) * np.sin(2 * X[:, 1])
 
 
-def shift(runs=20):
+def shift(runs=12):
     cases = {
         "none": ({}, {}, []),
         "one feature, by 1 s.d.": ({}, {"move": 1.0}, ["features"]),

@@ -85,6 +85,8 @@ def test_its_size_on_units_of_unequal_classes(rng, kind):
         ("items", lambda rng, x: rng.poisson(1.4, len(x)), "location", "lower"),
         ("weight", lambda rng, x: 5 + 0.65 * (x - 5), "spread", "narrower"),
         ("height", lambda rng, x: rng.laplace(size=len(x)) ** 3 / 3, "tails", "heavier tails"),
+        ("height", lambda rng, x: x.mask(rng.random(len(x)) < 0.06, -999), "value", "more rows at -999"),
+        ("weight", lambda rng, x: x.mask(rng.random(len(x)) < 0.2, 5.5), "value", "more rows at 5.5"),
         ("plan", lambda rng, x: x.mask(rng.random(len(x)) < 0.08, "trial"), "levels", "more 'trial'"),
         ("rating", lambda rng, x: x.mask(rng.random(len(x)) < 0.2), "nulls", "more nulls"),
         ("weight", lambda rng, x: x.mask(rng.random(len(x)) < 0.5), "nulls", "more nulls"),
@@ -167,6 +169,18 @@ def test_the_divergence_is_at_the_tables_own_sizes(rng):
     assert found.interval[0] <= truth <= found.interval[1] and found.divergence == pytest.approx(truth, abs=0.05)
 
 
+def test_the_divergence_sees_rounding_and_many_groups(rng):
+    before, after = (orders(rng, 800).assign(age=rng.integers(20, 70, 800)) for _ in range(2))
+    found = crossedge.compare(before, after.assign(age=after.age.round(-1)))
+    assert found.interval[0] <= 9 / 11 <= found.interval[1]  # a tenth of the first sample is where all the second is
+    assert crossedge.compare(before.assign(age=before.age + 100 * (by := np.arange(800) % 20)), by=by).divergence > 0.8
+
+
+def test_a_few_far_rows_are_higher(rng):
+    found = crossedge.compare(rng.normal(size=(800, 3)), rng.normal([1000, 0, 0], size=(8, 3)))
+    assert found.columns[0]["change"] == "higher"
+
+
 def test_fisher_holds_in_many_columns(rng):
     theta = np.repeat([-0.5, 0, 0.5], 2000)
     found = crossedge.fisher(rng.normal(size=(6000, 50)) + theta[:, None] / 50**0.5, theta)
@@ -204,6 +218,18 @@ def test_the_weighted_estimate_follows_a_covariate_shift(rng):
     found, truth = crossedge.shift(*source, X), np.mean((X[:, 1] > 0) != y)
     assert found.estimated_error == pytest.approx(truth, abs=0.03) and truth > found.source_error + 0.07
     assert found.target_error is None and f"should err on {found.estimated_error:.1%}" in found.summary()
+
+
+def test_a_broken_column_hurts_the_classifier_that_needs_it(rng):
+    source, (X, y) = domain(rng), domain(rng)
+    assert crossedge.shift(*source, X * [50, 1, 1], y).target_error > crossedge.shift(*source, X, y).target_error + 0.07
+
+
+def test_a_new_class_is_named_and_has_no_estimate(rng):
+    y = np.arange(900) % 3
+    X = rng.normal(6 * y[:, None], size=(900, 2))
+    found = crossedge.shift(X[:450][y[:450] < 2], y[:450][y[:450] < 2], X[450:], y[450:])
+    assert "the source has no rows of '2'" in found.summary() and found.estimated_error is None
 
 
 def test_shift_names_no_discrete_column_by_chance(rng):

@@ -1,5 +1,6 @@
 import doctest
 import inspect
+import math
 import re
 import runpy
 import shlex
@@ -56,6 +57,13 @@ def test_the_other_examples_work():
         run_examples(function)
 
 
+def words_and_numbers(sentence):
+    """P-values and divergences come from float32 products, whose last digit may depend on the processor."""
+    pattern = r"\b\d(?:\.\d+)?e-\d+|\b[01]\.\d{3}\b"
+    numbers = [math.log10(float(one)) / 100 if "e" in one else float(one) for one in re.findall(pattern, sentence)]
+    return re.sub(pattern, "#", sentence), numbers
+
+
 @pytest.mark.parametrize("page", ["docs/tutorial.md", "README.md"])
 def test_commands_print_what_the_page_says(page, run, examples, tmp_path):
     sessions = re.findall(r"^\$ crossedge (.*)\n((?:[^$].*\n)*)", "".join(blocks(page, "console")), flags=re.MULTILINE)
@@ -65,7 +73,9 @@ def test_commands_print_what_the_page_says(page, run, examples, tmp_path):
         printed = run(*words[: words.index(">") if ">" in words else None], text=True)
         if ">" in words:
             (tmp_path / words[-1]).write_text(printed)
-        assert ">" in words or printed.splitlines()[-1] == shown.strip(), printed
+        else:
+            (text, numbers), (expected, its_numbers) = map(words_and_numbers, (printed.splitlines()[-1], shown.strip()))
+            assert text == expected and numbers == pytest.approx(its_numbers, abs=0.0021), printed
     for code in blocks(page, "python"):
         exec(code, {})
 

@@ -144,12 +144,13 @@ class CompareQuestion(Question[Comparison]):
             fields |= {"divergence": size.estimate, "interval": size.interval}
         pairs = self._pairs(data, units, trees, checkpoints) if 2 < count <= MAX_PAIRED else []
         notes = [f"Over {MAX_PAIRED} groups get only the tree's test, and no pairs."] if count > MAX_PAIRED else []
+        leaks = [] if is_auto and data.sides else data.leaks()  # between two tables, that is a column that moved
         doubt = units.shortage(groups.codes)
         if units.doubt and fields["pvalue"] > 0.05 and edge_test(tree, groups.codes, self.test).pvalue <= 0.05:
             doubt = doubt or units.doubt  # single rows would differ
         return Comparison(
             **fields,
-            **data.result_fields(trees.work, notes, data.leaks(), units, doubt),
+            **data.result_fields(trees.work, notes, leaks, units, doubt),
             verdict="undecided" if doubt else "differ" if fields["pvalue"] <= 0.05 else "no evidence",
             shared_rows=_shared_rows(units, groups.codes) if data.sides else 0,
             groups=groups.sizes(),

@@ -75,11 +75,14 @@ def find_difference(
 def _words(change: "Change", name: str, columns: dict[str, Column], classes: int) -> str:
     """The change from the first group to the second. Among more groups it has no direction."""
     if change.how == "dependence":
-        return f"its relation to {list(columns)[change.other]!r}"
+        return f"its relation to {list(columns)[int(change.other)]!r}"
+    if change.how == "value":
+        amount = "its" if classes > 2 else "more" if change.sign > 0 else "fewer"
+        return f"{amount} rows at {change.other:.10g}"
     if classes == 2 and change.how in _WORDS:
         return _WORDS[change.how][change.sign > 0]
     if classes == 2 and isinstance(column := columns[name], Levels):
-        return f"more {listed([column.names[change.other]])}" if change.other >= 0 else "more of its rare levels"
+        return f"more {listed([column.names[int(change.other)]])}" if change.other >= 0 else "more of its rare levels"
     return f"its {change.how}"
 
 

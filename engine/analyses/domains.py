@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from crossedge.heldout.evidence import LabelledRows
 
 MIN_ROWS = 20  # in each domain, and of labelled rows
-MAX_DIVERGENCE = 0.6  # beyond it, too much of the target has no like rows in the source to stand for it
 FEATURES, SHARES, RULE = "features", "class shares", "labelling rule"
 
 
@@ -36,13 +35,17 @@ def domain_errors(data: PreparedData, units: Units, order: np.ndarray, known: Re
     every = np.full(len(side), np.nan)
     every[domains.rows] = domains.chances[:, 1]
     is_scored = ~np.isnan(chances := every[rows.positions])
-    if (weighed := is_scored & ~in_target).any() and known["divergence"] <= MAX_DIVERGENCE:
+    is_covered = transfer.covers(domains.chances[side[domains.rows] == 1, 1], float(side.mean()))
+    if (weighed := is_scored & ~in_target).any() and is_covered:
         fields["estimated_error"] = transfer.weighted_error(wrong[weighed], chances[weighed])
     if not in_target.any():
         return fields
 
+    codes, names = data.classes(data.plan.optional_labels[0])
     kinds, scored, measured = known["kinds"], np.flatnonzero(is_scored), np.flatnonzero(in_target)
-    if transfer.shares_have_changed(rows, in_target) and _classes_are_alike(data, rows, in_target):
+    if len(new := np.setdiff1d(rows.labels[measured], codes[side == 0])):
+        kinds, fields["new_classes"] = [RULE, *kinds], [names[at] for at in new]
+    elif transfer.shares_have_changed(rows, in_target) and _classes_are_alike(data, rows, in_target):
         kinds = [SHARES]
     elif transfer.rule_has_changed(rows.take(scored), best.scores[scored], in_target[scored], chances[scored]):
         kinds = [RULE, *kinds]
@@ -68,7 +71,13 @@ def _labelled(data: PreparedData, units: Units, order: np.ndarray) -> "LabelledR
     require(shared, f"The source and the target share no class of {label!r}; spell the labels alike in both.")
     limit = max_rows(len(classes.names))
     target = target[: limit // 3 if len(target) >= MIN_ROWS else 0]
-    return labelled_rows(data, classes, units, np.concatenate([source[: limit - len(target)], target]))
+    rows = labelled_rows(data, classes, units, np.concatenate([source[: limit - len(target)], target]))
+    if data.space.map or data.space.metric == "cosine":
+        return rows
+    # A classifier knows only the source's scale. In the pooled one, a column that broke would shrink out of its use.
+    own, is_number = rows.scaled[side[rows.positions] == 0], [axis.part is None for axis in data.space.axes()]
+    spreads = np.where(is_number & (own.std(axis=0) > 1e-12), own.std(axis=0), 1)
+    return rows._replace(scaled=(rows.scaled - own.mean(axis=0)) / spreads)
 
 
 def _disagreement(rows: "LabelledRows", in_target: np.ndarray) -> float:

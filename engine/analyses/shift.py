@@ -10,7 +10,7 @@ from crossedge.analyses.differences import compared_columns, find_difference, mo
 from crossedge.analyses.domains import FEATURES, MIN_ROWS, RULE, SHARES, domain_errors
 from crossedge.analyses.sources import Checkpoints, TreeSource, build_tree, graph_between
 from crossedge.display import plots
-from crossedge.errors import require
+from crossedge.errors import listed, require
 from crossedge.options import CommonOptions, Record, declare
 from crossedge.prepare import Data, FeatureChooser, Plan, PreparedData, find_units, make_plan, pooling
 from crossedge.results import Records, Result
@@ -32,6 +32,7 @@ class Shift(Result):
     headline, main_table = "bound", "columns"
 
     kinds: list[str]  #: what has shifted: the `features`, the `class shares` alone, the `labelling rule`
+    new_classes: list[str]  #: that only the target has, which count as a change of rule
     bound: float | None  #: on the target error: the sum of the next three, and at most 1; None without labels
     source_error: float | None
     disagreement: float | None  #: of the two domains' labelling rules; None, and taken as 0, without target labels
@@ -49,6 +50,8 @@ class Shift(Result):
     def finding(self) -> str:
         said = {RULE: "the labelling rule has changed", SHARES: "the class shares have shifted, but not the classes"}
         said[FEATURES] = f"the shift is carried by {named(self.columns) or 'no one column'}"
+        if self.new_classes:
+            said[RULE] = f"the source has no rows of {listed(self.new_classes)}"
         nothing = "no shift was detected" + (" in the columns used" if self.unused() else "")
         what = ", and ".join(said[kind] for kind in self.kinds) or nothing
         if self.bound is None:
@@ -67,8 +70,8 @@ class Shift(Result):
         return super().shown() | {"columns": moved(self.columns)}
 
     def exceeds(self, limit: float) -> bool:
-        """Whether there is a shift whose divergence, or a new rule whose disagreement, is above the limit."""
-        size = max(self.divergence, (self.disagreement or 0) * (RULE in self.kinds))
+        """Whether there is a shift whose divergence, or with the labels its disagreement, is above the limit."""
+        size = max(self.divergence, (self.disagreement or 0) * (RULE in self.kinds or SHARES in self.kinds))
         return bool(self.column_differences()) or (bool(self.kinds) and (not limit or size > limit))
 
     def is_settled(self) -> bool:
@@ -108,7 +111,7 @@ class ShiftQuestion(Question[Shift]):
         variation = divergence.total_variation(size.interval[1], float(labels.mean()))
 
         fields: Record = dict.fromkeys(("disagreement", "target_error", "estimated_error", "classifier"))
-        fields |= {"source_error": self.source_error, "total_variation": variation, "divergence": size.estimate}
+        fields |= {"source_error": self.source_error, "total_variation": variation, "new_classes": []}
         fields["kinds"] = [FEATURES] if found.pvalue <= 0.05 else []
         if self.label:
             classes = data.classes(data.plan.optional_labels[0])
@@ -123,6 +126,7 @@ class ShiftQuestion(Question[Shift]):
             **data.result_fields(trees.work, notes, units=units, doubt=None if fields["kinds"] else units.doubt),
             **fields,
             bound=None if error is None else min(1.0, error + (fields["disagreement"] or 0) + variation),
+            divergence=size.estimate,
             tree_divergence=_divergence(by_tree),
             held_out_divergence=divergence.clip(size.held_out.value) if size.held_out else 0.0,
             pvalue=found.pvalue,

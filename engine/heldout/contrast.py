@@ -5,23 +5,24 @@ probabilities score worse on unseen rows, so they give a lower estimate, whose e
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from crossedge.runtime import parallel
 from crossedge.statistics import divergence
 from crossedge.statistics.between import unit_test
 from crossedge.statistics.edgetests import Outcome
 from crossedge.statistics.features import kernel_features, whitened
-from crossedge.statistics.margins import Margin, plain_axes
+from crossedge.statistics.margins import Margin, plain_axes, value_codes
 from crossedge.statistics.units import Split, Units
 from crossedge.trees.exact import tree_of
 
 MAX_ROWS, MAX_VALUES, MAX_SCORES = 40_000, 4_000_000, 100_000  # rows, rows × axes, and rows × classes
 MAX_SKEW, MIN_ROWS = 10, 5000  # a class is thinned to this many times the second largest, but not below so many rows
 MIN_CLASS = 10  # rows; with fewer, the tree is all there is
-LANDMARKS, MAX_QUADRATIC = 150, 10  # the second is in classes
+BINS, LANDMARKS, MAX_QUADRATIC = 16, 150, 10  # the last is in classes
 NULL_VARIANCE = 16  # of the held-out estimate, as a count of edges
 
 
@@ -51,10 +52,8 @@ def honest_divergence(
         return Size(tree, [low, high], None)
     held = held_out(points, margins, labels, units, order)
     # The second largest class sets the precision, and a rare one is kept whole when a large table is thinned.
-    expected, fall = (
-        by_tree.expected * _second_largest(labels[held.rows]) / _second_largest(labels),
-        max(0.0, held.fall),
-    )
+    expected = by_tree.expected * _second_largest(labels[held.rows]) / _second_largest(labels)
+    fall = max(0.0, held.fall)
     estimate = divergence.clip(held.value + fall / 3)  # an error that goes as 1/N has a third of its last fall left
     hoped = held.value + fall * (1 + 2 * min(1, fall / max(held.value, 1e-9)))  # a steep curve has further to go
     own_low = divergence.interval(held.value, expected, NULL_VARIANCE)[0]
@@ -81,7 +80,8 @@ def held_out(
     limit = min(MAX_ROWS, max(MIN_ROWS, min(MAX_VALUES // points.shape[1], MAX_SCORES // len(sizes))))
     kept = np.ceil(kept * min(1, limit / kept.sum()))
     rows = units.spread(order[Units(len(order), labels[order]).turns() < kept[labels[order]]])
-    own, blocks = labels[rows], _blocks(points[rows].astype(np.float64), [one.take(rows) for one in margins])
+    own, columns = labels[rows], [one.take(rows) for one in margins]
+    blocks = [*_blocks(points[rows].astype(np.float64), columns), _indicators(columns, max(BINS, 2 * len(sizes)))]
     splits = units.take(rows).dealt_folds(own)
     # Each fold's rows are also scored after training on another fold alone, which gives the learning curve.
     few = [(np.intersect1d(splits[at - 1][1], train), test) for at, (train, test) in enumerate(splits)]
@@ -110,13 +110,21 @@ def _blocks(points: np.ndarray, margins: Sequence[Margin]) -> list[np.ndarray]:
     return blocks
 
 
+def _indicators(margins: Sequence[Margin], bins: int) -> csr_array:
+    """Of each column's common values and bins, which show rounding and stuck values. Each has a mean square of 1."""
+    codes = np.column_stack([value_codes(one, bins) for one in margins]).astype(np.int64)
+    codes += np.append(0, np.cumsum(codes.max(axis=0) + 1)[:-1])
+    heights = np.sqrt(len(codes) / np.bincount(flat := codes.ravel())[flat]).astype(np.float32)
+    return csr_array((heights, flat, np.arange(len(codes) + 1) * len(margins)))
+
+
 def _standardised(matrix: np.ndarray) -> np.ndarray:
     centred = matrix - matrix.mean(axis=0)
     spreads = np.sqrt(np.einsum("ij,ij->j", centred, centred) / len(matrix))
     return (centred / np.where(spreads > 1e-6 * spreads.max() + 1e-300, spreads, np.inf)).astype(np.float32).clip(-8, 8)
 
 
-def _cross_fit(blocks: list[np.ndarray], labels: np.ndarray, classes: int, splits: list[Split]) -> np.ndarray:
+def _cross_fit(blocks: list[Any], labels: np.ndarray, classes: int, splits: list[Split]) -> np.ndarray:
     """Rules × rows × classes. Each block gives two rules: all its features' class means, and the clear ones alone."""
     marks = np.zeros(
         (len(splits), classes, len(labels)), np.float32
@@ -134,7 +142,8 @@ def _cross_fit(blocks: list[np.ndarray], labels: np.ndarray, classes: int, split
         means = (marks.reshape(-1, len(labels)) @ block).reshape(len(splits), classes, -1)
         clear = means * (np.abs(means) > scales * np.sqrt(2 * np.log(2 * block.shape[1])))
         for at, (_, test) in enumerate(splits):
-            own[:, test] = block[test] @ np.array([means[at].T, clear[at].T])
+            held = block[test]
+            own[:, test] = [held @ one.T - np.sum(one**2, axis=1) / 2 for one in (means[at], clear[at])]
     return scores.reshape(-1, len(labels), classes)
 
 

@@ -12,6 +12,7 @@ from crossedge.statistics.units import Units
 LEVEL = 0.01  # of the tests that tell the kinds of shift apart
 MIN_CHANGE = 0.03  # in a class's probability; an imperfect model of the domains can feign a smaller one
 MAX_AXES = 20
+MAX_RATIO, MAX_UNCOVERED = 30, 0.1  # of the densities; and the share of the target that may lie beyond it
 
 
 class Transfer(NamedTuple):
@@ -30,6 +31,11 @@ def transfer(rows: LabelledRows, in_target: np.ndarray) -> Transfer:
     trials = {name: trial._replace(scores=trial.scores[source]) for name, trial in findings.trials.items()}
     name, error, upper = interval.best_classifier(findings._replace(rows=rows.take(source), trials=trials))
     return Transfer(name, error, upper, findings.trials[name].scores)
+
+
+def covers(chances: np.ndarray, share: float) -> bool:
+    """Whether the source has rows like nearly all the target's, given those rows' chances of being the target's."""
+    return bool(np.mean(chances * (1 - share) > MAX_RATIO * share * (1 - chances)) <= MAX_UNCOVERED)
 
 
 def weighted_error(wrong: np.ndarray, chances: np.ndarray) -> float:

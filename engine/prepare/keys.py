@@ -78,9 +78,8 @@ def _repeated_levels(column: Column, label: Column | None, fewest: int) -> tuple
         rows = rows[values[rows] <= max(ordered[MAX_ROWS], distinct[:200][-1])]
     distinct, codes, sizes = np.unique(values[rows], return_inverse=True, return_counts=True)
     is_even = len(rows) and sizes.max() <= len(rows) * max(0.1, 3 / len(sizes))  # a common level is no one subject
-    return (
-        (rows, codes) if is_even and _are_whole(distinct) and len(sizes) >= fewest and np.sum(sizes > 1) >= 4 else None
-    )
+    recur = len(sizes) >= fewest and np.sum(sizes > 1) >= 4
+    return (rows, codes) if is_even and recur and _are_whole(distinct) else None
 
 
 def _are_whole(values: np.ndarray) -> bool:

@@ -17,7 +17,10 @@ from crossedge.trees.limits import check_memory
 
 
 class RowReader:
-    """The labels are read at once, and the features on request, since a stored tree may make them unnecessary."""
+    """The labels are read at once, and the features on request, since a stored tree may make them unnecessary.
+
+    Finding a column of subjects takes the features too, and may change the `plan`.
+    """
 
     def __init__(self, table: Table, plan: Plan) -> None:
         self.table, self.plan, self.sides = table, plan, table.sides
@@ -27,10 +30,8 @@ class RowReader:
         self._features: dict[str, Column] = {}
         self.unit_columns = self._read([name for name in (plan.group, plan.time) if name])
         for name, column in self.unit_columns.items():
-            require(
-                not missing(column).all() or not len(self.ids),
-                f"Column {name!r} is empty, so it ties no rows; name another.",
-            )
+            is_empty = len(self.ids) and missing(column).all()
+            require(not is_empty, f"Column {name!r} is empty, so it ties no rows together; name another.")
         if plan.time and isinstance(times := self.unit_columns[plan.time], Levels):
             are_dates = FeatureChooser(table).is_time(plan.time)
             self.unit_columns[plan.time] = as_numbers(plan.time, times, self.ids, are_dates)

@@ -53,9 +53,8 @@ def adjacency(tree: Tree, weights: np.ndarray, loops: np.ndarray) -> "csr_array"
 
 def row_adjacency(tree: Tree, weights: np.ndarray | None = None) -> "csr_array":
     """Between shares of points, it weighs repeated rows as `counts` does. Edges weigh 1 by default."""
-    return adjacency(
-        tree, np.ones(len(tree.first)) if weights is None else weights, 2.0 * tree.copies * (tree.copies > 1)
-    )
+    loops = 2.0 * tree.copies * (tree.copies > 1)
+    return adjacency(tree, np.ones(len(tree.first)) if weights is None else weights, loops)
 
 
 def _links(tree: Tree, labels: np.ndarray, classes: int, units: Units, weights: np.ndarray | None = None) -> Links:

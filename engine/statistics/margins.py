@@ -1,5 +1,6 @@
-"""How each column differs between the groups by itself: in location, spread, tails, shape, levels or nulls."""
+"""How each column differs between the groups by itself: in location, spread, shape, values, levels or nulls."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from scipy.special import ndtri
 from crossedge.statistics.nulls import Null
 
 MOMENTS = ("location", "spread", "skew", "tails")  # the Hermite polynomials of a column's normal scores
-BINS, MAX_LEVELS, MIN_LEVEL_ROWS = 8, 40, 3
+BINS, MAX_VALUES, MAX_LEVELS, MIN_LEVEL_ROWS = 8, 12, 40, 3
 CHUNK = 256  # columns that are scored at once
 
 
@@ -31,7 +32,7 @@ class Part(NamedTuple):
     squares: np.ndarray  # for each relabelling, about a χ² with these degrees
     degrees: int
     signed: np.ndarray  # for two groups, the score of each relabelling; of levels, that of the most raised one
-    level: int = 0  # the code of the level that differs most
+    level: float = 0  # the value, or the code of the level, that differs most
 
 
 def normal_scores(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -72,9 +73,8 @@ def _number_totals(values: np.ndarray, null: Null) -> list[tuple[str, np.ndarray
     totals = null.totals(basis[:, 1:].astype(np.float32)[which])
     found = [(how, totals[:, [at]]) for at, how in enumerate(MOMENTS[: totals.shape[1]])]
     if distinct > len(MOMENTS) + 1:
-        bins = np.where(counts, (counts.cumsum() - counts / 2) * BINS // counts.sum(), BINS + 1).astype(np.int64)
-        bins[counts.argmax()] = BINS if counts.max() >= MIN_LEVEL_ROWS else bins[counts.argmax()]  # such as a default
-        found.append(("shape", _present_totals(bins[which], BINS + 1, null)))
+        bins = np.where(counts, (counts.cumsum() - counts / 2) * BINS // counts.sum(), BINS).astype(np.int64)
+        found.append(("shape", _present_totals(bins[which], BINS, null)))
     return found
 
 
@@ -88,11 +88,32 @@ def _present_totals(codes: np.ndarray, absent: int, null: Null) -> np.ndarray:
 
 def _category_totals(codes: np.ndarray, null: Null) -> tuple[np.ndarray, np.ndarray]:
     """The totals of the commonest levels and then of all the others, and those levels' codes, ending in −1."""
-    counts = np.bincount(codes + 1, minlength=2)[1:]
+    counts = np.bincount(codes + 1, null.weights(len(codes)), 2)[1:].round(3)
     common = np.argsort(-counts, kind="stable")[: min(MAX_LEVELS, np.count_nonzero(counts >= MIN_LEVEL_ROWS))]
     place = np.append(np.full(len(counts), len(common)), len(common) + 1)
     place[common] = np.arange(len(common))
     return _present_totals(place[codes], len(common) + 1, null), np.append(common, -1)
+
+
+def _value_totals(values: np.ndarray, null: Null) -> tuple[np.ndarray, np.ndarray]:
+    """The totals of a number's commonest values, and of its ends if they recur, as a sentinel would; and the values."""
+    distinct, which = np.unique(values, return_inverse=True)
+    counts = np.bincount(which, null.weights(len(values))).round(3)  # of units, so that copies make no value common
+    present = int(np.sum(~np.isnan(distinct)))
+    chosen = np.unique(np.append(np.argsort(-counts[:present], kind="stable")[:MAX_VALUES], [0, present - 1]))
+    if present <= 2 or not len(chosen := chosen[counts[chosen] >= MIN_LEVEL_ROWS]):
+        return np.empty((0, 0)), distinct[:0]
+    place = np.where(np.isnan(distinct), len(chosen) + 1, len(chosen))
+    place[chosen] = np.arange(len(chosen))
+    return _present_totals(place[which], len(chosen) + 1, null)[:, : len(chosen)], distinct[chosen]
+
+
+def value_codes(margin: Margin, bins: int) -> np.ndarray:
+    """Each row's level; or of a number, its value if that is common, and otherwise its bin."""
+    distinct, which, counts = np.unique(margin.values, return_inverse=True, return_counts=True)
+    is_common = counts >= max(MIN_LEVEL_ROWS, len(which) / 200)
+    others = 0 if margin.is_category else (counts.cumsum() - counts / 2) * bins // len(which)
+    return np.where(is_common | np.isnan(distinct), bins + np.cumsum(is_common | np.isnan(distinct)) - 1, others)[which]
 
 
 def parts_of(margins: Sequence[Margin], null: Null) -> list[Part]:
@@ -105,6 +126,8 @@ def parts_of(margins: Sequence[Margin], null: Null) -> list[Part]:
                 found.append((at, "levels", totals))
             else:
                 found += [(at, *one) for one in _number_totals(values, null)]
+                totals, levels[at] = _value_totals(values, null)
+                found += [(at, "value", totals)] if len(levels[at]) else []
             if 0 < (gaps := values < 0 if is_category else np.isnan(values)).sum() < len(values):
                 found.append((at, "nulls", null.level_totals(gaps.astype(np.int64))[:, 1:]))
         if not found:
@@ -115,9 +138,13 @@ def parts_of(margins: Sequence[Margin], null: Null) -> list[Part]:
         for (at, how, totals), end in zip(found, ends, strict=True):
             own, width = slice(end - totals.shape[1], end), int(np.sum(np.abs(totals).max(axis=0) > 1e-4))
             free = max(1, width - 1)  # the shares of levels add up to 1
-            level = int(levels[at][signed[own, 0].argmax()]) if how == "levels" else 0
+            level = float(levels[at][signed[own, 0].argmax()]) if how in ("levels", "value") else 0
             total = squares[own].sum(axis=0) * np.float32(free / max(1, width))
-            parts.append(Part(at, how, total, free * (null.classes - 1), signed[own].max(axis=0), level))
+            if how == "value":  # one at a time, by Bonferroni's bound
+                total, free = (squares[own].max(axis=0) - 2 * math.log(max(1, width))).clip(min=0), 1
+                level = float(levels[at][squares[own, 0].argmax()])
+            leading = signed[own][squares[own, 0].argmax()] if how == "value" else signed[own].max(axis=0)
+            parts.append(Part(at, how, total, free * (null.classes - 1), leading, level))
     return parts
 
 

@@ -25,6 +25,7 @@ class Null(ABC):
     cell: np.ndarray  # of each of them
     cells: int
     classes: int
+    fewest: int  # independent cells that hold the smallest class
     least_pvalue: float  # one over the number of relabellings that exist
 
     def first(self, limit: int) -> int:
@@ -82,13 +83,16 @@ class Permutations(Null):
         if units.beside is not None:  # a cell takes blocks that follow one another
             parts = [own[np.argsort(units.codes[own])] for own in parts]
         self.cells, self.classes, self._shares = int(cells.sum()), len(sizes), cells / cells.sum()
-        mixed = rng.permutation(self.cells)
+        self.fewest, mixed = int(cells.min()), rng.permutation(self.cells)
         self._members = np.concatenate(parts).reshape(self.cells, size)[mixed]
         self.rows, self.cell = self._members.T.ravel(), np.tile(np.arange(self.cells), size)
         if not units.are_rows:
             cell = np.full(units.count, -1)
             cell[units.codes[self.rows]] = self.cell
-            others = order[len(heads) :][cell[units.codes[order[len(heads) :]]] >= 0]
+            # Where one class has larger units, their rows would shape the views. So units are cut to a common size.
+            most = min(np.quantile(units.sizes[units.codes[own]], 0.75, method="lower") for own in parts if len(own))
+            turns = units.take(order).turns()
+            others = order[(turns > 0) & (turns < most) & (cell[units.codes[order]] >= 0)]
             self.rows, self.cell = np.append(self.rows, others), np.append(self.cell, cell[units.codes[others]])
         own = np.repeat(np.arange(len(sizes), dtype=np.int16), cells)[mixed]
         self._labels = np.vstack([own, rng.permuted(np.tile(own, (count, 1)), axis=1)])
@@ -149,7 +153,7 @@ class SignFlips(Null):
         bins = between.bins_of(self._units)
         self.cell, self.cells = bins * self.classes + self._labels, (int(bins.max()) + 1) * self.classes
         self._signs = np.random.default_rng(seed).choice(np.array([-1, 1], np.float32), (count + 1, bins.max() + 1))
-        used = len(np.unique(bins))
+        self.fewest = used = len(np.unique(bins))
         self._signs[0], self.least_pvalue = (units.inflation * used / (used - 1)) ** -0.5, 0.5 ** (used - 1)
 
     def totals(self, features: np.ndarray) -> np.ndarray:
@@ -206,7 +210,8 @@ def surprise(null: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
     """
     null = null.astype(np.float64)
     ordered, values = np.sort(null), null if values is None else values.astype(np.float64)
-    slack, count = 1e-4 * (ordered[-2] - ordered[0]), len(ordered)  # equal statistics differ in their rounding
+    # Equal statistics differ in their rounding.
+    slack, count = 1e-4 * (ordered[-2] - ordered[0]) + 1e-5 * abs(ordered[len(ordered) // 2]), len(ordered)
     by_rank = -np.log((count - ordered.searchsorted(values - slack)).clip(min=1) / count)
     if count < 100:
         return by_rank

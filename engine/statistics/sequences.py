@@ -118,7 +118,7 @@ def _is_grouped(matrix: np.ndarray, changes: np.ndarray) -> np.ndarray:
     return found
 
 
-def scores(matrix: np.ndarray, labels: np.ndarray | None = None) -> np.ndarray:
+def _scores(matrix: np.ndarray, labels: np.ndarray | None = None) -> np.ndarray:
     """Ranks, less their class's mean, so that no outlier or difference between the classes looks like memory."""
     from scipy.stats import rankdata
 
@@ -158,7 +158,7 @@ def _memory(correlations: np.ndarray, rows: int, spacing: float = 1.0) -> Memory
 
 def label_memory(matrix: np.ndarray, labels: np.ndarray) -> Memory:
     """Over how many rows the product of features and labels, which a test sums, stays correlated."""
-    series, lags, sizes = scores(matrix, labels), len(labels) // 2 + 1, np.bincount(labels)
+    series, lags, sizes = _scores(matrix, labels), len(labels) // 2 + 1, np.bincount(labels)
     classes = [np.flatnonzero(labels == label) for label in _largest(labels) if sizes[label] > 1]
     if not classes:
         return Memory()
@@ -179,7 +179,7 @@ def joint_memory(matrices: Sequence[np.ndarray]) -> Memory:
     """The same for the product of two groups of columns; of more groups, for the two with the longest memories."""
     rows, longest = matrices[0].shape[1], []
     for matrix in matrices:
-        correlations = _normalised(_autocovariance(scores(matrix), rows // 2 + 1))
+        correlations = _normalised(_autocovariance(_scores(matrix), rows // 2 + 1))
         longest.append(correlations[_memories(correlations).argmax()])
     first, second = np.array(longest)[np.argsort(_memories(np.array(longest)))[-2:]]
     return _memory((first * second)[None], rows)

@@ -21,7 +21,7 @@ MAX_VALUES, MIN_ROWS = 4_000_000, 4000  # rows × columns that a view reads, and
 GRAPH_ROWS, SMOOTH_ROWS = 4000, 30_000
 LANDMARKS, MAX_PAIRED, MAX_QUADRATIC = 400, 64, 30
 # A column's claim to be named, by how it differs. The pairs of columns share one claim for each column.
-CLAIMS = {"location": 1.0, "levels": 1.0, "nulls": 1.0, "spread": 0.5, "skew": 0.2, "tails": 0.2, "shape": 0.2}
+CLAIMS = {"location": 1, "levels": 1, "nulls": 1, "spread": 0.5, "value": 0.4, "skew": 0.2, "tails": 0.2, "shape": 0.2}
 
 
 class View(NamedTuple):
@@ -43,7 +43,7 @@ class Change(NamedTuple):
     pvalue: float
     how: str
     sign: float = 0.0  # for two groups, positive if the second has more
-    other: int = -1  # the code of the level that rises most, or the column with which the dependence changes
+    other: float = -1  # the value, the code of the level that rises most, or the column that it depends on
 
 
 class Finding(NamedTuple):
@@ -93,12 +93,11 @@ def _changes(parts: list[Part], pairs: Pairs, count: int, null: Null) -> list[Ch
     for part, claim, pvalue in zip(parts, claims, adjusted(np.array([one[0] for one in claims])), strict=True):
         # A large move bends the higher moments of the pooled ranks too, so a clear earlier part keeps its place.
         at, size = part.column, float(part.squares[0]) / part.degrees
-        if size > 3 * sizes[at] if changes[at].pvalue <= 0.001 else claim[0] > best[at]:
-            changes[at], best[at], sizes[at] = (
-                Change(pvalue, part.how, float(part.signed[0]), part.level),
-                claim[0],
-                size,
-            )
+        lead = 1.3 if part.how in ("value", "nulls") else 3
+        is_moved = changes[at].how == "location" and sizes[at] >= null.fewest  # by about a standard deviation or more
+        if not is_moved and (size > lead * sizes[at] if changes[at].pvalue <= 0.001 else claim[0] > best[at]):
+            changes[at] = Change(changes[at].pvalue, part.how, float(part.signed[0]), part.level)
+            best[at], sizes[at] = claim[0], size
         changes[at] = changes[at]._replace(pvalue=min(pvalue, changes[at].pvalue))
     moved = [one.pvalue <= 0.05 for one in changes]  # a column that moves also changes its products with the others
     for (a, b), pvalue in zip(pairs.columns.T.tolist(), adjusted(joint[0]), strict=True):
@@ -119,6 +118,7 @@ def _column_views(parts: list[Part]) -> Iterator[View]:
         ("means", among("location", "levels", "nulls"), 4.0, 5.0),
         ("spreads", among("spread"), 2.0, 0.5),
         ("shapes", among("skew", "tails", "shape"), 1.0, 0.5),
+        ("single values", among("value"), 1.0, 0.2),
     ):
         if own:
             each = [evidence(one.squares, one.degrees) for one in own]
