@@ -15,7 +15,7 @@ from crossedge.statistics.heaps import recur
 MAX_ROWS, MAX_CLASSES = 1024, 8  # that the check looks at; the rows are those of each class
 SCREENED, MAX_COLUMNS = 32, 1024
 MIN_VOTE = 0.15  # a few steps, as at a real change, bring less than this
-MEMORIES = 3  # in a block
+MEMORIES, SHORT_BLOCK = 3, 30  # in a block; and in rows
 FEW_RUNS = 12  # a column with no more runs of one value only divides the table into parts
 MIN_BLOCKS, FAINT = 24, 0.35  # where the correlation is this faint across such a block, no longer one is needed
 
@@ -150,7 +150,8 @@ def _memory(correlations: np.ndarray, rows: int, spacing: float = 1.0) -> Memory
     block, typical = math.ceil(MEMORIES * memory), np.average(correlations, axis=0, weights=weights)
     short = int(rows / MIN_BLOCKS / spacing)
     if not 3 <= short < block / spacing or typical[short] >= FAINT:
-        return Memory(block, 1 / (1 - 1 / (2 * MEMORIES)))
+        # A short block has much of its rows near an end, and where there are many a longer one costs little.
+        return Memory(max(block, min(2 * block, SHORT_BLOCK, rows // 40)), 1 / (1 - 1 / (2 * MEMORIES)))
     # A faint drift would leave too few blocks. Shorter ones do, allowing for the memory that they miss.
     held = 1 + 2 * float(typical[1:short].clip(min=0) @ (1 - np.arange(1, short) / short)) * spacing
     return Memory(round(short * spacing), max(1.2, memory / held), True)
