@@ -86,6 +86,8 @@ def repeats():
         "d",
         "--by",
         "y0",
+        "--test",
+        "original",
         "--features",
         "x*",
         "--db",
