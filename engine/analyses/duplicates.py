@@ -85,6 +85,8 @@ class DuplicatesQuestion(Question[Duplicates]):
         label = next(iter(data.labels.values()), None)
         exact = int(np.sum(tree.point[found] == tree.point[original[found]]))
         pairs = _pairs(data, found, original[found], number[near[found]], label)
+        # Equal rows and close ones come about by chance in different ways, and the commoner kind speaks for both.
+        by_chance = copies.repeat_by_chance(tree, columns) if 2 * exact > len(found) else by_chance and len(found) > 0
         sides = [int(np.sum(~is_second)), int(np.sum(is_second))]
         return Duplicates(
             **data.result_fields(trees.work),
@@ -92,7 +94,7 @@ class DuplicatesQuestion(Question[Duplicates]):
             exact=exact,
             conflicts=None if label is None else sum(pair["conflict"] for pair in pairs),
             within=reach**0.5,
-            by_chance=by_chance or (bool(exact) and copies.repeat_by_chance(tree, columns)),
+            by_chance=by_chance,
             tables=dict(zip(data.sides, sides, strict=False)),
             pairs=pairs,
             groups=Records(
