@@ -169,16 +169,15 @@ class CompareQuestion(Question[Comparison]):
         plain = edge_test(tree, labels, self.test, permutations if units.are_rows else 0, self.seed)
         outcome, first = plain, plain if len(tree.sizes) == 1 else edge_test(tree.layers(1), labels)
         fields = {"cross_edges": plain.cross_edges, "expected_cross_edges": plain.expected}
-        fields |= {"statistic": plain.statistic, "unclipped": divergence.estimate(first.cross_edges, first.expected)}
+        fields |= {"statistic": plain.statistic, "unclipped": first.unclipped}
         if not units.are_rows:
             outcome = first = unit_test(*graph_between(tree, points, labels, units), self.test, permutations, self.seed)
-        estimate = divergence.estimate(first.cross_edges, first.expected)
-        interval = divergence.interval(estimate, first.expected, first.variance)
+        interval = divergence.interval(first.unclipped, first.expected, first.variance)
         if units.shortage(labels):
             outcome, interval = outcome._replace(normal_pvalue=1.0, permutation_pvalue=None, permutations=0), [0.0, 1.0]
         tested = "pvalue", "normal_pvalue", "permutation_pvalue", "permutations"
         fields |= {name: getattr(outcome, name) for name in tested}
-        fields |= dict.fromkeys(("divergence", "tree_divergence"), divergence.clip(estimate))
+        fields |= dict.fromkeys(("divergence", "tree_divergence"), divergence.clip(first.unclipped))
         return fields | {"interval": interval}, first
 
     def _pairs(self, data: PreparedData, units: Units, trees: TreeSource, checkpoints: Checkpoints) -> list[Record]:

@@ -11,7 +11,7 @@ from crossedge.errors import require
 from crossedge.options import Record
 from crossedge.prepare import MISSING, PreparedData
 from crossedge.statistics.edgetests import PERMUTATIONS
-from crossedge.statistics.units import Units
+from crossedge.statistics.units import Units, turns
 
 if TYPE_CHECKING:
     from crossedge.heldout.evidence import LabelledRows
@@ -99,7 +99,7 @@ def _classes_are_alike(data: PreparedData, rows: "LabelledRows", in_target: np.n
     cells = rows.labels * 2 + in_target
     counts = np.bincount(cells, minlength=2 * rows.classes).reshape(-1, 2)
     quotas = np.outer((counts / counts.sum(axis=0)).min(axis=1), counts.sum(axis=0)).round().ravel()
-    kept = np.flatnonzero(Units(len(cells), cells).turns() < quotas[cells])
+    kept = np.flatnonzero(turns(cells) < quotas[cells])
     some, side, units = data.take(rows.positions[kept]), in_target[kept].astype(np.int32), rows.units.take(kept)
     if np.bincount(side, minlength=2).min() < MIN_ROWS or units.shortage(side):
         return False

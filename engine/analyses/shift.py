@@ -17,7 +17,7 @@ from crossedge.results import Records, Result
 from crossedge.statistics import divergence
 from crossedge.statistics.between import unit_test
 from crossedge.statistics.edgetests import Outcome
-from crossedge.statistics.units import Units
+from crossedge.statistics.units import Units, turns
 from crossedge.storage.names import SIDE
 from crossedge.trees.tree import Tree
 
@@ -103,7 +103,7 @@ class ShiftQuestion(Question[Shift]):
         require(not units.shortage(side), f"The rows make {units.text}. {units.shortage(side)}")
         found = find_difference(tree, data, side, units, order)
 
-        thinned = order[Units(len(order), side[order]).turns() < MAX_SKEW * np.bincount(side).min()]
+        thinned = order[turns(side[order]) < MAX_SKEW * np.bincount(side).min()]
         balanced, labels, own = data.take(thinned), side[thinned], units.take(thinned)
         graph = build_tree(balanced.points) if len(thinned) < len(order) else replace(tree, point=tree.point[order])
         by_tree = _tree_test(graph, balanced.points, labels, own)
@@ -127,7 +127,7 @@ class ShiftQuestion(Question[Shift]):
             **fields,
             bound=None if error is None else min(1.0, error + (fields["disagreement"] or 0) + variation),
             divergence=size.estimate,
-            tree_divergence=_divergence(by_tree),
+            tree_divergence=divergence.clip(by_tree.unclipped),
             held_out_divergence=divergence.clip(size.held_out.value) if size.held_out else 0.0,
             pvalue=found.pvalue,
             columns=Records(one | {"divergence": alone[one["column"]]} for one in found.columns),
@@ -142,7 +142,7 @@ class ShiftQuestion(Question[Shift]):
 
         def alone(number: int) -> list[float]:
             points = data.points[: len(rows), owners == number]
-            return [_divergence(_tree_test(build_tree(points), points, labels[rows], units.take(rows)))]
+            return [divergence.clip(_tree_test(build_tree(points), points, labels[rows], units.take(rows)).unclipped)]
 
         key = [data.digest(labels, *units.columns()), owners.tolist(), data.space.scale, self.seed]
         return dict(zip(names, checkpoints.run(key, len(names), alone, "Columns alone")[:, 0].tolist(), strict=True))
@@ -150,10 +150,6 @@ class ShiftQuestion(Question[Shift]):
 
 def _tree_test(tree: Tree, points: np.ndarray, labels: np.ndarray, units: Units) -> Outcome:
     return unit_test(*graph_between(tree, lambda: points, labels, units))
-
-
-def _divergence(outcome: Outcome) -> float:
-    return divergence.clip(divergence.estimate(outcome.cross_edges, outcome.expected))
 
 
 def shift(

@@ -9,7 +9,7 @@ from crossedge.prepare import PreparedData
 from crossedge.runtime import executor
 from crossedge.statistics.between import linking_edges
 from crossedge.statistics.information import measure
-from crossedge.statistics.units import Units
+from crossedge.statistics.units import Units, turns
 from crossedge.trees.tree import Tree, Work
 
 MIN_LINKS, LAYERS, ROWS_PER_UNIT = 2000, 5, 12
@@ -39,8 +39,8 @@ def graph_between(
 
     order = shuffled(matrix := points(), 0, labels)
     # The classes of a unit are thinned apart, so that a rare one keeps its rows.
-    cells = Units(len(order), (units.codes * (int(labels.max()) + 1) + labels)[order])
-    rows = order[cells.turns() < max(ROWS_PER_UNIT, MIN_LINKS // (4 * units.count))]
+    cells = (units.codes * (int(labels.max()) + 1) + labels)[order]
+    rows = order[turns(cells) < max(ROWS_PER_UNIT, MIN_LINKS // (4 * units.count))]
     layers = min(max(LAYERS, len(tree.sizes)), max(1, (len(rows) - 1) // 2))
     return build_tree(matrix[rows], layers), labels[rows], units.take(rows)
 

@@ -16,7 +16,7 @@ from crossedge.statistics.between import unit_test
 from crossedge.statistics.edgetests import Outcome
 from crossedge.statistics.features import kernel_features, whitened
 from crossedge.statistics.margins import Margin, plain_axes, value_codes
-from crossedge.statistics.units import Split, Units
+from crossedge.statistics.units import Split, Units, turns
 from crossedge.trees.exact import tree_of
 
 MAX_ROWS, MAX_VALUES, MAX_SCORES = 40_000, 4_000_000, 100_000  # rows, rows × axes, and rows × classes
@@ -46,7 +46,7 @@ def honest_divergence(
 
     Both run low, so the upper end rises by what their learning curves may still gain.
     """
-    tree = divergence.clip(divergence.estimate(by_tree.cross_edges, by_tree.expected))
+    tree = divergence.clip(by_tree.unclipped)
     low, high = divergence.interval(tree, by_tree.expected, by_tree.variance)
     if _second_largest(labels) < MIN_CLASS or units.shortage(labels):
         return Size(tree, [low, high], None)
@@ -63,7 +63,7 @@ def honest_divergence(
     quarter = order[units.take(order).part(4)]
     if len(np.unique(labels[quarter])) == labels.max() + 1 and len(quarter) >= 20:
         early = unit_test(tree_of(points[quarter]), labels[quarter], units.take(quarter))
-        high += 1.5 * max(0.0, tree - divergence.estimate(early.cross_edges, early.expected))
+        high += 1.5 * max(0.0, tree - early.unclipped)
     return Size(tree, [max(low, own_low), divergence.clip(max(high, own_high))], held)
 
 
@@ -79,7 +79,7 @@ def held_out(
     kept = sizes.clip(max=max(MAX_SKEW * _second_largest(labels), MIN_ROWS))
     limit = min(MAX_ROWS, max(MIN_ROWS, min(MAX_VALUES // points.shape[1], MAX_SCORES // len(sizes))))
     kept = np.ceil(kept * min(1, limit / kept.sum()))
-    rows = units.spread(order[Units(len(order), labels[order]).turns() < kept[labels[order]]])
+    rows = units.spread(order[turns(labels[order]) < kept[labels[order]]])
     own, columns = labels[rows], [one.take(rows) for one in margins]
     blocks = [*_blocks(points[rows].astype(np.float64), columns), _indicators(columns, max(BINS, 2 * len(sizes)))]
     splits = units.take(rows).dealt_folds(own)

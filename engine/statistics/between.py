@@ -106,7 +106,7 @@ def excess_by_bins(
 
 def _hubs(tree: Tree, labels: np.ndarray, classes: int, units: Units) -> np.ndarray:
     """Each bin's part in the differences of the classes' degrees, which show a difference in spread; whitened."""
-    degrees = np.bincount(np.concatenate([tree.first, tree.second]), minlength=tree.points)
+    degrees = tree.degrees()
     own = ((degrees - degrees.mean()) / tree.copies)[tree.point]
     totals = np.bincount(bins_of(units) * classes + labels, own, MAX_BINS * classes).reshape(MAX_BINS, -1)
     contrasts = totals - np.outer(totals.sum(axis=1), np.bincount(labels) / len(labels))

@@ -62,7 +62,7 @@ def _total(terms: np.ndarray) -> float:
 def null_moments(tree: Tree, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mean and covariance of the counts within each class, over all relabellings with these class sizes."""
     rows, total = len(tree.point), total_edges(tree)
-    degrees = np.bincount(tree.first, minlength=tree.points) + np.bincount(tree.second, minlength=tree.points)
+    degrees = tree.degrees()
     if tree.points == rows:
         same, touching = Fraction(total), Fraction(int(degrees @ degrees))
     else:

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from crossedge.statistics import divergence
 from crossedge.statistics.counts import crossing, mixing, null_moments, total_edges
 from crossedge.trees.tree import Tree
 
@@ -31,6 +32,11 @@ class Outcome(NamedTuple):
     @property
     def pvalue(self) -> float:
         return self.normal_pvalue if self.permutation_pvalue is None else self.permutation_pvalue
+
+    @property
+    def unclipped(self) -> float:
+        """The divergence that these counts give."""
+        return divergence.estimate(self.cross_edges, self.expected)
 
 
 def upper_tail(z: float) -> float:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.sparse import csr_array, triu
 
 from crossedge.statistics import between
-from crossedge.statistics.units import MIN_UNITS, Units
+from crossedge.statistics.units import MIN_UNITS, Units, turns
 from crossedge.trees.tree import Tree
 
 CELLS, MAX_CELLS, MIN_CELLS = 1000, 4000, 30  # the last is for each class
@@ -91,8 +91,8 @@ class Permutations(Null):
             cell[units.codes[self.rows]] = self.cell
             # Where one class has larger units, their rows would shape the views. So units are cut to a common size.
             most = min(np.quantile(units.sizes[units.codes[own]], 0.75, method="lower") for own in parts if len(own))
-            turns = units.take(order).turns()
-            others = order[(turns > 0) & (turns < most) & (cell[units.codes[order]] >= 0)]
+            turn = turns(units.codes[order])
+            others = order[(turn > 0) & (turn < most) & (cell[units.codes[order]] >= 0)]
             self.rows, self.cell = np.append(self.rows, others), np.append(self.cell, cell[units.codes[others]])
         own = np.repeat(np.arange(len(sizes), dtype=np.int16), cells)[mixed]
         self._labels = np.vstack([own, rng.permuted(np.tile(own, (count, 1)), axis=1)])

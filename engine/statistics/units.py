@@ -16,6 +16,13 @@ STRETCHES = 50  # a sequence is held out in this many parts, so that few rows ar
 Split = tuple[np.ndarray, np.ndarray]  # the rows to train on, and those to test on
 
 
+def turns(codes: np.ndarray) -> np.ndarray:
+    """For each row, how many earlier rows have its code, which is a unit's or a class's."""
+    order, sizes, found = np.argsort(codes, kind="stable"), np.bincount(codes), np.empty(len(codes), np.int64)
+    found[order] = np.arange(len(codes)) - np.repeat(sizes.cumsum() - sizes, sizes)
+    return found
+
+
 @dataclass(frozen=True)
 class Units:
     """The sets of rows that are independent of one another: single rows, copies, subjects, or blocks of a sequence."""
@@ -100,21 +107,15 @@ class Units:
     def standard_error(self, losses: np.ndarray) -> float:
         return float(losses.std()) / self.effective_rows(losses) ** 0.5
 
-    def turns(self) -> np.ndarray:
-        """For each row, how many earlier rows its unit has."""
-        order, turns = np.argsort(self.codes, kind="stable"), np.empty(self.rows, np.int64)
-        turns[order] = np.arange(self.rows) - np.repeat(self.sizes.cumsum() - self.sizes, self.sizes)
-        return turns
-
     def spread(self, shuffled: np.ndarray) -> np.ndarray:
         """Shuffled rows, put so that each unit has one before any has a second."""
-        return shuffled if self.are_rows else shuffled[np.argsort(self.take(shuffled).turns(), kind="stable")]
+        return shuffled if self.are_rows else shuffled[np.argsort(turns(self.codes[shuffled]), kind="stable")]
 
     def part(self, divisor: int) -> np.ndarray:
         """Of shuffled rows, those of the first 1/divisor of the units."""
         if self.are_rows:
             return np.arange(self.rows // divisor)
-        return np.flatnonzero(np.isin(self.codes, self.codes[self.turns() == 0][: self.count // divisor]))
+        return np.flatnonzero(np.isin(self.codes, self.codes[turns(self.codes) == 0][: self.count // divisor]))
 
     def few_rows(self, limit: int) -> int:
         """How many of the spread rows a tree can take before it mostly joins rows of one unit; at most the limit."""

@@ -160,5 +160,5 @@ def _joint_views(points: np.ndarray, null: Null) -> Iterator[View]:
         nearness = np.exp(-(2 * plain.squares / max(np.quantile(plain.squares, 0.02), 1e-300)).clip(max=20))
         yield View("a dense region", 0.7, null.edges(plain, rows, nearness))
     for graph, weight in (plain.layers(min(3, layers)), 0.3), (sphered, 1.0):
-        degrees = np.bincount(np.concatenate([graph.first, graph.second]), minlength=graph.points)
+        degrees = graph.degrees()
         yield View("the joint spread", weight, _squares(null, degrees[graph.point, None].astype(np.float32))[:, 0])

@@ -37,6 +37,10 @@ class Tree:
         """How many rows hold each point."""
         return np.bincount(self.point) if self.points < len(self.point) else np.ones(self.points, np.int64)
 
+    def degrees(self) -> np.ndarray:
+        """How many edges meet at each point."""
+        return np.bincount(self.first, minlength=self.points) + np.bincount(self.second, minlength=self.points)
+
     @cached_property
     def first_rows(self) -> np.ndarray:
         """The first row that holds each point."""
