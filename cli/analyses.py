@@ -18,8 +18,10 @@ OTHER = argument("other", required=False)
 TARGET = argument("other", metavar="TARGET")
 DOMAIN = option("--domain", "other", metavar="TARGET", help="With the subset family: columns that suit this table too.")
 EXPORT = option("--export", metavar="FILE", help="Write the edges as .csv or .parquet, or the graph as .graphml.")
-_FAIL_HELP = "Exit with status 3 if there is a difference whose divergence exceeds this; 0 means any."
-FAIL_ABOVE = option("--fail-above", type=click.FloatRange(0, 1), metavar="D", help=_FAIL_HELP)
+FAIL_ABOVE, FAIL_NEWEST = (
+    option("--fail-above", type=click.FloatRange(0, 1), metavar="D", help=f"Exit with status 3 if {case}; 0 means any.")
+    for case in ("there is a difference whose divergence exceeds this", "the newest period differs by more than this")
+)
 PLOT = option("--plot", metavar="FILE", help="Also draw the result, as .png, .svg or .pdf.")
 
 
@@ -69,6 +71,13 @@ question(
     "reference.csv batch.csv --fail-above 0.05",
     more=[OTHER, FAIL_ABOVE],
 )
+question(
+    "changes",
+    "Find when a table changed, and in which columns.",
+    "orders.csv --time placed",
+    "orders --time placed --every week --fail-above 0.05",
+    more=[FAIL_NEWEST],
+)
 question("bayes", "Bound the least error that any classifier can reach.", "wdbc.csv --label diagnosis --target 0.05")
 question("mi", "Estimate the HP mutual information of two groups of columns.", 'wdbc.csv --x "mean_*" --y diagnosis')
 question("copula", "Estimate the total dependence of the features, from their ranks.")
@@ -109,9 +118,11 @@ def transform(db: "Database", source: str, **options: str) -> Output:
 @argument("source")
 @OTHER
 @option("--label", metavar="COL", help="The column of classes, or a SQL expression; not for two tables.")
+@option("--every", metavar="PERIOD", help="For the changes over --time: the periods' length. [default: auto]")
+@option("--reference", metavar="SQL", help="For those too: the rows to compare with. [default: the first period]")
 @option("-o", "--output", metavar="FILE", default="report.html", help="[default: report.html]")
 def report(db: "Database", source: str, other: str | None = None, **options: Any) -> Output:
-    """Write one self-contained HTML page: on a label, or on the drift from one table to another."""
+    """Write one self-contained HTML page: on a label, on the drift between two tables, or on changes over time."""
     with _tables(db, source, other) as (first, second):
         found = first.report(other=second, **options)
     return Output(found, f"Wrote {found['output']}.")

@@ -1,4 +1,5 @@
 from .analyses.bayes import BayesError as BayesError, bayes_error as bayes_error
+from .analyses.changes import Changes as Changes, changes as changes
 from .analyses.compare import Comparison as Comparison, compare as compare
 from .analyses.copula import CopulaDependence as CopulaDependence, copula_dependence as copula_dependence
 from .analyses.dependence import Dependence as Dependence, dependence as dependence

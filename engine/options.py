@@ -114,6 +114,7 @@ class Common(Running):
     """The options of every analysis."""
 
     counts_units: ClassVar[bool] = False  # whether the answer would be wrong if rows belonged together
+    is_about_time: ClassVar[bool] = False  # then `time` only orders the rows, and columns that restate it are left out
 
     features: Names | None = declare(None, "Columns to use: names or globs.", "COLS", shown="all but ids and dates")
     exclude: Names | None = declare(None, "Columns to leave out.", "COLS")
@@ -133,7 +134,7 @@ class Common(Running):
     def __post_init__(self) -> None:
         super().__post_init__()
         conflict = f"{option('independent')} says that no rows belong together; leave it out, or the column that does."
-        require(not (self.independent and (self.group or self.time)), conflict)
+        require(not (self.independent and (self.group or (self.time and not self.is_about_time))), conflict)
 
     @property
     def chosen_scale(self) -> Scale:

@@ -39,7 +39,8 @@ class Question(Common, ABC, Generic[R]):
 
     def labels(self) -> list[str]:
         """The values of the options that name one column, any of which may be a SQL expression."""
-        given = {one.name: vars(self)[one.name] for one in fields(self) if one.metadata["metavar"] == "COL"}
+        columns = [one for one in fields(self) if one.metadata["metavar"] == "COL" or one.metadata.get("by_value")]
+        given = {one.name: vars(self)[one.name] for one in columns}
         for name, value in given.items():
             require(not isinstance(value, Values), f"A dataset's {option(name)} is one of its columns; give its name.")
         return list(filter(None, given.values()))

@@ -63,13 +63,17 @@ def find_difference(
     columns, classes = compared_columns(data), int(labels.max()) + 1
     count = permutations or (FEW_PERMUTATIONS if classes > MANY_GROUPS else PERMUTATIONS)
     found = auto_test(tree, data.points, margins_of(columns), null_for(labels, units, order, count, data.plan.seed))
-    records = [
-        {"column": name, "adjusted_pvalue": one.pvalue, "how": one.how, "change": _words(one, name, columns, classes)}
-        for name, one in zip(columns, found.changes, strict=True)
-    ]
-    strength = {name: (one.pvalue, -abs(one.sign)) for name, one in zip(columns, found.changes, strict=True)}
-    records.sort(key=lambda record: strength[str(record["column"])])
+    records = column_records(columns, found.changes, classes)
     return Difference(found.pvalue, found.by_rank, count, found.found_by if found.pvalue <= 0.05 else None, records)
+
+
+def column_records(columns: dict[str, Column], changes: list["Change"], classes: int) -> list[Record]:
+    """Strongest first."""
+    ranked = sorted(zip(columns, changes, strict=True), key=lambda pair: (pair[1].pvalue, -abs(pair[1].sign)))
+    return [
+        {"column": name, "adjusted_pvalue": one.pvalue, "how": one.how, "change": _words(one, name, columns, classes)}
+        for name, one in ranked
+    ]
 
 
 def _words(change: "Change", name: str, columns: dict[str, Column], classes: int) -> str:

@@ -1,4 +1,4 @@
-"""One HTML page, on a label or on the drift between two tables, made of the results of several analyses."""
+"""One HTML page, made of analyses' results: on a label, on the drift between two tables, or on changes over time."""
 
 import base64
 import io
@@ -8,6 +8,7 @@ from typing import Protocol, Unpack
 
 from crossedge.analyses.base import Question, R
 from crossedge.analyses.bayes import BayesQuestion
+from crossedge.analyses.changes import Changes, ChangesQuestion
 from crossedge.analyses.compare import CompareQuestion
 from crossedge.analyses.dependence import DependenceQuestion
 from crossedge.analyses.differences import moved
@@ -37,10 +38,29 @@ def _picture(draw: Callable[["plots.Axes"], None]) -> str:
     return "data:image/png;base64," + base64.b64encode(stream.getvalue()).decode()
 
 
-def check_report(label: object, other: object, target: float | None, output: str | Path) -> None:
+def check_report(
+    label: object,
+    other: object,
+    common: Mapping[str, object],
+    output: str | Path,
+    *,
+    target: float | None,
+    **periods: object,
+) -> ChangesQuestion | None:
+    """Refuse options that make no one page. If the page is of the changes over time, return its question."""
     require(Path(output).suffix.lower() in (".html", ".htm"), f"{output} would hold HTML; end its name in .html.")
-    require((label is None) != (other is None), f"Say what to report on: a {option('label')}, or a second table.")
-    require(other is None or target is None, f"{option('target')} is for a report on a label; leave it out.")
+    given = [name for name, value in periods.items() if value is not None]
+    is_of_time = label is other is None and bool(given or common.get("time") is not None)
+    subjects = f"a {option('label')}, a second table, or a {option('time')}"
+    require(is_of_time or (label is None) != (other is None), f"Say what to report on: {subjects}.")
+    require(label is not None or target is None, f"{option('target')} is for a report on a label; leave it out.")
+    for name in () if is_of_time else given:
+        raise InputError(f"{option(name)} is for a report on one table's changes; leave it out.")
+    return (
+        ChangesQuestion.of({**common, "every": "auto"}, **{name: periods[name] for name in given})
+        if is_of_time
+        else None
+    )
 
 
 def _write_page(template: str, output: str | Path, summary: str, **values: object) -> Record:
@@ -48,6 +68,11 @@ def _write_page(template: str, output: str | Path, summary: str, **values: objec
     with replacing(output) as temporary:
         size = temporary.write_bytes(page.encode())
     return {"output": str(output), "bytes": size, "summary": summary}
+
+
+def write_changes(found: Changes, name: str, output: str | Path) -> Record:
+    written = _write_page("timeline.html", output, found.summary(), found=found, name=name)
+    return written | {key: getattr(found, key) for key in ("count", "points", "rows", "work")}
 
 
 def write_drift(ask: Ask, common: Mapping[str, object], output: str | Path) -> Record:
@@ -101,15 +126,18 @@ def report(
     *,
     other: Data | None = None,
     target: float | None = None,
+    every: str | int | None = None,
+    reference: Data | None = None,
     **common: Unpack[CommonOptions],
 ) -> Record:
-    """Write a self-contained HTML report on the labels `y`, or on the drift from `X` to the `other` table.
+    """Write a self-contained HTML report: on the labels `y`, the drift to the `other` table, or changes in `time`.
 
     >>> from sklearn.datasets import load_iris
     >>> report(*load_iris(return_X_y=True), "report.html")["rows"]
     150
     """
-    check_report(y, other, target, output)
+    if periods := check_report(y, other, common, output, target=target, every=every, reference=reference):
+        return write_changes(periods.ask(MemoryTable(X)), "the table", output)
     if y is None:
         return write_drift(lambda part: part.ask(pooling.one_or_two(X, other)), common, output)
     table, label = MemoryTable(X).labelled(y)

@@ -1,6 +1,6 @@
 """In-memory sources of trees and checkpoints. Their subclasses in `jobs` store both in the database."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -52,8 +52,14 @@ class Checkpoints:
 
     def run(self, key: list[object], count: int, step: Step, stage: str, shared: bool = False) -> np.ndarray:
         """The values of a job's numbered steps. `key` is all that they depend on; `shared` ones serve any dataset."""
-        self.work, self.computed = "built", self.computed + (0 if shared else count)
-        return np.array(executor().map(step, range(count), stage))
+        return np.array(self.each(key, range(count), step, stage, shared))
+
+    def each(
+        self, key: list[object], numbers: Sequence[int], step: Step, stage: str, shared: bool = False
+    ) -> list[list[float]]:
+        """The same for the steps of any numbers."""
+        self.work, self.computed = "built", self.computed + (0 if shared else len(numbers))
+        return executor().map(step, numbers, stage)
 
 
 class TreeSource:

@@ -32,6 +32,11 @@ class HeldOut(NamedTuple):
     rows: np.ndarray
     chances: np.ndarray  # of each class, for those rows
 
+    @property
+    def estimate(self) -> float:
+        """An error that goes as 1/N has a third of its last fall left."""
+        return divergence.clip(self.value + max(0.0, self.fall) / 3)
+
 
 class Size(NamedTuple):
     estimate: float
@@ -53,8 +58,7 @@ def honest_divergence(
     held = held_out(points, margins, labels, units, order)
     # The second largest class sets the precision, and a rare one is kept whole when a large table is thinned.
     expected = by_tree.expected * _second_largest(labels[held.rows]) / _second_largest(labels)
-    fall = max(0.0, held.fall)
-    estimate = divergence.clip(held.value + fall / 3)  # an error that goes as 1/N has a third of its last fall left
+    fall, estimate = max(0.0, held.fall), held.estimate
     hoped = held.value + fall * (1 + 2 * min(1, fall / max(held.value, 1e-9)))  # a steep curve has further to go
     own_low = divergence.interval(held.value, expected, NULL_VARIANCE)[0]
     own_high = divergence.interval(hoped, expected, NULL_VARIANCE)[1]
@@ -72,9 +76,17 @@ def _second_largest(labels: np.ndarray) -> int:
 
 
 def held_out(
-    points: np.ndarray, margins: Sequence[Margin], labels: np.ndarray, units: Units, order: np.ndarray
+    points: np.ndarray,
+    margins: Sequence[Margin],
+    labels: np.ndarray,
+    units: Units,
+    order: np.ndarray,
+    evenly: bool = False,
 ) -> HeldOut:
-    """Simple rules are cross-fitted on several sets of features, and a logistic model then blends their scores."""
+    """Simple rules are cross-fitted on several sets of features, and a logistic model then blends their scores.
+
+    With `evenly`, the divergence and the probabilities are those of classes of equal size.
+    """
     sizes = np.bincount(labels)
     kept = sizes.clip(max=max(MAX_SKEW * _second_largest(labels), MIN_ROWS))
     limit = min(MAX_ROWS, max(MIN_ROWS, min(MAX_VALUES // points.shape[1], MAX_SCORES // len(sizes))))
@@ -85,6 +97,7 @@ def held_out(
     splits = units.take(rows).dealt_folds(own)
     # Each fold's rows are also scored after training on another fold alone, which gives the learning curve.
     few = [(np.intersect1d(splits[at - 1][1], train), test) for at, (train, test) in enumerate(splits)]
+    sizes = np.ones_like(sizes) if evenly else sizes
     blends = parallel(lambda one: _blend(_cross_fit(blocks, own, len(sizes), one), own, sizes), [splits, few])
     (value, chances), (early, _) = blends
     return HeldOut(value, value - early, rows, chances)

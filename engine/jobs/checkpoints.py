@@ -2,9 +2,7 @@
 
 import functools
 import time
-from collections.abc import Callable
-
-import numpy as np
+from collections.abc import Callable, Sequence
 
 from crossedge.analyses.sources import Checkpoints, Step
 from crossedge.jobs.job import SAVE_SECONDS, Job
@@ -17,17 +15,24 @@ class StoredCheckpoints(Checkpoints):
         super().__init__()
         self.job = job
 
-    def run(self, key: list[object], count: int, step: Step, stage: str, shared: bool = False) -> np.ndarray:
+    def each(
+        self, key: list[object], numbers: Sequence[int], step: Step, stage: str, shared: bool = False
+    ) -> list[list[float]]:
         owner = None if shared else self.job.dataset.dataset_id
-        return self.resume(self.job.key(owner, key), owner, count, functools.partial(executor().map, step), stage)
+        return self.resume(self.job.key(owner, key), owner, numbers, functools.partial(executor().map, step), stage)
 
     def resume(
-        self, key: str, owner: int | None, count: int, run: Callable[[list[int]], list[list[float]]], stage: str
-    ) -> np.ndarray:
+        self,
+        key: str,
+        owner: int | None,
+        numbers: Sequence[int],
+        run: Callable[[list[int]], list[list[float]]],
+        stage: str,
+    ) -> list[list[float]]:
         """Run the steps that aren't stored, in batches that grow until each takes a noticeable time."""
         with self.job.read() as session:
             done = records.steps(session, key)
-        missing, size, saved = [at for at in range(count) if at not in done], executor().workers, time.monotonic()
+        missing, size, saved = [at for at in numbers if at not in done], executor().workers, time.monotonic()
         self.computed += len(missing) if owner else 0
         while missing:
             batch, missing, start, self.work = missing[:size], missing[size:], time.monotonic(), "built"
@@ -35,9 +40,9 @@ class StoredCheckpoints(Checkpoints):
                 found = dict(zip(batch, run(batch), strict=True))
             done |= found
             self.job.unsaved.append(functools.partial(records.add_steps, key=key, dataset_id=owner, done=found))
-            report(stage, 1 - len(missing) / count)
+            report(stage, 1 - len(missing) / len(numbers))
             size *= 2 if time.monotonic() - start < SAVE_SECONDS / 4 else 1
             if missing and time.monotonic() - saved > SAVE_SECONDS:
                 self.job.save()
                 saved = time.monotonic()
-        return np.array([done[at] for at in range(count)])
+        return [done[at] for at in numbers]

@@ -9,6 +9,7 @@ import numpy as np
 
 from crossedge.analyses.base import Question, R, find_question
 from crossedge.analyses.bayes import BayesError, BayesQuestion
+from crossedge.analyses.changes import Changes, ChangesQuestion
 from crossedge.analyses.compare import CompareQuestion, Comparison
 from crossedge.analyses.copula import CopulaDependence, CopulaQuestion
 from crossedge.analyses.dependence import Dependence, DependenceQuestion
@@ -16,7 +17,7 @@ from crossedge.analyses.duplicates import Duplicates, DuplicatesQuestion
 from crossedge.analyses.fisher import Fisher, FisherQuestion
 from crossedge.analyses.graph import Graph, GraphQuestion
 from crossedge.analyses.mi import Information, MiQuestion
-from crossedge.analyses.report import check_report, write_drift, write_report
+from crossedge.analyses.report import check_report, write_changes, write_drift, write_report
 from crossedge.analyses.represent import Family, Representation, RepresentQuestion, transform
 from crossedge.analyses.shift import Shift, ShiftQuestion
 from crossedge.analyses.suspects import Suspects, SuspectsQuestion
@@ -228,6 +229,16 @@ class Dataset:
         """
         return self._ask(CompareQuestion.of(common, by=by, test=test, k=k, permutations=permutations), other)
 
+    def changes(
+        self, *, every: str | int | None = None, reference: str | None = None, **common: Unpack[StoredOptions]
+    ) -> Changes:
+        """Find when the rows changed, in order of `time` or else of `row_id`; with `every`, compare periods too.
+
+        >>> wdbc.changes(features="*_radius", every=200).timeline[1]["rows"]
+        200
+        """
+        return self._ask(ChangesQuestion.of(common, every=every, reference=reference))
+
     def bayes_error(
         self, label: str, *, quick: bool = False, target: float | None = None, **common: Unpack[StoredOptions]
     ) -> BayesError:
@@ -371,16 +382,20 @@ class Dataset:
         *,
         other: "Source | None" = None,
         target: float | None = None,
+        every: str | int | None = None,
+        reference: str | None = None,
         **common: Unpack[StoredOptions],
     ) -> Record:
-        """Write a self-contained HTML report on a label, or on the drift from this dataset to the `other`.
+        """Write a self-contained HTML report: on a label, on the drift to the `other`, or on the changes over `time`.
 
         >>> wdbc.report("diagnosis", "report.html", features="*_radius")["rows"]
         569
         """
-        check_report(label, other, target, output)
+        periods = check_report(label, other, common, output, target=target, every=every, reference=reference)
         second = other if other is None or isinstance(other, Dataset) else files.resolve(self._store, other, self.name)
         self.spare(output)
+        if periods:
+            return write_changes(self._ask(periods), self.name, output)
         if second is not None:
             return write_drift(lambda part: self._ask(part, Dataset(self._store, second.name)), common, output)
         return write_report(self._ask, self.name, BayesQuestion.of(common, label=label, target=target), output)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from crossedge.prepare import Rows, Table
-from crossedge.prepare.columns import from_arrow
+from crossedge.prepare.columns import as_days, from_arrow
 from crossedge.prepare.pooling import PooledTable
 from crossedge.prepare.table import LevelCounts
 from crossedge.spelling import fold
@@ -30,6 +30,9 @@ class StoredTable(Table):
 
     def read(self, names: Sequence[str], among: np.ndarray | None = None, limit: int | None = None) -> Rows:
         return _rows(self.selection.read(names, among, limit), names)
+
+    def read_days(self, name: str, among: np.ndarray | None) -> np.ndarray | None:
+        return as_days(self.selection.read([name], among)[name])
 
     def batches(self, names: Sequence[str]) -> Iterator[Rows]:
         return (_rows(batch, names) for batch in self.selection.batches(names))

@@ -183,4 +183,4 @@ class TreeStore(TreeSource):
                 self.job.unsaved.append(functools.partial(self._write, patch, state, settings, at))
             return [values for values, _, _ in found]
 
-        return self.checkpoints.resume(state, owner, count, run, "Replicates")
+        return np.array(self.checkpoints.resume(state, owner, range(count), run, "Replicates"))

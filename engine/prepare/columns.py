@@ -1,6 +1,7 @@
 """A column in memory: an array of numbers with NaN for missing, or `Levels` for text."""
 
 import re
+import zlib
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import NamedTuple, TypeAlias
@@ -64,6 +65,15 @@ def from_arrow(column: Arrow) -> Column:
     return _sorted_levels(encoded.indices.fill_null(MISSING).to_numpy(), names)
 
 
+def as_days(column: Arrow) -> np.ndarray | None:
+    """Dates and timestamps as days since 1970 in UTC, with NaN for missing; None for any other type."""
+    import pyarrow as pa
+
+    if not pa.types.is_date(column.type) and not pa.types.is_timestamp(column.type):
+        return None
+    return (column.to_numpy().astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+
+
 def _as_text(value: bytes | timedelta | tuple[int, int, int]) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
@@ -89,6 +99,13 @@ def missing(column: Column) -> np.ndarray:
 def as_values(column: Column) -> np.ndarray:
     """Its numbers, or its levels' codes."""
     return column.codes if isinstance(column, Levels) else column
+
+
+def as_reals(column: Column) -> np.ndarray:
+    """A level's code differs from batch to batch, so a checksum of its name stands for it."""
+    if isinstance(column, Levels):
+        return np.array([*(zlib.crc32(name.casefold().encode()) for name in column.names), -1], float)[column.codes]
+    return np.nan_to_num(column.astype(np.float64), nan=np.pi)  # NaN has many bit patterns
 
 
 def value_at(column: Column, row: int) -> str | float | None:

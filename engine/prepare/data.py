@@ -8,7 +8,7 @@ import numpy as np
 
 from crossedge.errors import InputError, listed, require
 from crossedge.options import Record
-from crossedge.prepare.columns import Column, Levels, as_levels, as_values, missing, take, value_at
+from crossedge.prepare.columns import Column, Levels, as_levels, as_reals, as_values, missing, take, value_at
 from crossedge.prepare.leaks import gives_away
 from crossedge.prepare.parsing import row_name
 from crossedge.prepare.plan import Plan
@@ -69,6 +69,13 @@ class PreparedData:
         from crossedge.trees.digests import column_digests, row_digests
 
         return f"{self.points.shape}{column_digests([row_digests(self.points), *labels]).sum()}"
+
+    @cached_property
+    def contents(self) -> np.ndarray:
+        """A digest of each row's own values, which no scale and no other row affects."""
+        from crossedge.trees.digests import row_digests
+
+        return row_digests(np.column_stack(list(map(as_reals, self.columns.values()))))
 
     def measured(self) -> list[np.ndarray]:
         """The columns in which rows are near or far: the features, with categories as codes, unless those are mixed."""

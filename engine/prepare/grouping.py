@@ -1,6 +1,5 @@
 """Finding a question's units: from its `group` or `time`, or else from the copies and the order of its rows."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,13 +8,13 @@ import numpy as np
 from crossedge.errors import counted, option
 from crossedge.prepare.columns import Column, Levels, as_levels, as_values
 from crossedge.prepare.data import PreparedData
+from crossedge.prepare.times import is_named_like_a_clock
 from crossedge.statistics import copies, sequences
 from crossedge.statistics.units import Units
 from crossedge.trees.tree import Tree
 
 MAX_TREE = 50_000  # rows of a tree that is built only to look for copies
 MAX_SERIES = 8  # columns whose memory is measured
-_CLOCK = re.compile(r"(?i)t|.*(time|date|stamp|year|month|week|day|hour|minute|second|period|step|frame|epoch).*")
 
 Groups = Sequence[Sequence[str]]  # of features whose dependence is in question
 
@@ -128,7 +127,7 @@ def _unordered(column: Column) -> np.ndarray:
 
 
 def _kind(data: PreparedData, name: str) -> str:
-    if name in data.plan.times or _CLOCK.fullmatch(name):
+    if name in data.plan.times or is_named_like_a_clock(name):
         return "clock"
     return "number" if name in data.plan.numeric else "category"
 

@@ -8,6 +8,7 @@ from crossedge.options import Common, Names
 from crossedge.prepare.features import FeatureChooser
 from crossedge.prepare.keys import is_named_like_a_key
 from crossedge.prepare.space import Space, SpaceSpec
+from crossedge.prepare.times import TimeKind
 
 #: Part of every stored key. Raise it whenever the same table and options would give other rows or points.
 PREPARATION_VERSION = 3
@@ -24,6 +25,8 @@ class Plan:
     optional_labels: Sequence[str]
     group: str | None  # the column of subjects, whether it was named or found
     time: str | None
+    time_kind: TimeKind = "numbers"  # known once that column is read
+    drops_clocks: bool  # whether columns that only restate the time are left out
     checks_units: bool  # whether to look for rows that belong together
     key_names: Sequence[str]  # columns that may name subjects, by their own names or by their many levels
     takes_batches: bool = False  # whether a small second table may be placed in the first one's own scale
@@ -95,6 +98,7 @@ def make_plan(
         optional_labels=optional,
         group=group,
         time=time,
+        drops_clocks=options.is_about_time,
         checks_units=checks_units,
         key_names=[name for name in dict.fromkeys(keys) if name not in required + optional and checks_units],
         sample=options.sample,

@@ -1,18 +1,18 @@
 """Reading the rows that a plan asks for: all of them, or a random sample of the usable ones."""
 
 import dataclasses
-import zlib
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from crossedge.errors import option, require
-from crossedge.prepare.columns import Column, Levels, as_levels, missing
+from crossedge.prepare.columns import Column, Levels, as_levels, as_reals, as_values, missing
 from crossedge.prepare.features import FeatureChooser
 from crossedge.prepare.keys import find_key
 from crossedge.prepare.parsing import as_numbers
 from crossedge.prepare.plan import Plan
 from crossedge.prepare.table import Rows, Table
+from crossedge.prepare.times import TimeKind, clocks
 from crossedge.trees.limits import check_memory
 
 
@@ -28,18 +28,35 @@ class RowReader:
         self.ids, self.labels = table.read([*plan.required_labels, *plan.optional_labels], self._among)
         self.shown = table.read(plan.shown, self._among).columns if plan.shown else {}
         self._features: dict[str, Column] = {}
-        self.unit_columns = self._read([name for name in (plan.group, plan.time) if name])
+        self.unit_columns = self._read([plan.group] if plan.group else [])
+        if plan.time:
+            self.unit_columns[plan.time], kind = self._read_times(plan.time)
+            self.plan = dataclasses.replace(plan, time_kind=kind)
         for name, column in self.unit_columns.items():
             is_empty = len(self.ids) and missing(column).all()
             require(not is_empty, f"Column {name!r} is empty, so it ties no rows together; name another.")
-        if plan.time and isinstance(times := self.unit_columns[plan.time], Levels):
-            are_dates = FeatureChooser(table).is_time(plan.time)
-            self.unit_columns[plan.time] = as_numbers(plan.time, times, self.ids, are_dates)
+        if plan.drops_clocks and len(self.ids):
+            for name in clocks(self.features(), as_values(self.unit_columns[plan.time]) if plan.time else None):
+                self._adopt(self.plan.without(name, "moves with the time"))
         if plan.checks_units:
             self._look_for_key()
 
     def _read(self, names: Sequence[str]) -> dict[str, Column]:
         return self.table.read(names, self._among).columns if names else {}
+
+    def _read_times(self, name: str) -> tuple[np.ndarray, TimeKind]:
+        if self.table.kinds[name] == "time" and (days := self.table.read_days(name, self._among)) is not None:
+            return days, "dates"
+        if not isinstance(times := self._read([name])[name], Levels):
+            return times, "numbers"
+        if not FeatureChooser(self.table).is_time(name):
+            return as_numbers(name, times, self.ids), "numbers"
+        are_dates = self.table.kinds[name] == "text" or any(one[4:5] == "-" for one in times.names[:1])
+        return as_numbers(name, times, self.ids, are_times=True), "dates" if are_dates else "durations"
+
+    def _adopt(self, plan: Plan) -> None:
+        """Take up a plan that may have fewer features."""
+        self.plan, self._features = plan, {name: self._features[name] for name in plan.spec.features}
 
     def _look_for_key(self) -> None:
         """Make a column that names subjects the plan's `group`."""
@@ -52,8 +69,7 @@ class RowReader:
             return
         self.unit_columns = {key.name: (features | named)[key.name]}
         plan = dataclasses.replace(plan, group=key.name, is_unsure=not key.is_sure)
-        self.plan = plan.without(key.name, "names subjects") if key.fixes_label else plan
-        self._features = {name: features[name] for name in self.plan.spec.features}
+        self._adopt(plan.without(key.name, "names subjects") if key.fixes_label else plan)
 
     def needed(self) -> list[str]:
         """The columns that a row must have a value in."""
@@ -96,7 +112,7 @@ class RowReader:
             columns = self._parsed(batch)
             complete = is_complete([columns[name] for name in self.needed()], len(batch.ids))
             ids.append(batch.ids[complete])
-            digests.append(row_digests(np.column_stack(list(map(_as_reals, columns.values()))))[complete])
+            digests.append(row_digests(np.column_stack(list(map(as_reals, columns.values()))))[complete])
             dropped += len(complete) - len(ids[-1])
         if sum(map(len, ids)) <= size:
             return None, 0
@@ -109,10 +125,3 @@ def is_complete(columns: Iterable[Column], rows: int) -> np.ndarray:
         if isinstance(column, Levels) or column.dtype.kind == "f":
             complete &= ~missing(column)
     return complete
-
-
-def _as_reals(column: Column) -> np.ndarray:
-    """A level's code differs from batch to batch, so a checksum of its name stands for it."""
-    if isinstance(column, Levels):
-        return np.array([*(zlib.crc32(name.casefold().encode()) for name in column.names), -1], float)[column.codes]
-    return np.nan_to_num(column.astype(np.float64), nan=np.pi)  # NaN has many bit patterns

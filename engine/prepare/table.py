@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import numpy as np
 
 from crossedge.errors import find_name, require
-from crossedge.prepare.columns import Column, from_arrow, kind_of
+from crossedge.prepare.columns import Column, as_days, from_arrow, kind_of
 from crossedge.spelling import fold
 from crossedge.storage.names import IN_LABEL, Kind, is_expression, unused
 from crossedge.storage.reading import frames
@@ -54,6 +54,10 @@ class Table(ABC):
     def count_levels(self, name: str) -> LevelCounts:
         """How a column's cells are shared among its distinct values."""
 
+    def read_days(self, name: str, among: np.ndarray | None) -> np.ndarray | None:
+        """A column of dates as days since 1970, if that can be had without going through their text."""
+        return None
+
     def indexes(self) -> dict[str | None, "pd.Index"]:
         """The index of each pandas frame behind the table, by its side's name."""
         return {}
@@ -97,6 +101,9 @@ class MemoryTable(Table):
 
         ids = np.arange(min(self.rows, limit or self.rows)) if among is None else np.sort(among)
         return Rows(ids, {name: column(self.values[name]) for name in names})
+
+    def read_days(self, name: str, among: np.ndarray | None) -> np.ndarray | None:
+        return as_days(self.values[name] if among is None else self.values[name].take(np.sort(among)))
 
     def count_matches(self, name: str, patterns: Sequence[str]) -> np.ndarray:
         import pyarrow.compute as pc

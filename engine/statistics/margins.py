@@ -20,7 +20,7 @@ class Margin(NamedTuple):
     values: np.ndarray  # numbers with NaN for missing, or a category's codes with −1
     is_category: bool
 
-    def take(self, rows: np.ndarray) -> "Margin":
+    def take(self, rows: np.ndarray | slice) -> "Margin":
         return self._replace(values=self.values[rows])
 
 
@@ -42,7 +42,20 @@ def normal_scores(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarra
     """
     distinct, which, counts = np.unique(values, return_inverse=True, return_counts=True)
     counts = np.where(np.isnan(distinct), 0, counts)
-    return np.where(counts, ndtri((counts.cumsum() - counts / 2) / max(1, counts.sum())), 0), counts, which
+    return mid_scores(counts), counts, which
+
+
+def mid_scores(counts: np.ndarray) -> np.ndarray:
+    """The normal scores of ordered values that so many rows have."""
+    return np.where(counts, ndtri((counts.cumsum() - counts / 2) / max(1, counts.sum())), 0)
+
+
+def moment_basis(scores: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Values × MOMENTS. The polynomials are orthogonal on these rows, so that with ties a spread is no location."""
+    count = min(int(np.count_nonzero(counts)), len(MOMENTS) + 1)
+    powers = np.vander(scores, count, increasing=True) * (counts > 0)[:, None]
+    factor = np.asarray(np.linalg.qr(powers * np.sqrt(counts / counts.sum())[:, None], mode="r"))
+    return (powers @ np.linalg.pinv(factor * np.sign(factor.diagonal())[:, None], rcond=1e-9))[:, 1:]
 
 
 def plain_axes(margins: Sequence[Margin], levels: int) -> tuple[np.ndarray, np.ndarray]:
@@ -66,11 +79,7 @@ def _number_totals(values: np.ndarray, null: Null) -> list[tuple[str, np.ndarray
     scores, counts, which = normal_scores(values)
     if (distinct := int(np.count_nonzero(counts))) < 2:
         return []
-    # The polynomials are made orthogonal on these rows, so that with ties a spread is still no location.
-    powers = np.vander(scores, min(distinct, len(MOMENTS) + 1), increasing=True) * (counts > 0)[:, None]
-    factor = np.asarray(np.linalg.qr(powers * np.sqrt(counts / counts.sum())[:, None], mode="r"))
-    basis = powers @ np.linalg.pinv(factor * np.sign(factor.diagonal())[:, None], rcond=1e-9)
-    totals = null.totals(basis[:, 1:].astype(np.float32)[which])
+    totals = null.totals(moment_basis(scores, counts).astype(np.float32)[which])
     found = [(how, totals[:, [at]]) for at, how in enumerate(MOMENTS[: totals.shape[1]])]
     if distinct > len(MOMENTS) + 1:
         bins = np.where(counts, (counts.cumsum() - counts / 2) * BINS // counts.sum(), BINS).astype(np.int64)

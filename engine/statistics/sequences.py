@@ -136,7 +136,12 @@ def _normalised(covariances: np.ndarray) -> np.ndarray:
     return covariances / np.where(covariances[:, :1] > 1e-6, covariances[:, :1], np.inf)
 
 
-def _memories(correlations: np.ndarray) -> np.ndarray:
+def autocorrelations(matrix: np.ndarray, lags: int) -> np.ndarray:
+    """Of each centred line, from lag 0."""
+    return _normalised(_autocovariance(matrix, lags))
+
+
+def memories(correlations: np.ndarray) -> np.ndarray:
     """Each line's integrated autocorrelation time, 1 + 2Σρ up to the first ρ near 0; (1 + φ)/(1 − φ) for an AR(1)."""
     later = correlations[:, 1:]
     return 1 + 2 * np.sum(later * np.logical_and.accumulate(later > 0.02, axis=1), axis=1)
@@ -144,7 +149,7 @@ def _memories(correlations: np.ndarray) -> np.ndarray:
 
 def _memory(correlations: np.ndarray, rows: int, spacing: float = 1.0) -> Memory:
     """From the columns' autocorrelations, in which those without any memory don't count."""
-    weights = _memories(correlations) - 1 + 1e-9
+    weights = memories(correlations) - 1 + 1e-9
     if (memory := 1 + float(np.average(weights, weights=weights)) * spacing) <= 1.3:
         return Memory()
     block, typical = math.ceil(MEMORIES * memory), np.average(correlations, axis=0, weights=weights)
@@ -170,7 +175,7 @@ def label_memory(matrix: np.ndarray, labels: np.ndarray) -> Memory:
         # One sequence runs on through changes of label, so labels that soon forget shorten the memory.
         marks = np.array([(labels == label) - sizes[label] / len(labels) for label in _largest(labels)])
         own = _normalised(_autocovariance(marks, lags).sum(axis=0, keepdims=True))
-        return _memory(_normalised(_autocovariance(series, lags)) * own, len(labels))
+        return _memory(autocorrelations(series, lags) * own, len(labels))
     # Each class has a sequence of its own, which the other classes' rows may stretch.
     spacing = np.concatenate([np.diff(rows) for rows in classes])
     return _memory(within, len(labels), float(spacing.clip(max=np.quantile(spacing, 0.9)).mean()))
@@ -180,7 +185,7 @@ def joint_memory(matrices: Sequence[np.ndarray]) -> Memory:
     """The same for the product of two groups of columns; of more groups, for the two with the longest memories."""
     rows, longest = matrices[0].shape[1], []
     for matrix in matrices:
-        correlations = _normalised(_autocovariance(_scores(matrix), rows // 2 + 1))
-        longest.append(correlations[_memories(correlations).argmax()])
-    first, second = np.array(longest)[np.argsort(_memories(np.array(longest)))[-2:]]
+        correlations = autocorrelations(_scores(matrix), rows // 2 + 1)
+        longest.append(correlations[memories(correlations).argmax()])
+    first, second = np.array(longest)[np.argsort(memories(np.array(longest)))[-2:]]
     return _memory((first * second)[None], rows)

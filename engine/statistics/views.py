@@ -80,6 +80,18 @@ def auto_test(tree: Tree, points: np.ndarray, margins: Sequence[Margin], null: N
     return Finding(pvalue, by_rank, found_by, changes)
 
 
+def column_test(margins: Sequence[Margin], null: Null, inflation: np.ndarray) -> list[Change]:
+    """Only how each column differs. `inflation` is that of `Series`, which the relabellings of rows don't have."""
+    margins = [one.take(null.rows) for one in margins]
+    parts = parts_of(margins, null)
+    pairs = _pair_views([one.take(slice(null.first(MIN_ROWS))) for one in margins[:MAX_PAIRED]], null)[0]
+    for part in parts:
+        part.squares[0] /= (own := inflation[part.column, int(part.how == "nulls")])
+        part.signed[0] /= own**0.5
+    pairs.squares[0] /= inflation[pairs.columns, 0].max(axis=0)
+    return _changes(parts, pairs, len(margins), null)
+
+
 def _changes(parts: list[Part], pairs: Pairs, count: int, null: Null) -> list[Change]:
     """P-values are those of the greatest claim of any column, so the chance of naming one falsely is held."""
     claims = [evidence(part.squares, part.degrees) + math.log(CLAIMS[part.how]) for part in parts]

@@ -1,0 +1,95 @@
+"""What `changes` and its timeline share: prepared rows as a series, and the columns in which two parts of it differ."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from crossedge.analyses.differences import column_records, compared_columns, margins_of
+from crossedge.analyses.sources import TreeSource, build_tree
+from crossedge.errors import option, require
+from crossedge.options import Record
+from crossedge.prepare import PreparedData
+from crossedge.prepare.columns import as_levels, as_values
+from crossedge.prepare.times import written
+from crossedge.statistics.draws import digest_keys
+from crossedge.statistics.nulls import Permutations
+from crossedge.statistics.persistence import inflation_by_subjects, inflation_of
+from crossedge.statistics.scan import MIN_ROWS
+from crossedge.statistics.series import Series, edges_in_time, thinned
+from crossedge.statistics.units import Units
+from crossedge.statistics.views import column_test
+from crossedge.trees.digests import salted
+
+DEEP_ROWS, LAYERS = 5000, 5  # a small table also gets a deeper graph
+FEW_AXES, MAX_WORK = 16, 2e12  # beyond both, in axes and in rows² × axes, a tree would take minutes and add little
+NAMING_ROWS, PERMUTATIONS = (1500, 50_000), 199  # on each side; the more are read if the fewer show nothing
+
+
+class Chronicle(NamedTuple):
+    data: PreparedData
+    series: Series
+    times: np.ndarray  # in order; without a `time`, the positions
+
+    def written(self, times: np.ndarray) -> list[str | float]:
+        return written(times, self.data.plan.time_kind)
+
+    def moved(self, pair: Series) -> list[Record]:
+        """As the `columns` of `compare`, between the two moments of a series."""
+        middle, seed = int(pair.moments[1]), self.data.plan.seed
+        for limit in NAMING_ROWS:
+            rows = np.append(thinned(0, middle, limit), thinned(middle, len(pair), limit))
+            order, labels = np.random.default_rng(seed).permutation(len(rows)), (rows >= middle).astype(np.int64)
+            null = Permutations(labels, Units(len(rows)), order, PERMUTATIONS, seed)
+            share = max(min(1, limit / middle), min(1, limit / (len(pair) - middle)))
+            changes = column_test([one.take(rows) for one in pair.margins], null, pair.inflations(share))
+            if len(rows) == len(pair) or min(one.pvalue for one in changes) <= 0.01:
+                break
+        return column_records(compared_columns(self.data), changes, 2)
+
+
+def chronicle_of(data: PreparedData, trees: TreeSource, independent: bool) -> Chronicle:
+    """Rows without a time are left out."""
+    rows, times = _in_order(data)
+    moments = np.concatenate([[0], np.flatnonzero(times[1:] != times[:-1]) + 1, [len(rows)]])
+    enough = f"There are {len(rows)} rows with a time, and this needs at least {2 * MIN_ROWS}; give more."
+    require(len(rows) >= 2 * MIN_ROWS, enough)
+    require(len(moments) > 2, f"Column {data.plan.time!r} holds one time; give {option('time')} one that moves on.")
+    axes, is_table = len(data.space.axes()), np.array_equal(rows, np.arange(len(data.ids)))
+    margins = [one if is_table else one.take(rows) for one in margins_of(compared_columns(data))]
+    if has_tree := axes <= FEW_AXES or len(data.ids) ** 2 * axes <= MAX_WORK:
+        positions = np.full(len(data.ids), -1, np.int32)
+        positions[rows] = np.arange(len(rows))
+        series = Series(margins, rows, data.points.__getitem__, moments, [edges_in_time(trees.tree(data), positions)])
+    else:
+        series = Series(margins, rows, lambda some: data.take(some).points, moments)
+        trees.work = "built"
+    if not has_tree or len(rows) <= DEEP_ROWS:
+        series = with_deep_graph(series, DEEP_ROWS)
+    if not independent:
+        inflation = inflation_of(series)
+        if data.plan.group:
+            subjects = as_levels(data.unit_columns[data.plan.group]).codes[rows]
+            inflation = np.maximum(inflation, inflation_by_subjects(series, subjects))
+        series = replace(series, inflation=inflation)
+    return Chronicle(data, series, times)
+
+
+def with_deep_graph(series: Series, limit: int) -> Series:
+    some = thinned(0, len(series), limit)
+    graph = build_tree(series.points(series.rows[some]), min(LAYERS, (len(some) - 1) // 2))
+    return replace(series, graphs=[*series.graphs, edges_in_time(graph, some)])
+
+
+def _in_order(data: PreparedData) -> tuple[np.ndarray, np.ndarray]:
+    """The rows in time order, and their times. Within a moment the order is random, and the table's doesn't count."""
+    if not data.plan.time:
+        return np.arange(len(data.ids)), np.arange(len(data.ids))
+    times = as_values(data.unit_columns[data.plan.time])
+    rows = np.argsort(times, kind="stable")[: np.count_nonzero(~np.isnan(times))]
+    require(np.isfinite(times[rows]).all(), f"Column {data.plan.time!r} holds an infinite time; filter it out.")
+    if np.any(times[rows[1:]] == times[rows[:-1]]):
+        contents = salted(data.contents[rows], times[rows].astype(np.float64).view(np.int64))
+        mixed = rows[np.argsort(digest_keys(contents, data.plan.seed))]
+        rows = mixed[np.argsort(times[mixed], kind="stable")]
+    return rows, times[rows]

@@ -1,0 +1,140 @@
+"""How much more a column's sums vary than those of independent rows would, told apart from its changes.
+
+Steps make a series look autocorrelated, and autocorrelation looks like steps. So both are fitted at once, and
+Schwarz's criterion decides how many steps there are. What they leave is the column's memory.
+"""
+
+import math
+
+import numpy as np
+
+from crossedge.runtime import parallel
+from crossedge.statistics.margins import plain_axes
+from crossedge.statistics.sequences import autocorrelations, memories
+from crossedge.statistics.series import RUNS, Series, column_sums, without_bursts
+from crossedge.trees.compiled import inlined, kernel
+
+MIN_RUNS, MAX_STEPS, LEVELS = 16, 40, 3  # the last are those of a category that are looked at
+STEP_COST, LINE_COST = 1.05, 1.5  # of its place, times the logarithm of the number of runs; and of each height
+
+
+def inflation_of(series: Series) -> np.ndarray:
+    """As `Series.inflation`. It is 1 unless there is evidence of more, and otherwise rounded up."""
+    bounds = np.unique(series.nearest_moments(np.linspace(0, len(series), min(RUNS, len(series)) + 1)))
+    inflation, sizes = np.ones((len(series.margins), 2)), np.diff(bounds)
+    if len(sizes) < MIN_RUNS:
+        return inflation
+    kept = {"location": 1, "spread": 1, "levels": LEVELS, "nulls": 1}
+    lines, peaks, owners = [], [], []
+    for at, sums in enumerate(parallel(lambda one: column_sums(one, bounds), series.margins)):
+        for one in (one for one in sums if one.how in kept):
+            lines += list(one.totals[: kept[one.how]])
+            peaks += list(one.peaks[: kept[one.how]])
+            owners += [(at, one.how)] * len(one.peaks[: kept[one.how]])
+    if not lines:
+        return inflation
+    # Each run's total, scaled to a variance of 1 if the rows are independent.
+    tame = without_bursts(np.array(lines), np.array(peaks), np.ones(len(lines)))
+    scores = tame * np.sqrt(len(series) / sizes)
+    found = _long_run_variances(scores, np.sqrt(sizes), np.array([how in ("location", "levels") for _, how in owners]))
+    for (at, how), value in zip(owners, found, strict=True):
+        inflation[at, int(how == "nulls")] = max(inflation[at, int(how == "nulls")], value)
+    return 2 ** (np.ceil(4 * np.log2(inflation)) / 4)
+
+
+def inflation_by_subjects(series: Series, subjects: np.ndarray) -> np.ndarray:
+    """The same from the sums over each subject. One that stays for most of the series is on both sides of a cut."""
+    subjects = np.where(subjects < 0, subjects.max() + 1 + np.arange(len(series)), subjects)
+    sizes, inflation = np.bincount(subjects), np.ones((len(series.margins), 2))
+    times = np.arange(len(series)) / len(series)
+    wander = times - (np.bincount(subjects, times) / sizes.clip(min=1))[subjects]
+    axes, owners = plain_axes(series.margins, LEVELS)
+    for axis, at in zip(axes.T, owners, strict=True):
+        excess = np.sum(np.bincount(subjects, axis) ** 2) / len(series) - 1
+        inflation[at] = max(inflation[at, 0], 1 + excess * max(0.0, 1 - 1.1 * wander.var() / times.var()))
+    return inflation
+
+
+def _long_run_variances(scores: np.ndarray, roots: np.ndarray, is_plain: np.ndarray) -> np.ndarray:
+    """`roots` are those of the runs' sizes. The lines that are `is_plain` are means, and not spreads or nulls."""
+    runs, residuals = scores.shape[1], scores.copy()
+    # Steps that several columns share show where those of no one column would.
+    if (is_moving := autocorrelations(scores, 2)[:, 1] > runs**-0.5).sum() > 1:
+        residuals[is_moving] = _without_steps(scores[is_moving], roots)
+    for at in np.flatnonzero(autocorrelations(residuals, 2)[:, 1] > runs**-0.5):
+        residuals[at] = _without_steps(residuals[[at]], roots)
+    correlations = autocorrelations(residuals, runs // 2 + 1)
+    first = correlations[:, 1] + (1 + 3 * correlations[:, 1].clip(min=0)) / runs  # the sample's runs low
+    # The steps also took their share of the rows' own variance.
+    within = 1 - np.sum(scores**2 - residuals**2, axis=1) / (roots @ roots)
+    squares = residuals**2 / within.clip(min=0.1)[:, None]
+    variances = np.average(squares, axis=1, weights=roots**2)
+    errors = squares.std(axis=1) / (variances * runs**0.5 + 1e-9)  # of the variances, as a share of them
+    limit = 1 + math.sqrt(1.2 * math.log(len(scores) + 2))  # which few independent columns reach
+    is_lasting, is_wide = first > limit * runs**-0.5, variances > 1 + (limit + 1) * errors
+    variances *= 1 + errors * (is_wide & ~is_lasting)
+    # Columns may share a memory too faint to show in any one of them.
+    shared = float(first[is_plain & ~is_lasting].mean()) if (count := np.sum(is_plain & ~is_lasting)) else 0.0
+    shared *= shared * math.sqrt(count * runs) > 2
+    first = np.where(is_lasting, first + 0.7 * np.sqrt((1 - first**2).clip(min=0) / runs), shared).clip(
+        max=1 - 1 / runs
+    )
+    times = np.maximum((1 + first) / (1 - first), memories(correlations) * is_lasting)
+    return np.where(is_lasting | is_wide | (first > 0), variances.clip(min=1) * times, 1.0)
+
+
+def _without_steps(scores: np.ndarray, roots: np.ndarray) -> np.ndarray:
+    """The residuals from as many steps as pay for themselves beside an autoregression."""
+    runs, fits = scores.shape[1], []
+    # Columns that move together would count several times.
+    values, vectors = np.linalg.eigh((steps := np.diff(scores)) @ steps.T / runs)
+    used = slice(-max(1, min(runs // 8, np.count_nonzero(values > 0.02 * values[-1]))), None)
+    white = (vectors[:, used] / np.sqrt(values[used] + 1e-9)).T @ scores
+    order, cost = np.empty(runs - 1, np.int64), STEP_COST * math.log(runs) + LINE_COST * len(white)
+    _merge(np.ascontiguousarray((white * roots).T), roots**2, np.arange(runs), np.empty(runs), order)
+    for count in range(min(MAX_STEPS, runs // 6) + 1):
+        residuals = _residuals(white, roots, order[:count])
+        before, after = residuals[:, :-1], residuals[:, 1:]
+        slopes = (np.sum(before * after, axis=1) / (np.sum(before**2, axis=1) + 1e-9)).clip(0, 1)
+        unexplained = np.sum((after - slopes[:, None] * before) ** 2, axis=1) + 1e-9
+        fits.append((runs / 2 * np.log(unexplained).sum() + cost * count, count))
+        if count > min(fits)[1] + 12:
+            break
+    steps = order[: min(fits)[1]]
+    residuals, squares = _residuals(scores, roots, steps), np.sum(_residuals(white, roots, steps) ** 2, axis=0)
+    if roots.max() > 1:  # a step falls within a run, which then fits neither side
+        residuals[:, steps - (squares[steps - 1] > squares[steps])] = 0
+    return residuals * math.sqrt(runs / (runs - 2 * len(steps)))
+
+
+def _residuals(scores: np.ndarray, roots: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    starts = np.sort(np.append(0, steps))
+    means = np.add.reduceat(scores * roots, starts, axis=1) / np.add.reduceat(roots**2, starts)
+    return scores - roots * np.repeat(means, np.diff(starts, append=len(roots)), axis=1)
+
+
+@inlined
+def _cost_of_joining(totals: np.ndarray, sizes: np.ndarray, a: int, b: int) -> float:
+    cost = 0.0
+    for line in range(totals.shape[1]):
+        cost += (totals[a, line] / sizes[a] - totals[b, line] / sizes[b]) ** 2
+    return cost * sizes[a] * sizes[b] / (sizes[a] + sizes[b])
+
+
+@kernel
+def _merge(totals: np.ndarray, sizes: np.ndarray, starts: np.ndarray, costs: np.ndarray, order: np.ndarray) -> None:
+    """Join the two neighbouring stretches that are most alike, until one is left. The last step to go comes first."""
+    for at in range(len(order)):
+        costs[at] = _cost_of_joining(totals, sizes, at, at + 1)
+    for left in range(len(order), 0, -1):
+        best = 0
+        for at in range(left):
+            best = at if costs[at] < costs[best] else best
+        order[left - 1] = gone = starts[best + 1]
+        sizes[starts[best]] += sizes[gone]
+        for line in range(totals.shape[1]):
+            totals[starts[best], line] += totals[gone, line]
+        for at in range(best + 1, left):
+            starts[at], costs[at] = starts[at + 1], costs[at + 1]
+        for at in range(max(0, best - 1), min(best + 1, left - 1)):
+            costs[at] = _cost_of_joining(totals, sizes, starts[at], starts[at + 1])
