@@ -1,6 +1,5 @@
 """When did it change, and in which columns?"""
 
-import itertools
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, ClassVar, Unpack
 
@@ -140,7 +139,7 @@ class ChangesQuestion(Question[Changes]):
         reference = _first_period(firsts, rows) if chosen is None else chosen
         if chosen is not None and positions is None:  # the rows that follow the reference are a period too
             firsts = np.union1d(firsts, np.flatnonzero(chosen[:-1] & ~chosen[1:])[-1:] + 1)
-        inflation = chronicle.series.inflations().max(axis=1).tolist()
+        inflation = [max(one.values, one.nulls) for one in chronicle.series.inflations()]
         memory = {
             name: round(one, 1)
             for name, one in zip(compared_columns(data), inflation, strict=True)
@@ -203,30 +202,33 @@ def _first_period(starts: np.ndarray, rows: int) -> np.ndarray:
 def _changes(chronicle: "Chronicle") -> list[Record]:
     from crossedge.heldout.boundary import locate
     from crossedge.statistics.scan import MIN_ROWS
-    from crossedge.statistics.segments import between_neighbours, find_cuts
+    from crossedge.statistics.segments import Change, find_changes
 
-    series, seed = chronicle.series, chronicle.data.plan.seed
-    found = find_cuts(series, seed)
-    stretches = between_neighbours([one.cut for one in found], len(series))
+    series, seed, names = chronicle.series, chronicle.data.plan.seed, list(compared_columns(chronicle.data))
 
-    def describe(at: int) -> Record:
-        start, stop = stretches[at]
-        part = replace(series, graphs=()).part(start, stop)
-        cut, divergence = locate(part, found[at].cut.moved(-start), seed)
-        columns = chronicle.moved(replace(part, moments=np.array([0, cut.position, len(part)])))
-        point, *ends = (min(start + one, len(series) - 1) for one in cut)
-        time, *interval = chronicle.written(chronicle.times[[point, *ends]])
-        record = {
-            "time": time,
-            "interval": interval,
-            "point": point,
-            "pvalue": found[at].pvalue,
+    def describe(change: Change) -> tuple[list[float], Record]:
+        part = telling = replace(series, graphs=()).take(change.around)
+        # A column that drifts tells early rows from late ones wherever the cut is.
+        if part.most_inflation() > LONG_MEMORY and (first := moved(chronicle.moved(part.parted(change.cut.position)))):
+            telling = part.only([names.index(one["column"]) for one in first])
+        cut, divergence = locate(telling, change.cut, seed)
+        columns, positions = chronicle.moved(part.parted(cut.position)), change.around.take(cut, mode="clip")
+        time, *interval = chronicle.written(chronicle.times[positions])
+        record = {"time": time, "interval": interval, "point": int(positions[0]), "pvalue": change.pvalue}
+        record |= {
             "divergence": divergence,
+            "columns": [one["column"] for one in moved(columns)],
+            "how": named(columns),
         }
-        return record | {"columns": [one["column"] for one in moved(columns)], "how": named(columns)}
+        return [*positions[1:], max(MIN_ROWS, telling.most_inflation() if telling is not part else 0)], record
 
-    records = sorted(parallel(describe, range(len(found)), "Dating changes"), key=lambda one: one["point"])
-    return records[:1] + [b for a, b in itertools.pairwise(records) if b["point"] - a["point"] >= MIN_ROWS]
+    records: list[Record] = []
+    for (low, high, reach), new in parallel(describe, find_changes(series, seed), "Dating changes"):
+        # Where an episode was taken out, the rows on its two sides meet, and a change there is one of its ends again.
+        alike = [one for one in records if low <= one["point"] <= high and set(new["columns"][:1]) <= {*one["columns"]}]
+        if not alike and all(abs(one["point"] - new["point"]) >= reach for one in records):
+            records.append(new)
+    return sorted(records, key=lambda one: one["point"])
 
 
 def changes(

@@ -14,7 +14,7 @@ from crossedge.prepare.columns import as_levels, as_values
 from crossedge.prepare.times import written
 from crossedge.statistics.draws import digest_keys
 from crossedge.statistics.nulls import Permutations
-from crossedge.statistics.persistence import inflation_by_subjects, inflation_of
+from crossedge.statistics.persistence import inflation_of
 from crossedge.statistics.scan import MIN_ROWS
 from crossedge.statistics.series import Series, edges_in_time, thinned
 from crossedge.statistics.units import Units
@@ -65,20 +65,13 @@ def chronicle_of(data: PreparedData, trees: TreeSource, independent: bool) -> Ch
         series = Series(margins, rows, lambda some: data.take(some).points, moments)
         trees.work = "built"
     if not has_tree or len(rows) <= DEEP_ROWS:
-        series = with_deep_graph(series, DEEP_ROWS)
+        some = thinned(0, len(series), DEEP_ROWS)
+        deep = build_tree(series.points(rows[some]), min(LAYERS, (len(some) - 1) // 2))
+        series = replace(series, graphs=[*series.graphs, edges_in_time(deep, some)])
     if not independent:
-        inflation = inflation_of(series)
-        if data.plan.group:
-            subjects = as_levels(data.unit_columns[data.plan.group]).codes[rows]
-            inflation = np.maximum(inflation, inflation_by_subjects(series, subjects))
-        series = replace(series, inflation=inflation)
+        subjects = as_levels(data.unit_columns[data.plan.group]).codes[rows] if data.plan.group else None
+        series = replace(series, inflation=inflation_of(series, subjects))
     return Chronicle(data, series, times)
-
-
-def with_deep_graph(series: Series, limit: int) -> Series:
-    some = thinned(0, len(series), limit)
-    graph = build_tree(series.points(series.rows[some]), min(LAYERS, (len(some) - 1) // 2))
-    return replace(series, graphs=[*series.graphs, edges_in_time(graph, some)])
 
 
 def _in_order(data: PreparedData) -> tuple[np.ndarray, np.ndarray]:

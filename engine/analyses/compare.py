@@ -25,7 +25,7 @@ from crossedge.trees.tree import Tree
 if TYPE_CHECKING:
     import pandas as pd
 
-MAX_PAIRED = 50  # groups, beyond which there is no pairwise table, and `auto` is the tree's test alone
+MAX_PAIRED = 50  # groups, beyond which each is compared with the rest, and `auto` has the tree and the columns alone
 MAX_RELABELLINGS = 20_000  # of `auto`, which holds them all in memory
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from crossedge.analyses.chronicle import Chronicle, with_deep_graph
+from crossedge.analyses.chronicle import Chronicle
 from crossedge.analyses.differences import compared_columns
 from crossedge.analyses.sources import Checkpoints
 from crossedge.errors import option, require
@@ -16,7 +16,7 @@ from crossedge.statistics.series import column_divergences
 from crossedge.trees.digests import column_digests
 
 MAX_PERIODS, FEW_PERIODS = 2000, 64  # the last is the most that `auto` makes
-GRAPH_ROWS, STRIPS, MAX_DRAWN = 1000, 80, 30  # the last two are the heat map's, across and down
+STRIPS, MAX_DRAWN = 80, 30  # the heat map's, across and down
 
 
 def periods(chronicle: Chronicle, every: str) -> tuple[np.ndarray, np.ndarray, str]:
@@ -52,7 +52,7 @@ def timeline(
 
     def step(number: int) -> list[float]:
         pair = series.pair(base, own[number >> 20])
-        pvalue = scan(with_deep_graph(pair, GRAPH_ROWS), 0.05, seed).pvalue
+        pvalue = scan(pair, 0.05, seed).pvalue
         moved = [one for one in chronicle.moved(pair) if one["adjusted_pvalue"] <= 0.05] if pvalue <= 0.05 else []
         return [divergence_of(pair, seed), pvalue, *(names.index(one["column"]) for one in moved)]
 
@@ -61,16 +61,7 @@ def timeline(
         # A step's number holds the period's, and a digest of its rows. So a period that hasn't changed is found stored.
         contents, space = chronicle.data.contents[series.rows], chronicle.data.space
         digests = [int(column_digests([contents[rows], np.arange(len(rows))]).sum()) for rows in (base, *own)]
-        key = [
-            digests[0],
-            names,
-            space.scale,
-            space.metric,
-            space.fitted,
-            space.map,
-            series.inflations().tolist(),
-            seed,
-        ]
+        key = [digests[0], names, space.scale, space.metric, space.fitted, space.map, series.inflations(), seed]
         numbers = [at << 20 | digests[at + 1] % 2**20 for at in tested]
         found = dict(zip(tested, checkpoints.each(key, numbers, step, "Comparing periods"), strict=True))
     adjusted = dict(zip(found, holm(np.array([values[1] for values in found.values()])).tolist(), strict=True))

@@ -15,9 +15,9 @@ DROP = 4.0  # the fall of the log likelihood at the ends of a 95% interval: 3.7 
 def sides(series: Series, positions: np.ndarray, labels: np.ndarray, seed: int) -> HeldOut:
     """Tell apart the rows of two labels, as if both had as many."""
     share = len(positions) / len(series)
-    block = min(3 * float(series.inflations(share).max()), int(np.bincount(labels).min()) / 10)
+    block = min(3 * series.most_inflation(share), int(np.bincount(labels).min()) / 10)
     units = Units(len(positions))
-    if series.inflations(share).max() > 1.5 and block > 1:  # a row would give away the side of those next to it
+    if series.most_inflation(share) > 1.5 and block > 1:  # a row would give away the side of those next to it
         unit = (np.arange(len(positions)) / block).astype(np.int64)
         units = Units(len(positions), unit)
     points, margins = series.points(series.rows[positions]), [one.take(positions) for one in series.margins]
@@ -40,23 +40,24 @@ def locate(series: Series, cut: Cut, seed: int) -> tuple[Cut, float]:
         positions = np.concatenate([thinned(0, start, FAR_ROWS), near, thinned(stop, len(series), FAR_ROWS)])
         labels = (positions >= cut.position).astype(np.int64)
         if min(labels.sum(), len(labels) - labels.sum()) < MIN_ROWS:
-            return cut, divergence_of(series.pair(np.arange(cut.position), np.arange(cut.position, len(series))), seed)
+            return cut, divergence_of(series.parted(cut.position), seed)
         held = sides(series, positions, labels, seed)
         ratios = np.zeros(len(positions))
         ratios[held.rows] = np.log(FLOOR + 2 * held.chances) @ [1, -1]
         moments = series.moments[series.moments.searchsorted(start) : series.moments.searchsorted(stop, "right")]
         moments = moments[np.minimum(moments, len(series) - moments) >= MIN_ROWS]
         gains = np.append(0, ratios.cumsum())[positions.searchsorted(moments)]
-        drop = DROP * max(1.0, float(series.inflations(len(near) / (stop - start)).max())) ** 0.5
-        likely = moments[gains >= gains.max() - drop]
         if held.value * len(positions) < 10:  # so few rows don't show it, and the scan read them all
             break
-        is_coarse = len(near) < stop - start
-        if is_coarse and likely[-1] - likely[0] > (cut.high - cut.low) / 2:
+        drop = DROP * series.most_inflation(len(near) / (stop - start)) ** 0.5
+        likely, best = moments[gains >= gains.max() - drop], moments[gains == gains.max()]
+        is_thinned, width = len(near) < stop - start, cut.high - cut.low
+        is_narrower = likely[-1] - likely[0] < width / 2
+        if is_thinned and not is_narrower and gains[moments.searchsorted(cut.position)] > gains.max() - DROP:
             break
-        cut = Cut(int(moments[gains.argmax()]), int(likely[0]), int(likely[-1]))
+        cut = Cut(int(best[len(best) // 2]), int(likely[0]), int(likely[-1]))
         # The rule is fitted again if it was trained with many rows on the wrong side.
-        wrong = np.sum(labels != (positions >= cut.position))
-        if not is_coarse and (turn or wrong <= 0.02 * np.bincount(labels).min()):
+        is_clean = np.sum(labels != (positions >= cut.position)) <= 0.02 * np.bincount(labels).min()
+        if not (is_thinned and is_narrower) and (is_clean or turn > 1):
             break
     return cut, held.estimate

@@ -24,6 +24,27 @@ class Margin(NamedTuple):
         return self._replace(values=self.values[rows])
 
 
+class Inflation(NamedTuple):
+    """How many times more a long sum of a column varies than if its rows were independent."""
+
+    values: float = 1.0
+    nulls: float = 1.0
+    levels: tuple[tuple[int, float], ...] = ()  # those that are common enough to have their own, by their codes
+
+    def of(self, how: str, level: float = -1) -> float:
+        return (
+            self.nulls
+            if how == "nulls"
+            else dict(self.levels).get(int(level), self.values)
+            if how == "levels"
+            else self.values
+        )
+
+    def thinned(self, share: float) -> "Inflation":
+        levels = tuple((level, 1 + (own - 1) * share) for level, own in self.levels)
+        return Inflation(1 + (self.values - 1) * share, 1 + (self.nulls - 1) * share, levels)
+
+
 class Part(NamedTuple):
     """One way in which one column can differ."""
 

@@ -5,53 +5,76 @@ Schwarz's criterion decides how many steps there are. What they leave is the col
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from crossedge.runtime import parallel
-from crossedge.statistics.margins import plain_axes
+from crossedge.statistics.margins import Inflation, plain_axes
 from crossedge.statistics.sequences import autocorrelations, memories
 from crossedge.statistics.series import RUNS, Series, column_sums, without_bursts
 from crossedge.trees.compiled import inlined, kernel
 
-MIN_RUNS, MAX_STEPS, LEVELS = 16, 40, 3  # the last are those of a category that are looked at
+MIN_RUNS, MAX_STEPS = 16, 40
+LEVELS, MAX_LEVELS = 3, 20  # of a category: those that are always looked at, and the most
 STEP_COST, LINE_COST = 1.05, 1.5  # of its place, times the logarithm of the number of runs; and of each height
 
 
-def inflation_of(series: Series) -> np.ndarray:
-    """As `Series.inflation`. It is 1 unless there is evidence of more, and otherwise rounded up."""
+class Line(NamedTuple):
+    """One feature of one column."""
+
+    column: int
+    how: str
+    level: int
+    totals: np.ndarray
+    peak: float
+
+
+def inflation_of(series: Series, subjects: np.ndarray | None = None) -> list[Inflation]:
+    """Each column's. It is 1 unless there is evidence of more, and otherwise rounded up."""
     bounds = np.unique(series.nearest_moments(np.linspace(0, len(series), min(RUNS, len(series)) + 1)))
-    inflation, sizes = np.ones((len(series.margins), 2)), np.diff(bounds)
-    if len(sizes) < MIN_RUNS:
-        return inflation
-    kept = {"location": 1, "spread": 1, "levels": LEVELS, "nulls": 1}
-    lines, peaks, owners = [], [], []
-    for at, sums in enumerate(parallel(lambda one: column_sums(one, bounds), series.margins)):
-        for one in (one for one in sums if one.how in kept):
-            lines += list(one.totals[: kept[one.how]])
-            peaks += list(one.peaks[: kept[one.how]])
-            owners += [(at, one.how)] * len(one.peaks[: kept[one.how]])
-    if not lines:
-        return inflation
-    # Each run's total, scaled to a variance of 1 if the rows are independent.
-    tame = without_bursts(np.array(lines), np.array(peaks), np.ones(len(lines)))
-    scores = tame * np.sqrt(len(series) / sizes)
-    found = _long_run_variances(scores, np.sqrt(sizes), np.array([how in ("location", "levels") for _, how in owners]))
-    for (at, how), value in zip(owners, found, strict=True):
-        inflation[at, int(how == "nulls")] = max(inflation[at, int(how == "nulls")], value)
-    return 2 ** (np.ceil(4 * np.log2(inflation)) / 4)
+    sizes, lines = np.diff(bounds), []
+    least = np.ones(len(series.margins)) if subjects is None else _by_subjects(series, subjects)
+    for at, sums in enumerate(parallel(lambda one: column_sums(one, bounds, Inflation()), series.margins)):
+        for one in (
+            one for one in sums if one.how in ("location", "spread", "levels", "nulls") and len(sizes) >= MIN_RUNS
+        ):
+            # A level's own memory shows only if its rows are spread over many runs.
+            runs = np.sum(one.totals / sizes > 1e-12 + np.min(one.totals / sizes, axis=1, keepdims=True), axis=1)
+            used = np.flatnonzero((np.arange(len(runs)) < LEVELS) | (runs >= MIN_RUNS))[:MAX_LEVELS]
+            lines += [Line(at, one.how, int(one.levels[own]), one.totals[own], one.peaks[own]) for own in used]
+    found, bursty = [(one, 1.0) for one in lines], set()
+    if lines:
+        totals, peaks = np.array([one.totals for one in lines]), np.array([one.peak for one in lines])
+        # Each run's total, scaled to a variance of 1 if the rows are independent.
+        scores = (tame := without_bursts(totals, peaks, np.ones(len(lines)))) * np.sqrt(len(series) / sizes)
+        bursty = {one[:3] for one, lost in zip(lines, np.ptp(totals - tame, axis=1), strict=True) if lost > 1e-9}
+        is_plain = np.array([one.how in ("location", "levels") for one in lines])
+        found = list(zip(lines, _long_run_variances(scores, np.sqrt(sizes), is_plain), strict=True))
+
+    def of_column(at: int) -> Inflation:
+        own = [
+            (one, 2 ** (math.ceil(4 * math.log2(max(value, least[at]))) / 4))
+            for one, value in found
+            if one.column == at
+        ]
+        values, nulls = ([value for one, value in own if (one.how == "nulls") == kind] for kind in (False, True))
+        levels = tuple((one.level, value) for one, value in own if one.how == "levels" and one[:3] not in bursty)
+        return Inflation(max(values, default=1.0), max(nulls, default=1.0), levels)
+
+    return [of_column(at) for at in range(len(series.margins))]
 
 
-def inflation_by_subjects(series: Series, subjects: np.ndarray) -> np.ndarray:
-    """The same from the sums over each subject. One that stays for most of the series is on both sides of a cut."""
+def _by_subjects(series: Series, subjects: np.ndarray) -> np.ndarray:
+    """The inflation that the sums over each subject show. One that stays for long is on both sides of a cut."""
     subjects = np.where(subjects < 0, subjects.max() + 1 + np.arange(len(series)), subjects)
-    sizes, inflation = np.bincount(subjects), np.ones((len(series.margins), 2))
+    sizes, inflation = np.bincount(subjects), np.ones(len(series.margins))
     times = np.arange(len(series)) / len(series)
     wander = times - (np.bincount(subjects, times) / sizes.clip(min=1))[subjects]
     axes, owners = plain_axes(series.margins, LEVELS)
     for axis, at in zip(axes.T, owners, strict=True):
         excess = np.sum(np.bincount(subjects, axis) ** 2) / len(series) - 1
-        inflation[at] = max(inflation[at, 0], 1 + excess * max(0.0, 1 - 1.1 * wander.var() / times.var()))
+        inflation[at] = max(inflation[at], 1 + excess * max(0.0, 1 - 1.1 * wander.var() / times.var()))
     return inflation
 
 

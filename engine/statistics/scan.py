@@ -154,7 +154,7 @@ def _views(series: Series, bounds: np.ndarray) -> Iterator[View]:
     tasks = [partial(joint_sums, series, bounds)]
     tasks += [partial(column_sums, margin, bounds, own) for margin, own in columns]
     sums = [one for found in parallel(lambda task: task(), tasks) for one in found]
-    runs, inflation = len(bounds) - 1, float(series.inflations().max())
+    runs, inflation = len(bounds) - 1, series.most_inflation()
     run = np.repeat(np.arange(runs, dtype=np.int32), np.diff(bounds))
     for edges in series.graphs if runs > 8 else ():
         counts = np.bincount(run[edges[0]] * runs + run[edges[1]], minlength=runs**2).reshape(runs, runs)
@@ -164,7 +164,7 @@ def _views(series: Series, bounds: np.ndarray) -> Iterator[View]:
             sums.append(Sums("degrees", totals[None], np.array([peak]), np.array([inflation])))
             yield _graph_view(counts, inflation, inflation * runs / len(series))
     for how, weights in WEIGHTS.items():
-        if own := [one[1:] for one in sums if one.how == how]:
+        if own := [one[1:4] for one in sums if one.how == how]:
             yield _feature_view(weights, *map(np.concatenate, zip(*own, strict=True)))
 
 

@@ -14,15 +14,43 @@ from crossedge.statistics.scan import MIN_ROWS, Cut, Scan, scan
 from crossedge.statistics.series import RUNS, Series
 
 LEVEL = 0.05
+EPISODE = 0.03  # a segment with a smaller share of the rows
 SHORT, AROUND = 6, 12  # in runs: an episode that is looked at more closely, and the stretch on each side of it
+
+
+class Change(NamedTuple):
+    around: np.ndarray  # the positions of the rows that are compared
+    cut: Cut  # among those
+    pvalue: float  # adjusted for the whole series
 
 
 class Found(NamedTuple):
     cut: Cut
-    pvalue: float  # adjusted for the whole series
+    pvalue: float
 
 
-def find_cuts(series: Series, seed: int) -> list[Found]:
+def find_changes(series: Series, seed: int) -> list[Change]:
+    """Episodes chop a series into parts too small to show a faint change, so it is searched again without them.
+
+    Their ends come first. A later change may be one of those again.
+    """
+    found = _find_cuts(series, seed)
+    stretches = _between_neighbours([one.cut for one in found], len(series))
+    sizes = np.diff([0, *(one.cut.position for one in found), len(series)])
+    is_short = sizes < EPISODE * len(series)
+    is_short &= sizes[is_short].sum() < len(series) / 3
+    changes = [
+        Change(np.arange(start, stop), cut.moved(-start), pvalue)
+        for (cut, pvalue), (start, stop) in zip(found, stretches, strict=True)
+    ]
+    if not is_short.any():
+        return changes
+    rest = np.flatnonzero(np.repeat(~is_short, sizes))
+    others = [one._replace(around=rest[one.around]) for one in find_changes(series.take(rest), seed)]
+    return list(itertools.compress(changes, is_short[:-1] | is_short[1:])) + others
+
+
+def _find_cuts(series: Series, seed: int) -> list[Found]:
     found: list[Found] = []
     parts = [(0, len(series))]
 
@@ -63,7 +91,7 @@ def _scan_closely(series: Series, level: float, seed: int) -> Scan:
     return Scan(pvalue, [one.moved(offset) for one in cuts])
 
 
-def between_neighbours(cuts: list[Cut], rows: int) -> list[tuple[int, int]]:
+def _between_neighbours(cuts: list[Cut], rows: int) -> list[tuple[int, int]]:
     """For each cut, the stretch from the one before to the one after."""
     positions = [0, *(one.position for one in cuts), rows]
     return list(zip(positions[:-2], positions[2:], strict=True))
@@ -78,7 +106,7 @@ def _confirmed(series: Series, found: list[Found], seed: int) -> list[Found]:
 
     scans: dict[tuple[int, int], Scan] = {}
     while True:
-        stretches = between_neighbours([one.cut for one in found], len(series))
+        stretches = _between_neighbours([one.cut for one in found], len(series))
         new = [one for one in stretches if one not in scans]
         scans |= zip(new, parallel(test, new), strict=True)
         pvalues = [scans[one].pvalue * len(series) / (one[1] - one[0]) for one in stretches]

@@ -13,6 +13,7 @@ from crossedge.statistics.margins import (
     MAX_VALUES,
     MIN_LEVEL_ROWS,
     MOMENTS,
+    Inflation,
     Margin,
     mid_scores,
     moment_basis,
@@ -31,8 +32,9 @@ class Sums(NamedTuple):
 
     how: str  # what they see
     totals: np.ndarray  # features × runs, over the root of the number of rows
-    peaks: np.ndarray  # the most that one row adds to each feature's total
+    peaks: np.ndarray  # the most that a row, or a clump of rows, adds to each feature's total
     inflation: np.ndarray  # of each feature
+    levels: np.ndarray = np.empty(0)  # that a category's features stand for
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,7 @@ class Series:
     points: Callable[[np.ndarray], np.ndarray]  # the coordinates of some rows of the table
     moments: np.ndarray  # the positions at which the time moves on, from 0 to the number of rows
     graphs: Sequence[np.ndarray] = ()  # each 2 × edges, between positions
-    # Columns × 2: how many times more a long sum of a column's values, and of its nulls, varies than if the rows were
-    # independent.
-    inflation: np.ndarray | None = None
+    inflation: Sequence[Inflation] = ()  # of each column; empty if the rows are independent
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -56,15 +56,41 @@ class Series:
         margins = [one.take(slice(start, stop)) for one in self.margins]
         return replace(self, margins=margins, rows=self.rows[start:stop], moments=moments, graphs=graphs)
 
+    def take(self, positions: np.ndarray) -> Self:
+        """Some whole moments, closed up."""
+        new = np.full(len(self) + 1, -1, np.int32)
+        new[positions], new[-1] = np.arange(len(positions)), len(positions)
+        graphs = [ends[:, ends.min(axis=0) >= 0] for ends in (new[one] for one in self.graphs)]
+        margins, moments = [one.take(positions) for one in self.margins], new[self.moments]
+        return replace(self, margins=margins, rows=self.rows[positions], moments=moments[moments >= 0], graphs=graphs)
+
     def pair(self, first: np.ndarray, second: np.ndarray) -> Self:
         """Two sets of positions, as a series of two moments."""
         both = np.append(first, second)
         margins, moments = [one.take(both) for one in self.margins], np.array([0, len(first), len(both)])
         return replace(self, margins=margins, rows=self.rows[both], moments=moments, graphs=())
 
-    def inflations(self, share: float = 1.0) -> np.ndarray:
-        """The inflation among an evenly spread share of the rows."""
-        return np.ones((len(self.margins), 2)) if self.inflation is None else 1 + (self.inflation - 1) * share
+    def parted(self, position: int) -> Self:
+        """As two moments."""
+        return replace(self, moments=np.array([0, position, len(self)]))
+
+    def only(self, columns: Sequence[int]) -> "Series":
+        """Some columns, whose normal scores are then the coordinates."""
+        margins, inflations = [self.margins[at] for at in columns], self.inflations()
+
+        def points(rows: np.ndarray) -> np.ndarray:
+            some = [one.take(rows) for one in margins]
+            sides = [one.values >= widest_gap(_sample(one.values)) for one in some if not one.is_category]
+            return np.column_stack([plain_axes(some, 40)[0], *sides, np.zeros(len(rows))])
+
+        return Series(margins, np.arange(len(self)), points, self.moments, (), [inflations[at] for at in columns])
+
+    def inflations(self, share: float = 1.0) -> list[Inflation]:
+        """Those among an evenly spread share of the rows."""
+        return [one.thinned(share) for one in self.inflation] or [Inflation()] * len(self.margins)
+
+    def most_inflation(self, share: float = 1.0) -> float:
+        return max(max(one.values, one.nulls) for one in self.inflations(share))
 
     def nearest_moments(self, positions: np.ndarray) -> np.ndarray:
         return nearest(self.moments, positions)
@@ -90,7 +116,7 @@ def thinned(start: int, stop: int, limit: int) -> np.ndarray:
 
 
 def edges_in_time(tree: Tree, positions: np.ndarray) -> np.ndarray:
-    """The edges between the rows' positions, the earlier first. A row that has none is at −1.
+    """The edges between the rows' positions, the earlier first. A row at −1 has no position, and loses its edges.
 
     A point's copies form a chain in random order, and each edge ends on any one of them.
     """
@@ -106,26 +132,51 @@ def edges_in_time(tree: Tree, positions: np.ndarray) -> np.ndarray:
         links = np.flatnonzero(np.diff(tree.point[order]) == 0)
         drawn = (tree.copies.cumsum() - tree.copies)[points] + rng.integers(tree.copies[points])
         ends = positions[order[np.hstack([drawn, [links, links + 1]])]]
-    return np.array([ends.min(axis=0), ends.max(axis=0)], np.int32)
+    ends = np.array([ends.min(axis=0), ends.max(axis=0)], np.int32)
+    return ends[:, ends[0] >= 0]
 
 
-def coded(margin: Margin) -> tuple[np.ndarray, int, np.ndarray]:
-    """Each row's level or narrow bin; the code of a null, which is the last; and the codes that are single values."""
+class Coded(NamedTuple):
+    """A column as levels or narrow bins."""
+
+    codes: np.ndarray
+    null: int  # the code of a null, which is the last
+    singles: np.ndarray  # of a number, the codes that hold one value; of a category, the level of each code
+    gap: int = 0  # the first code above the `widest_gap`
+
+
+def coded(margin: Margin) -> Coded:
     values = margin.values
     if margin.is_category:
         counts = np.bincount(values + 1, minlength=2)[1:]
         common = np.argsort(-counts, kind="stable")[: min(MAX_LEVELS, np.count_nonzero(counts >= MIN_LEVEL_ROWS))]
         place = np.append(np.full(len(counts), len(common)), len(common) + 1)
         place[common] = np.arange(len(common))
-        return place[values], len(common) + 1, np.arange(len(common) + 1)
-    sample = np.sort(values[thinned(0, len(values), SAMPLE)].astype(np.float64))
-    sample = sample[~np.isnan(sample)]
+        return Coded(place[values], len(common) + 1, np.append(common, -1))
+    sample = _sample(values)
     starts = np.flatnonzero(np.append(True, sample[1:] != sample[:-1]))[: len(sample)]
     counts = np.diff(starts, append=len(sample))
     often = np.argsort(-counts, kind="stable")[: min(MAX_VALUES, np.count_nonzero(counts >= MIN_LEVEL_ROWS))]
-    common, spaced = sample[starts[often]], sample[(_QUANTILES * len(sample)).astype(np.int64)[: 99 * len(sample)]]
-    edges = np.unique(np.concatenate([spaced, common, np.nextafter(common, np.inf), [np.inf]]))
-    return edges.searchsorted(values, "right"), len(edges), edges.searchsorted(common, "right")
+    common, gap = sample[starts[often]], widest_gap(sample)
+    spaced = sample[(_QUANTILES * len(sample)).astype(np.int64)] if len(sample) else sample
+    edges = np.unique(np.concatenate([spaced, common, np.nextafter(common, np.inf), [gap, np.inf]]))
+    singles, above = edges.searchsorted(common, "right"), int(edges.searchsorted(gap, "right"))
+    return Coded(edges.searchsorted(values, "right"), len(edges), singles, above)
+
+
+def _sample(values: np.ndarray) -> np.ndarray:
+    sample = np.sort(values[thinned(0, len(values), SAMPLE)].astype(np.float64))
+    return sample[~np.isnan(sample)]
+
+
+def widest_gap(ordered: np.ndarray) -> float:
+    """A value between two far-apart heaps, or else infinity. A change of unit leaves them, and ranks hide them."""
+    if len(ordered) < 100:
+        return np.inf
+    edge = len(ordered) // 100
+    at = edge + int(np.diff(np.arcsinh(ordered[edge:-edge] * 1e3)).argmax())
+    narrower = min(ordered[at] - ordered[edge // 2], ordered[-1 - edge // 2] - ordered[at + 1])
+    return float(ordered[at] / 2 + ordered[at + 1] / 2) if ordered[at + 1] - ordered[at] > narrower > 0 else np.inf
 
 
 def histogram(codes: np.ndarray, null: int, bounds: np.ndarray) -> np.ndarray:
@@ -134,16 +185,17 @@ def histogram(codes: np.ndarray, null: int, bounds: np.ndarray) -> np.ndarray:
     return np.bincount(cells, minlength=(len(bounds) - 1) * (null + 1)).reshape(-1, null + 1).T
 
 
-def column_sums(margin: Margin, bounds: np.ndarray, inflation: Sequence[float] = (1, 1)) -> list[Sums]:
+def column_sums(margin: Margin, bounds: np.ndarray, inflation: Inflation) -> list[Sums]:
     """A column's features, over the runs with these bounds. A null counts as typical in all but its own."""
-    codes, null, values = coded(margin)
+    codes, null, singles, gap = coded(margin)
     table = histogram(codes, null, bounds)
     counts, every = table.sum(axis=1), np.arange(null + 1)
     present = counts * (every < null)
-    features = {"levels" if margin.is_category else "value": values[:, None] == every}
+    features = {"levels": every[:-1, None] == every} if margin.is_category else {}
     if not margin.is_category and (distinct := np.count_nonzero(present)) > 1:
         basis = moment_basis(mid_scores(present), present).T
-        features = {"location": basis[:1], "spread": basis[1:2], "shape": basis[2:]} | features
+        features = {"location": basis[:1], "spread": basis[1:2], "shape": basis[2:]}
+        features["value"] = np.vstack([singles[:, None] == every, every >= gap])
         if distinct > len(MOMENTS) + 1:
             bins = (present.cumsum() - present / 2) * BINS // present.sum()
             features["shape"] = np.vstack([basis[2:], bins == np.arange(BINS)[:, None]])
@@ -153,15 +205,23 @@ def column_sums(margin: Margin, bounds: np.ndarray, inflation: Sequence[float] =
         among = counts if how == "nulls" else present
         centred = (lines - (lines @ among / max(1, among.sum()))[:, None]) * (among > 0)
         norms = np.sqrt(centred**2 @ among)
-        if len(scaled := centred[norms > 1e-6] / norms[norms > 1e-6, None]):
-            own = np.full(len(scaled), inflation[int(how == "nulls")])
-            found.append(Sums(how, scaled @ table, np.abs(scaled).max(axis=1), own))
+        if len(used := np.flatnonzero(norms > 1e-6)):
+            scaled, levels = centred[used] / norms[used, None], singles[used] if how == "levels" else used
+            own = np.array([inflation.of(how, level) for level in levels.tolist()])
+            found.append(
+                Sums(how, scaled @ table, np.abs(scaled).max(axis=1) * together(inflation.of(how)), own, levels)
+            )
     return found
+
+
+def together(inflation: float) -> float:
+    """How many rows may come alike, as in a group's booking. Such clumps differ in size, and this allows for that."""
+    return 2 * inflation - 1
 
 
 def column_divergences(margin: Margin, bounds: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """One column's divergence between each run and the marked rows, from a few wide bins, less what chance adds."""
-    codes, null, _ = coded(margin)
+    codes, null, *_ = coded(margin)
     if not margin.is_category:
         present = np.bincount(codes, minlength=null + 1)[:null]
         codes = np.append((present.cumsum() - present / 2) * 10 // (present.sum() + 1), null := 10).astype(int)[codes]
@@ -180,16 +240,16 @@ def joint_sums(series: Series, bounds: np.ndarray) -> list[Sums]:
     a, b = np.nonzero(owners[:MAX_PAIRED, None] < owners[:MAX_PAIRED])
     mixed = np.random.default_rng(0).permutation(len(some))  # the first rows are the landmarks
     narrow, wide = (one[np.argsort(mixed)] for one in kernel_features(points[mixed], LANDMARKS, (0.03, 0.3)))
-    white = whitened(points)
+    white = whitened(axes if axes.size else points)
     features = {"correlations": axes[:, a] * axes[:, b], "direction": white, "dense": narrow, "kernels": wide}
     features["radius"] = np.log1p(np.sum(white**2, axis=1, keepdims=True))
-    inflation, ends, found = series.inflations(len(some) / len(series)).max(), some.searchsorted(bounds), []
+    inflation, ends, found = series.most_inflation(len(some) / len(series)), some.searchsorted(bounds), []
     for how, matrix in features.items():
         matrix -= matrix.mean(axis=0, dtype=np.float64).astype(np.float32)
         norms = np.sqrt(np.einsum("ij,ij->j", matrix, matrix))
         if (varies := norms > 1e-3).any():
             totals = np.add.reduceat(matrix, ends[:-1].clip(max=len(some) - 1)) * (np.diff(ends) > 0)[:, None]
-            peaks = np.maximum(matrix.max(axis=0), -matrix.min(axis=0))[varies] / norms[varies]
+            peaks = np.maximum(matrix.max(axis=0), -matrix.min(axis=0))[varies] / norms[varies] * together(inflation)
             found.append(Sums(how, (totals[:, varies] / norms[varies]).T, peaks, np.full(len(peaks), inflation)))
     return found
 

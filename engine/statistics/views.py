@@ -12,7 +12,7 @@ import numpy as np
 
 from crossedge.runtime import parallel
 from crossedge.statistics.features import kernel_features, whitened
-from crossedge.statistics.margins import Margin, Part, evidence, parts_of, plain_axes
+from crossedge.statistics.margins import Inflation, Margin, Part, evidence, parts_of, plain_axes
 from crossedge.statistics.nulls import Null, surprise
 from crossedge.trees.exact import tree_of
 from crossedge.trees.tree import Tree
@@ -80,15 +80,17 @@ def auto_test(tree: Tree, points: np.ndarray, margins: Sequence[Margin], null: N
     return Finding(pvalue, by_rank, found_by, changes)
 
 
-def column_test(margins: Sequence[Margin], null: Null, inflation: np.ndarray) -> list[Change]:
-    """Only how each column differs. `inflation` is that of `Series`, which the relabellings of rows don't have."""
+def column_test(margins: Sequence[Margin], null: Null, inflations: Sequence[Inflation]) -> list[Change]:
+    """Only how each column differs. The true labels' sums are inflated, and those of relabelled rows aren't."""
     margins = [one.take(null.rows) for one in margins]
     parts = parts_of(margins, null)
     pairs = _pair_views([one.take(slice(null.first(MIN_ROWS))) for one in margins[:MAX_PAIRED]], null)[0]
     for part in parts:
-        part.squares[0] /= (own := inflation[part.column, int(part.how == "nulls")])
-        part.signed[0] /= own**0.5
-    pairs.squares[0] /= inflation[pairs.columns, 0].max(axis=0)
+        own, leading = inflations[part.column].of(part.how), inflations[part.column].of(part.how, part.level)
+        # The level that rises most may have less memory than the others.
+        part.squares[0] = max(part.squares[0] / own, (leading < own) * part.signed[0] ** 2 / leading)
+        part.signed[0] /= leading**0.5
+    pairs.squares[0] /= np.array([one.values for one in inflations])[pairs.columns].max(axis=0)
     return _changes(parts, pairs, len(margins), null)
 
 
