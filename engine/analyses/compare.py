@@ -11,13 +11,23 @@ from crossedge.analyses.base import Question, layers_option
 from crossedge.analyses.differences import find_difference, moved, named, size_of
 from crossedge.analyses.sources import Checkpoints, TreeSource, build_tree, graph_between
 from crossedge.display import plots
-from crossedge.errors import option, require
+from crossedge.errors import listed, option, require
 from crossedge.options import CommonOptions, Record, declare
-from crossedge.prepare import Data, FeatureChooser, MemoryTable, Plan, PreparedData, find_units, make_plan, pooling
+from crossedge.prepare import (
+    Data,
+    FeatureChooser,
+    Levels,
+    MemoryTable,
+    Plan,
+    PreparedData,
+    find_units,
+    make_plan,
+    pooling,
+)
 from crossedge.results import Records, Result, pvalue_text
 from crossedge.statistics import divergence
-from crossedge.statistics.between import unit_test
-from crossedge.statistics.edgetests import Outcome, Test, default_permutations, edge_test, holm
+from crossedge.statistics.between import unit_mixing, unit_test
+from crossedge.statistics.edgetests import Outcome, Test, default_permutations, edge_test, holm, within_pvalues
 from crossedge.statistics.units import Units
 from crossedge.storage.names import SIDE
 from crossedge.trees.tree import Tree
@@ -25,7 +35,7 @@ from crossedge.trees.tree import Tree
 if TYPE_CHECKING:
     import pandas as pd
 
-MAX_PAIRED = 50  # groups, beyond which each is compared with the rest, and `auto` has the tree and the columns alone
+MAX_PAIRED = 50  # groups, beyond which each is compared with the rest, and `auto` is the tree's test alone
 MAX_RELABELLINGS = 20_000  # of `auto`, which holds them all in memory
 
 
@@ -53,7 +63,8 @@ class Comparison(Result):
     unclipped: float  #: the first tree's estimate from single rows, before clipping to [0, 1]
     interval: list[float]  #: 95% interval for the divergence
     columns: Records  #: under `auto`, each column with its `adjusted_pvalue` and `how` it differs, strongest first
-    pairs: Records  #: with more than two groups, each pair's test, with Holm's adjustment
+    pairs: Records  #: with 3 to 50 groups, each pair's test, with Holm's adjustment
+    standouts: Records  #: with over 50 groups, each against all the others on the one tree, the most distinct first
 
     def finding(self) -> str:
         first, second = list(self.groups)[:2]
@@ -66,6 +77,9 @@ class Comparison(Result):
         if self.pvalue <= 0.05 and moved(self.columns):
             against = f"From {first!r} to {second!r}, the change is in" if len(self.groups) == 2 else "They differ in"
             shared = f" {against} {named(self.columns)}.{shared}"
+        elif apart := [one["group"] for one in self.standouts if self.pvalue <= 0.05 and one["stands_out"]]:
+            verb = "stand" if apart[1:] else "stands"
+            shared = f" Of {len(self.groups):,} groups, {len(apart):,} {verb} out from the rest: {listed(apart, 3)}."
         elif self.pvalue <= 0.05 and self.columns:
             shared = f" No one column shows it; it was found by {self.found_by}.{shared}"
         return (
@@ -74,7 +88,7 @@ class Comparison(Result):
         ) + shared
 
     def to_pandas(self, table: str | None = None) -> "pd.DataFrame":
-        return super().to_pandas(table or ("pairs" if self.pairs else None))
+        return super().to_pandas(table or ("pairs" if self.pairs else "standouts" if self.standouts else None))
 
     def shown(self) -> Record:
         return super().shown() | {"columns": moved(self.columns)}
@@ -92,6 +106,9 @@ class Comparison(Result):
             values = {f"{pair['a']} – {pair['b']}": pair["divergence"] for pair in pairs}
             plots.bars(axes, values, "divergence of the most alike pairs")
             return
+        if self.standouts:
+            plots.bars(axes, {one["group"]: one["divergence"] for one in self.standouts}, "divergence from the rest")
+            return
         plots.set_height(axes, 1.8)
         axes.plot(self.interval, [0, 0], color=plots.BLUE, linewidth=10, alpha=0.3, solid_capstyle="butt")
         axes.plot(self.divergence, 0, "o", color=plots.BLUE)
@@ -101,6 +118,7 @@ class Comparison(Result):
 @dataclass(frozen=True, kw_only=True)
 class CompareQuestion(Question[Comparison]):
     result = Comparison
+    version = 3
 
     by: str | None = declare(None, "The column of groups, or a SQL expression; not needed for two tables.", "COL")
     test: Test = declare("auto", "Many views at once, or one edge-count test; `original` is Friedman and Rafsky's.")
@@ -143,7 +161,9 @@ class CompareQuestion(Question[Comparison]):
             fields |= find_difference(tree, data, groups.codes, units, order, self.permutations)._asdict()
             fields |= {"divergence": size.estimate, "interval": size.interval}
         pairs = self._pairs(data, units, trees, checkpoints) if 2 < count <= MAX_PAIRED else []
-        notes = [f"Over {MAX_PAIRED} groups get only the tree's test, and no pairs."] if count > MAX_PAIRED else []
+        standouts = _standouts(tree, groups, units) if count > MAX_PAIRED else []
+        many = f"Over {MAX_PAIRED} groups get only the tree's test. If they are times, `changes` sees more."
+        notes = [many] if standouts else []
         leaks = [] if is_auto and data.sides else data.leaks()  # between two tables, that is a column that moved
         doubt = units.shortage(groups.codes)
         if units.doubt and fields["pvalue"] > 0.05 and edge_test(tree, groups.codes, self.test).pvalue <= 0.05:
@@ -157,6 +177,7 @@ class CompareQuestion(Question[Comparison]):
             test=self.test,
             k=self.k,
             pairs=Records(pairs),
+            standouts=Records(standouts),
         )
 
     def _measure(
@@ -202,6 +223,20 @@ class CompareQuestion(Question[Comparison]):
             {"a": groups[a], "b": groups[b], **dict(zip(names, row, strict=True)), "adjusted_pvalue": adjusted}
             for (a, b), row, adjusted in zip(pairs, values.tolist(), holm(values[:, -1]).tolist(), strict=True)
         ]
+
+
+def _standouts(tree: Tree, groups: Levels, units: Units) -> list[Record]:
+    """Where rows belong together, a group has too few units for a test of its own."""
+    sizes = np.bincount(groups.codes)
+    matrix = unit_mixing(tree, groups.codes, len(sizes), units)
+    ends = matrix.sum(axis=1) + matrix.diagonal()
+    estimates = 1 - (ends - 2 * matrix.diagonal()) / (ends * (1 - ends / ends.sum())).clip(min=1e-9)
+    pvalues = holm(within_pvalues(tree, sizes, matrix.diagonal())) if units.are_rows else np.ones(len(sizes))
+    return [
+        {"group": groups.names[at], "rows": int(sizes[at]), "divergence": divergence.clip(float(estimates[at]))}
+        | {"adjusted_pvalue": float(pvalues[at]) if units.are_rows else None, "stands_out": bool(pvalues[at] <= 0.05)}
+        for at in np.lexsort((-estimates, pvalues > 0.05))
+    ]
 
 
 def _shared_rows(units: Units, side: np.ndarray) -> int:

@@ -85,5 +85,6 @@ def heat_map(chronicle: Chronicle, positions: np.ndarray | None, reference: np.n
     bounds, names = np.append(positions, len(series)), list(compared_columns(chronicle.data))
     values = np.array(parallel(lambda one: column_divergences(one, bounds, reference), series.margins))
     order = np.lexsort((-values.max(axis=1), ~np.isin(names, first)))[:MAX_DRAWN]
+    order = order[np.argsort(-values[order].max(axis=1), kind="stable")]
     edges = chronicle.written(chronicle.times[bounds.clip(max=len(series) - 1)])
     return {"columns": [names[at] for at in order], "edges": edges, "values": values[order].round(3).tolist()}

@@ -16,7 +16,7 @@ class Grid(NamedTuple):
 
 
 def cell(value: object) -> str:
-    if value is None:
+    if value is None or (isinstance(value, list) and not value):
         return ""
     if isinstance(value, float):
         return f"{value:.9g}" if abs(value) >= 10 else f"{value:.4g}" if abs(value) < 1 else f"{value:.6g}"

@@ -7,7 +7,7 @@ from crossedge.statistics.scan import MIN_ROWS, Cut
 from crossedge.statistics.series import Series, thinned
 from crossedge.statistics.units import Units
 
-NEAR_ROWS, FAR_ROWS, SIDE_ROWS = 1200, 600, 1200  # around a cut; on each side of those; and of each of two periods
+NEAR_ROWS, FAR_ROWS, SIDE_ROWS = 1000, 500, 800  # around a cut; on each side of those; and of each of two periods
 FLOOR = 0.003  # of a likelihood ratio, so that no one row decides
 DROP = 4.0  # the fall of the log likelihood at the ends of a 95% interval: 3.7 for known distributions (Siegmund 1988)
 

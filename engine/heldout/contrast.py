@@ -35,7 +35,7 @@ class HeldOut(NamedTuple):
     @property
     def estimate(self) -> float:
         """An error that goes as 1/N has a third of its last fall left."""
-        return divergence.clip(self.value + max(0.0, self.fall) / 3)
+        return divergence.clip(round(self.value + max(0.0, self.fall) / 3, 6))
 
 
 class Size(NamedTuple):

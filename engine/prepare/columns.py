@@ -66,10 +66,12 @@ def from_arrow(column: Arrow) -> Column:
 
 
 def as_days(column: Arrow) -> np.ndarray | None:
-    """Dates and timestamps as days since 1970 in UTC, with NaN for missing; None for any other type."""
+    """Dates, timestamps and their ISO text as days since 1970 in UTC, with NaN for missing; None for anything else."""
     import pyarrow as pa
 
-    if not pa.types.is_date(column.type) and not pa.types.is_timestamp(column.type):
+    try:
+        column = column if pa.types.is_timestamp(column.type) else column.cast(pa.timestamp("us"))
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return None
     return (column.to_numpy().astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
 

@@ -45,7 +45,7 @@ class RowReader:
         return self.table.read(names, self._among).columns if names else {}
 
     def _read_times(self, name: str) -> tuple[np.ndarray, TimeKind]:
-        if self.table.kinds[name] == "time" and (days := self.table.read_days(name, self._among)) is not None:
+        if self.table.kinds[name] != "number" and (days := self.table.read_days(name, self._among)) is not None:
             return days, "dates"
         if not isinstance(times := self._read([name])[name], Levels):
             return times, "numbers"

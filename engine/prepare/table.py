@@ -55,7 +55,7 @@ class Table(ABC):
         """How a column's cells are shared among its distinct values."""
 
     def read_days(self, name: str, among: np.ndarray | None) -> np.ndarray | None:
-        """A column of dates as days since 1970, if that can be had without going through their text."""
+        """A column of dates as days since 1970, if that can be had without reading each cell in Python."""
         return None
 
     def indexes(self) -> dict[str | None, "pd.Index"]:

@@ -22,7 +22,7 @@ def mixing(tree: Tree, labels: np.ndarray, classes: int) -> np.ndarray:
         pairs = label.take(tree.first) * classes + label.take(tree.second)
         ordered = np.bincount(pairs, minlength=classes**2).reshape(classes, classes).astype(np.float64)
     else:
-        if tree.points * classes < 10**7:
+        if tree.points * classes < 10**7 and classes < 32:
             counts: Any = class_counts(tree, labels, classes)
         else:
             from scipy.sparse import csr_array

@@ -101,6 +101,15 @@ def edge_test(
     return Outcome(crossing(matrix), expected, variance, statistic, normal, relabelled, permutations)
 
 
+def within_pvalues(tree: Tree, sizes: np.ndarray, within: np.ndarray) -> np.ndarray:
+    """The chance of so many edges within each group. Those of a small group are about a Poisson count."""
+    from scipy.special import gammainc
+
+    means, covariance = null_moments(tree, sizes)
+    scales = (covariance.diagonal() / means.clip(min=1e-12)).clip(min=1)
+    return np.where(within > means, gammainc(within.clip(min=1e-9) / scales, means / scales), 1.0)
+
+
 def holm(pvalues: np.ndarray) -> np.ndarray:
     """Holm's adjusted p-values, which control the chance of any false rejection."""
     order = np.argsort(pvalues, kind="stable")

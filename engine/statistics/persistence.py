@@ -82,11 +82,11 @@ def _long_run_variances(scores: np.ndarray, roots: np.ndarray, is_plain: np.ndar
     """`roots` are those of the runs' sizes. The lines that are `is_plain` are means, and not spreads or nulls."""
     runs, residuals = scores.shape[1], scores.copy()
     # Steps that several columns share show where those of no one column would.
-    if (is_moving := autocorrelations(scores, 2)[:, 1] > runs**-0.5).sum() > 1:
+    if (is_moving := autocorrelations(_levelled(scores, roots), 2)[:, 1] > runs**-0.5).sum() > 1:
         residuals[is_moving] = _without_steps(scores[is_moving], roots)
-    for at in np.flatnonzero(autocorrelations(residuals, 2)[:, 1] > runs**-0.5):
+    for at in np.flatnonzero(autocorrelations(_levelled(residuals, roots), 2)[:, 1] > runs**-0.5):
         residuals[at] = _without_steps(residuals[[at]], roots)
-    correlations = autocorrelations(residuals, runs // 2 + 1)
+    correlations = autocorrelations(_levelled(residuals, roots), runs // 2 + 1)
     first = correlations[:, 1] + (1 + 3 * correlations[:, 1].clip(min=0)) / runs  # the sample's runs low
     # The steps also took their share of the rows' own variance.
     within = 1 - np.sum(scores**2 - residuals**2, axis=1) / (roots @ roots)
@@ -99,9 +99,8 @@ def _long_run_variances(scores: np.ndarray, roots: np.ndarray, is_plain: np.ndar
     # Columns may share a memory too faint to show in any one of them.
     shared = float(first[is_plain & ~is_lasting].mean()) if (count := np.sum(is_plain & ~is_lasting)) else 0.0
     shared *= shared * math.sqrt(count * runs) > 2
-    first = np.where(is_lasting, first + 0.7 * np.sqrt((1 - first**2).clip(min=0) / runs), shared).clip(
-        max=1 - 1 / runs
-    )
+    cautious = first + 0.7 * np.sqrt((1 - first**2).clip(min=0) / runs)
+    first = np.where(is_lasting, cautious, shared).clip(max=1 - 1 / runs)
     times = np.maximum((1 + first) / (1 - first), memories(correlations) * is_lasting)
     return np.where(is_lasting | is_wide | (first > 0), variances.clip(min=1) * times, 1.0)
 
@@ -110,13 +109,13 @@ def _without_steps(scores: np.ndarray, roots: np.ndarray) -> np.ndarray:
     """The residuals from as many steps as pay for themselves beside an autoregression."""
     runs, fits = scores.shape[1], []
     # Columns that move together would count several times.
-    values, vectors = np.linalg.eigh((steps := np.diff(scores)) @ steps.T / runs)
+    values, vectors = np.linalg.eigh((steps := np.diff(_levelled(scores, roots))) @ steps.T / runs)
     used = slice(-max(1, min(runs // 8, np.count_nonzero(values > 0.02 * values[-1]))), None)
     white = (vectors[:, used] / np.sqrt(values[used] + 1e-9)).T @ scores
     order, cost = np.empty(runs - 1, np.int64), STEP_COST * math.log(runs) + LINE_COST * len(white)
     _merge(np.ascontiguousarray((white * roots).T), roots**2, np.arange(runs), np.empty(runs), order)
     for count in range(min(MAX_STEPS, runs // 6) + 1):
-        residuals = _residuals(white, roots, order[:count])
+        residuals = _levelled(_residuals(white, roots, order[:count]), roots)
         before, after = residuals[:, :-1], residuals[:, 1:]
         slopes = (np.sum(before * after, axis=1) / (np.sum(before**2, axis=1) + 1e-9)).clip(0, 1)
         unexplained = np.sum((after - slopes[:, None] * before) ** 2, axis=1) + 1e-9
@@ -128,6 +127,11 @@ def _without_steps(scores: np.ndarray, roots: np.ndarray) -> np.ndarray:
     if roots.max() > 1:  # a step falls within a run, which then fits neither side
         residuals[:, steps - (squares[steps - 1] > squares[steps])] = 0
     return residuals * math.sqrt(runs / (runs - 2 * len(steps)))
+
+
+def _levelled(scores: np.ndarray, roots: np.ndarray) -> np.ndarray:
+    """As the runs' means, which a smooth series keeps smooth where runs differ in size. Very short runs count less."""
+    return scores * np.minimum(1, 0.7 * np.median(roots) / roots)
 
 
 def _residuals(scores: np.ndarray, roots: np.ndarray, steps: np.ndarray) -> np.ndarray:

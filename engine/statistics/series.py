@@ -208,9 +208,8 @@ def column_sums(margin: Margin, bounds: np.ndarray, inflation: Inflation) -> lis
         if len(used := np.flatnonzero(norms > 1e-6)):
             scaled, levels = centred[used] / norms[used, None], singles[used] if how == "levels" else used
             own = np.array([inflation.of(how, level) for level in levels.tolist()])
-            found.append(
-                Sums(how, scaled @ table, np.abs(scaled).max(axis=1) * together(inflation.of(how)), own, levels)
-            )
+            clump = together(inflation.values) if how in ("levels", "value", "shape") else 1
+            found.append(Sums(how, scaled @ table, np.abs(scaled).max(axis=1) * clump, own, levels))
     return found
 
 
