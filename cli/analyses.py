@@ -78,7 +78,13 @@ question(
     "orders --time placed --every week --fail-above 0.05",
     more=[FAIL_NEWEST],
 )
-question("bayes", "Bound the least error that any classifier can reach.", "wdbc.csv --label diagnosis --target 0.05")
+question(
+    "bayes",
+    "Bound the least error, or other loss, that any model can reach.",
+    "wdbc.csv --label diagnosis --target 0.05",
+    "loans.csv --label default --loss balanced",
+    "houses.csv --label price",
+)
 question("mi", "Estimate the HP mutual information of two groups of columns.", 'wdbc.csv --x "mean_*" --y diagnosis')
 question("copula", "Estimate the total dependence of the features, from their ranks.")
 question("dependence", "Find which columns depend on which.")
@@ -114,10 +120,10 @@ def transform(db: "Database", source: str, **options: str) -> Output:
     return Output({"output": options["output"], "rows": rows, "dimension": dimension}, f"Wrote {options['output']}.")
 
 
-@command(options="crossedge.analyses.bayes:BayesQuestion", without=["quick", "label"])
+@command(options="crossedge.analyses.bayes:BayesQuestion", without=["quick", "label", "costs", "predictions"])
 @argument("source")
 @OTHER
-@option("--label", metavar="COL", help="The column of classes, or a SQL expression; not for two tables.")
+@option("--label", metavar="COL", help="The column of classes or of numbers, or a SQL expression; not for two tables.")
 @option("--every", metavar="PERIOD", help="For the changes over --time: the periods' length. [default: auto]")
 @option("--reference", metavar="SQL", help="For those too: the rows to compare with. [default: the first period]")
 @option("-o", "--output", metavar="FILE", default="report.html", help="[default: report.html]")

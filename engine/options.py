@@ -20,8 +20,8 @@ Metric = Literal["euclidean", "cosine"]
 def declare(default: object, text: str, metavar: str | None = None, **details: object) -> Any:
     """An option's field. `default` is REQUIRED if there is none.
 
-    The details are `within`, a number's range; `shown`, the default in words; `flags`, if not the name's own; and
-    `by_value`, for a column that may be given as an array.
+    The details are `within`, a number's range; `shown`, the default in words; `flags`, if not the name's own;
+    `by_value`, for a column that may be given as an array; and `read`, a function that gives its standard form.
     """
     return dataclasses.field(default=default, metadata={"help": text, "metavar": metavar, **details})
 
@@ -44,6 +44,8 @@ def value_type(field: dataclasses.Field[object]) -> Any:
 def _validated(field: dataclasses.Field[object], value: Any) -> object:
     """The value in its one standard form, so that equal questions have equal keys."""
     kind, name = value_type(field), field.name
+    if read := field.metadata.get("read"):
+        return read(value)
     if get_origin(kind) is Literal:
         return find_name(value, get_args(kind), name.replace("_", " "))
     if kind is int:

@@ -10,7 +10,8 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 
 from crossedge.analyses.represent import Family, RepresentQuestion, labelled_problem, transform
 from crossedge.errors import require
-from crossedge.prepare import Data, FeatureChooser, Levels, MemoryTable, RowReader, find_units, make_plan, prepare
+from crossedge.prepare import Data, FeatureChooser, MemoryTable, RowReader, find_units, make_plan, prepare
+from crossedge.prepare.targets import Target
 from crossedge.representation.selection import select
 from crossedge.statistics.draws import shuffled
 
@@ -59,9 +60,9 @@ class MinimumErrorRepresentation(ClassNamePrefixFeaturesOutMixin, TransformerMix
         rows = RowReader(table, make_plan(FeatureChooser(table), question, [label]))
         data = prepare(rows, rows.features())
         order = shuffled(data.space.unscaled(data.columns), self.seed, labels)
-        classes, units = Levels(labels, list(map(str, self.classes_))), find_units(data, labels)
+        classes, units = Target(labels, list(map(str, self.classes_))), find_units(data, labels)
         problem = labelled_problem(data, order, classes, units)._replace(limit=self.max_dimension)
-        member, point, self.curve_ = select(question.family, problem, self.penalty, self.dimension, self.seed)
+        member, point, self.curve_, *_ = select(question.family, problem, self.penalty, self.dimension, self.seed)
         self.space_, self.units_ = vars(dataclasses.replace(data.space, map=member.fitted)), units.text
         self.family_, self.cv_error_, self.dimension_ = point["family"], point["cv_error"], member.cost
         self.left_out_, self._n_features_out = data.plan.left_out, len(member.fitted.get("columns", ())) or member.cost

@@ -197,3 +197,43 @@ def test_hundreds_of_groups_are_compared_on_one_tree(monkeypatch):
     found = crossedge.compare(X, by=groups)
     assert [one["group"] for one in found.standouts if one["stands_out"]] == ["7"] and len(built) == 1
     assert "Of 200 groups, 1 stands out from the rest: '7'." in found.summary()
+
+
+def stamped(seed, days=30, each=100):
+    rng, rows = np.random.default_rng(seed), days * each
+    frame = pd.DataFrame({"t": pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(rows) / each, "D")})
+    return frame.assign(x=rng.normal(size=rows)), np.arange(rows) // each, rng
+
+
+@pytest.mark.parametrize("factor", [100, 0])
+def test_a_new_unit_shows_in_a_wandering_column(factor):
+    for seed in range(4):
+        frame, day, rng = stamped(seed)
+        frame["price"] = (100 + 0.1 * rng.normal(size=len(day)).cumsum()) * np.where(day == 29, factor, 1)
+        found = changes(frame, time="t", every="week" if seed else "day")
+        assert found.points[-1] == 2900 and found.count < 4 and found.changes[-1]["columns"][0] == "price"
+        assert found.exceeds(0.05)
+
+
+def test_spells_and_daily_batches_are_no_changes():
+    alarms = 0
+    for seed in range(6):
+        frame, day, rng = stamped(seed)
+        spells = rng.choice([*"abcde"], len(day))[np.cumsum(rng.random(len(day)) < 0.05)]
+        for more in {"x": frame.x + rng.normal(0, 0.5, 30)[day]}, {"rate": rng.normal(size=30)[day]}, {"mode": spells}:
+            alarms += changes(frame.assign(**more), time="t").count > 0
+    assert alarms <= 3
+
+
+def test_only_columns_that_follow_the_calendar_are_taken_for_it():
+    frame, day, _ = stamped(0)
+    frame = frame.assign(timeout=np.where(day < 20, 30, 60), off=frame.t.dt.day_of_week > 4, shift=frame.t.dt.hour // 8)
+    found = changes(frame, time="t")
+    assert list(found.left_out) == ["off", "shift"] and found.points == [2000]
+
+
+def test_a_sample_keeps_the_rows_numbers_and_a_stub_of_a_period_is_told():
+    X = normal(3004)
+    X[2000:] += 3
+    assert changes(X, sample=500).changes[0]["time"] == pytest.approx(2000, abs=30)
+    assert "The newest, from 3000, has too few rows" in changes(X, every=1000).summary()

@@ -91,5 +91,7 @@ def show_option() -> Any:
     return declare(None, "Columns to show beside each listed row, such as its key.", "COLS")
 
 
-def label_option(default: object, use: str = "", **details: object) -> Any:
-    return declare(default, f"The column of classes, or a SQL expression{use}.", "COL", **details)
+def label_option(default: object, use: str = "", numbers_too: bool = False, **details: object) -> Any:
+    return declare(
+        default, f"The column of classes{' or of numbers' * numbers_too}, or a SQL expression{use}.", "COL", **details
+    )

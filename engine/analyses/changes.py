@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from crossedge.analyses.chronicle import Chronicle
 
 MAX_TOLD = 3  # changes in a sentence
-LONG_MEMORY, FEW_STRETCHES = 1.5, 12  # an inflation that is worth telling; and independent stretches of a column
+LONG_MEMORY, FEW_STRETCHES = 1.5, 25  # an inflation that is worth telling; and independent stretches of a column
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +32,7 @@ class Changes(Result):
     headline, main_table = "count", "changes"
 
     count: int
-    time: str | None  #: the column that orders the rows; without one, a time is a position
+    time: str | None  #: the column that orders the rows; without one, a time is a `row_id`
     points: list[int]  #: the position, in time order, of each new segment's first row
     changes: (
         Records  #: each with its `time`, its 95% `interval`, `pvalue`, `divergence`, `columns`, and `how` they moved
@@ -54,7 +54,7 @@ class Changes(Result):
             verb, which = "is" if self.count == 1 else "are", ". The largest are" if self.count > MAX_TOLD else ":"
             text = f"There {verb} {counted(self.count, 'change')} in {order}{which} {told}."
         if slow := [name for name, rows in self.memory.items() if rows > self.rows / FEW_STRETCHES]:
-            verb = "wander" if slow[1:] else "wanders"
+            verb = "wander or trend" if slow[1:] else "wanders or trends"
             text += f" {listed(slow, MAX_TOLD)} {verb} so slowly that a change of level there can't be told from drift."
         return f"{text} {self._of_periods()}".strip()
 
@@ -70,13 +70,13 @@ class Changes(Result):
         differing = sum(one["adjusted_pvalue"] <= 0.05 for one in tested)
         verb = "differ" if differing > 1 else "differs"
         text = f"Of {counted(len(tested), 'period')}, {differing or 'none'} {verb} from the reference"
-        if not differing:
-            return f"{text}."
-        latest = "the newest" if newest is self.timeline[-1] else "the newest that could be compared"
+        if newest is not self.timeline[-1]:
+            why = "is in the reference" if self.timeline[-1]["is_reference"] else "has too few rows to be compared yet"
+            return f"{text}. The newest, from {self.timeline[-1]['start']}, {why}."
         if newest["adjusted_pvalue"] > 0.05:
-            return f"{text}, but not {latest}."
+            return f"{text}{', but not the newest' * bool(differing)}."
         where = f", in {listed(newest['columns'], MAX_TOLD)}" if newest["columns"] else ""
-        return f"{text}; {latest}, from {newest['start']}, does by {newest['divergence']:.3f}{where}."
+        return f"{text}; the newest, from {newest['start']}, does by {newest['divergence']:.3f}{where}."
 
     def newest(self) -> Record | None:
         """The last period that could be compared with the reference."""
@@ -84,7 +84,7 @@ class Changes(Result):
 
     def exceeds(self, limit: float) -> bool:
         """Whether the newest period differs from the reference, by a divergence above the limit; with 0, by any."""
-        newest = self.newest()
+        newest = None if self.timeline[-1]["is_reference"] else self.newest()
         return bool(newest and newest["adjusted_pvalue"] <= 0.05 and (not limit or newest["divergence"] > limit))
 
     def is_settled(self) -> bool:
@@ -160,7 +160,12 @@ class ChangesQuestion(Question[Changes]):
             every=every,
             timeline=Records(
                 timeline(
-                    chronicle, firsts, chronicle.times[firsts] if starts is None else starts, reference, checkpoints
+                    chronicle,
+                    firsts,
+                    chronicle.times[firsts] if starts is None else starts,
+                    reference,
+                    changes,
+                    checkpoints,
                 )
             ),
             memory=memory,
@@ -210,7 +215,7 @@ def _changes(chronicle: "Chronicle") -> list[Record]:
         part = telling = replace(series, graphs=()).take(change.around)
         # A column that drifts tells early rows from late ones wherever the cut is.
         if part.most_inflation() > LONG_MEMORY and (first := moved(chronicle.moved(part.parted(change.cut.position)))):
-            telling = part.only([names.index(one["column"]) for one in first])
+            telling = part.only([names.index(one["column"]) for one in first], change.cut.position)
         cut, divergence = locate(telling, change.cut, seed)
         columns, positions = chronicle.moved(part.parted(cut.position)), change.around.take(cut, mode="clip")
         time, *interval = chronicle.written(chronicle.times[positions])

@@ -16,9 +16,9 @@ from crossedge.statistics.draws import digest_keys
 from crossedge.statistics.nulls import Permutations
 from crossedge.statistics.persistence import inflation_of
 from crossedge.statistics.scan import MIN_ROWS
-from crossedge.statistics.series import Series, edges_in_time, thinned
+from crossedge.statistics.series import Series, changes_heap, edges_in_time, thinned
 from crossedge.statistics.units import Units
-from crossedge.statistics.views import column_test
+from crossedge.statistics.views import Change, column_test
 from crossedge.trees.digests import salted
 
 DEEP_ROWS, LAYERS = 5000, 5  # a small table also gets a deeper graph
@@ -29,7 +29,7 @@ NAMING_ROWS, PERMUTATIONS = (1500, 50_000), 199  # on each side; the more are re
 class Chronicle(NamedTuple):
     data: PreparedData
     series: Series
-    times: np.ndarray  # in order; without a `time`, the positions
+    times: np.ndarray  # in order; without a `time`, the rows' ids
 
     def written(self, times: np.ndarray) -> list[str | float]:
         return written(times, self.data.plan.time_kind)
@@ -45,6 +45,14 @@ class Chronicle(NamedTuple):
             changes = column_test([one.take(rows) for one in pair.margins], null, pair.inflations(share))
             if len(rows) == len(pair) or min(one.pvalue for one in changes) <= 0.01:
                 break
+        # A column that has left one heap for another has moved, however slowly it wanders within each.
+        for at, one in enumerate(pair.margins):
+            if (
+                changes[at].pvalue > 0.05
+                and pair.inflations()[at].heap == 1
+                and (sign := changes_heap(one.take(rows), labels))
+            ):
+                changes[at] = Change(0.01, "location", sign)
         return column_records(compared_columns(self.data), changes, 2)
 
 
@@ -70,14 +78,15 @@ def chronicle_of(data: PreparedData, trees: TreeSource, independent: bool) -> Ch
         series = replace(series, graphs=[*series.graphs, edges_in_time(deep, some)])
     if not independent:
         subjects = as_levels(data.unit_columns[data.plan.group]).codes[rows] if data.plan.group else None
-        series = replace(series, inflation=inflation_of(series, subjects))
+        days = np.flatnonzero(np.diff(times // 1, prepend=-np.inf)) if data.plan.time_kind == "dates" else None
+        series = replace(series, inflation=inflation_of(series, days, subjects))
     return Chronicle(data, series, times)
 
 
 def _in_order(data: PreparedData) -> tuple[np.ndarray, np.ndarray]:
     """The rows in time order, and their times. Within a moment the order is random, and the table's doesn't count."""
     if not data.plan.time:
-        return np.arange(len(data.ids)), np.arange(len(data.ids))
+        return np.arange(len(data.ids)), data.ids
     times = as_values(data.unit_columns[data.plan.time])
     rows = np.argsort(times, kind="stable")[: np.count_nonzero(~np.isnan(times))]
     require(np.isfinite(times[rows]).all(), f"Column {data.plan.time!r} holds an infinite time; filter it out.")

@@ -162,6 +162,9 @@ class CompareQuestion(Question[Comparison]):
             fields |= {"divergence": size.estimate, "interval": size.interval}
         pairs = self._pairs(data, units, trees, checkpoints) if 2 < count <= MAX_PAIRED else []
         standouts = _standouts(tree, groups, units) if count > MAX_PAIRED else []
+        if standouts and self.test == "auto" and units.are_rows:  # one small group apart adds few edges to the total
+            fields["pvalue"] = min(1.0, 2 * min(fields["pvalue"], *(one["adjusted_pvalue"] for one in standouts)))
+            fields["found_by"] = "the tree" if fields["pvalue"] <= 0.05 else None
         many = f"Over {MAX_PAIRED} groups get only the tree's test. If they are times, `changes` sees more."
         notes = [many] if standouts else []
         leaks = [] if is_auto and data.sides else data.leaks()  # between two tables, that is a column that moved

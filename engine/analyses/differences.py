@@ -82,7 +82,7 @@ def _words(change: "Change", name: str, columns: dict[str, Column], classes: int
         return f"its relation to {list(columns)[int(change.other)]!r}"
     if change.how == "value":
         amount = "its" if classes > 2 else "more" if change.sign > 0 else "fewer"
-        return f"{amount} rows at {change.other:.10g}"
+        return f"{amount} rows at {change.other + 0:.10g}"
     if classes == 2 and change.how in _WORDS:
         return _WORDS[change.how][change.sign > 0]
     if classes == 2 and isinstance(column := columns[name], Levels):

@@ -4,17 +4,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from crossedge.analyses.bayes import labelled_rows
 from crossedge.analyses.differences import compared_columns, margins_of
+from crossedge.analyses.labelled import labelled_rows
 from crossedge.analyses.sources import build_tree
 from crossedge.errors import require
 from crossedge.options import Record
 from crossedge.prepare import MISSING, PreparedData
+from crossedge.prepare.targets import Target
 from crossedge.statistics.edgetests import PERMUTATIONS
 from crossedge.statistics.units import Units, turns
 
 if TYPE_CHECKING:
-    from crossedge.heldout.evidence import LabelledRows
+    from crossedge.heldout.rules import LabelledRows
 
 MIN_ROWS = 20  # in each domain, and of labelled rows
 FEATURES, SHARES, RULE = "features", "class shares", "labelling rule"
@@ -22,7 +23,7 @@ FEATURES, SHARES, RULE = "features", "class shares", "labelling rule"
 
 def domain_errors(data: PreparedData, units: Units, order: np.ndarray, known: Record) -> Record:
     """The fields of `Shift` that the labels add or change. `known` has those from the features alone."""
-    from crossedge.heldout import contrast, interval, transfer
+    from crossedge.heldout import contrast, transfer
 
     side, rows = data.classes().codes, _labelled(data, units, order)
     in_target = side[rows.positions] == 1
@@ -49,7 +50,7 @@ def domain_errors(data: PreparedData, units: Units, order: np.ndarray, known: Re
         kinds = [SHARES]
     elif transfer.rule_has_changed(rows.take(scored), best.scores[scored], in_target[scored], chances[scored]):
         kinds = [RULE, *kinds]
-    most = interval.upper_limit(wrong[measured], rows.labels[measured], rows.units.take(measured), 2.33)
+    most = transfer.error_limit(wrong[measured], rows.take(measured), 2.33)
     # What the best classifier found can't learn, a better one may, and that part of the rule may have changed unseen.
     unlearned = 2 * max(0.0, best.error - error)
     # If the rule is seen to change, any classifier errs at most where that one does, or where the two differ.
@@ -60,7 +61,7 @@ def domain_errors(data: PreparedData, units: Units, order: np.ndarray, known: Re
 
 def _labelled(data: PreparedData, units: Units, order: np.ndarray) -> "LabelledRows":
     """The source's labelled rows, with the target's if there are enough."""
-    from crossedge.heldout.interval import max_rows
+    from crossedge.heldout.evidence import max_rows
 
     (label,), side = data.plan.optional_labels, data.classes().codes
     classes = data.classes(label)
@@ -71,7 +72,8 @@ def _labelled(data: PreparedData, units: Units, order: np.ndarray) -> "LabelledR
     require(shared, f"The source and the target share no class of {label!r}; spell the labels alike in both.")
     limit = max_rows(len(classes.names))
     target = target[: limit // 3 if len(target) >= MIN_ROWS else 0]
-    rows = labelled_rows(data, classes, units, np.concatenate([source[: limit - len(target)], target]))
+    among = np.concatenate([source[: limit - len(target)], target])
+    rows = labelled_rows(data, Target(*classes), units, data.shuffled(classes.codes, among))
     if data.space.map or data.space.metric == "cosine":
         return rows
     # A classifier knows only the source's scale. In the pooled one, a column that broke would shrink out of its use.

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol, Unpack
 
 from crossedge.analyses.base import Question, R
-from crossedge.analyses.bayes import BayesQuestion
+from crossedge.analyses.bayes import BayesQuestion, LossName
 from crossedge.analyses.changes import Changes, ChangesQuestion
 from crossedge.analyses.compare import CompareQuestion
 from crossedge.analyses.dependence import DependenceQuestion
@@ -45,6 +45,7 @@ def check_report(
     output: str | Path,
     *,
     target: float | None,
+    loss: str | None,
     **periods: object,
 ) -> ChangesQuestion | None:
     """Refuse options that make no one page. If the page is of the changes over time, return its question."""
@@ -53,7 +54,8 @@ def check_report(
     is_of_time = label is other is None and bool(given or common.get("time") is not None)
     subjects = f"a {option('label')}, a second table, or a {option('time')}"
     require(is_of_time or (label is None) != (other is None), f"Say what to report on: {subjects}.")
-    require(label is not None or target is None, f"{option('target')} is for a report on a label; leave it out.")
+    name = option("loss" if loss else "target")
+    require(label is not None or target is loss is None, f"{name} is for a report on a label; leave it out.")
     for name in () if is_of_time else given:
         raise InputError(f"{option(name)} is for a report on one table's changes; leave it out.")
     return (
@@ -93,7 +95,7 @@ def write_drift(ask: Ask, common: Mapping[str, object], output: str | Path) -> R
 def write_report(ask: Ask, name: str, question: BayesQuestion, output: str | Path) -> Record:
     """`ask` answers each part, so that a stored dataset's report is made of stored results."""
     bayes, label, skipped = ask(question), question.label, {}
-    common = {key: value for key, value in question.given().items() if key not in ("label", "quick", "target", "refit")}
+    common = {key: value for key, value in question.given().items() if key not in ("label", "loss", "target", "refit")}
 
     def section(kind: type[Question[R]], **own: object) -> R | None:
         try:
@@ -111,8 +113,7 @@ def write_report(ask: Ask, name: str, question: BayesQuestion, output: str | Pat
         "suspects": section(SuspectsQuestion, label=label),
         "dependence": section(DependenceQuestion, features=spread, exclude=None, sample=rows, permutations=5),
     }
-    baseline = 1 - max(bayes.classes.values()) / bayes.rows
-    values = {"name": name, "label": label, "baseline": baseline, "skipped": skipped}
+    values = {"name": name, "label": label, "skipped": skipped}
     written = _write_page("report.html", output, bayes.summary(), bayes=bayes, **parts, **values)
     return written | {
         key: getattr(bayes, key) for key in ("lower", "upper", "rows", "dropped_rows", "features", "work")
@@ -126,6 +127,7 @@ def report(
     *,
     other: Data | None = None,
     target: float | None = None,
+    loss: LossName | None = None,
     every: str | int | None = None,
     reference: Data | None = None,
     **common: Unpack[CommonOptions],
@@ -136,10 +138,10 @@ def report(
     >>> report(*load_iris(return_X_y=True), "report.html")["rows"]
     150
     """
-    if periods := check_report(y, other, common, output, target=target, every=every, reference=reference):
+    if periods := check_report(y, other, common, output, target=target, loss=loss, every=every, reference=reference):
         return write_changes(periods.ask(MemoryTable(X)), "the table", output)
     if y is None:
         return write_drift(lambda part: part.ask(pooling.one_or_two(X, other)), common, output)
     table, label = MemoryTable(X).labelled(y)
-    question = BayesQuestion.of(common, label=label, target=target)
+    question = BayesQuestion.of(common, label=label, target=target, loss=loss)
     return write_report(lambda part: part.ask(table), "the table", question, output)

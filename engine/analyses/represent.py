@@ -15,7 +15,6 @@ from crossedge.prepare import (
     MISSING,
     Data,
     FeatureChooser,
-    Levels,
     MemoryTable,
     Plan,
     PreparedData,
@@ -26,6 +25,7 @@ from crossedge.prepare import (
     pooling,
     prepare,
 )
+from crossedge.prepare.targets import Target, quantiles
 from crossedge.results import Records, Result
 from crossedge.statistics.units import Units
 from crossedge.storage.names import SIDE
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from crossedge.representation.families import Problem
 
 Family = Literal["linear", "lda", "subset", "quantizer", "all"]
+SLICES = 12
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,10 +45,13 @@ class Representation(Result):
 
     family: str
     dimension: int  #: the cost: dimensions, or a quantizer's cells
+    loss: str  #: `error`, or for a numeric label `squared`, as a share of its variance
     cv_error: float
+    guessing: float  #: the error without any feature
+    beats_chance: bool  #: whether any member clearly tells something of the label
     information: float  #: in nats
     columns: list[str]  #: for the subset family, those kept, in the order chosen
-    curve: Records  #: information, cross-validated error and estimation-error term at each cost
+    curve: Records  #: at each cost: information, cross-validated error, error on the fitted rows, and estimation error
     name: str | None  #: under which it is stored
     space: Record = field(repr=False)  #: the fitted numbers
 
@@ -64,7 +68,13 @@ class Representation(Result):
         unit = {"quantizer": "cell", "subset": "column"}.get(self.family, "dimension")
         kept = f"{self.dimension} {unit}s" if self.dimension > 1 else f"1 {unit}"
         names = f" ({', '.join(self.columns)})" if self.columns else ""
-        return f"Keep {kept}{names} of the {self.family} family: the cross-validated error is {self.cv_error:.1%}."
+        error = f"error is {self.cv_error:.1%}" if self.loss == "error" else f"R² is {1 - self.cv_error:.3f}"
+        if not self.beats_chance:
+            return f"Nothing in the {self.family} family beats chance: with {kept}, the cross-validated {error}."
+        text = f"Keep {kept}{names} of the {self.family} family: the cross-validated {error}."
+        if self.loss == "error" and self.cv_error > 0.97 * self.guessing:
+            text += f" Naming the largest class errs on {self.guessing:.1%}, so the gain is in ranking the rows."
+        return text
 
     def draw(self, axes: "plots.Axes") -> None:
         from matplotlib.ticker import PercentFormatter
@@ -88,17 +98,22 @@ class Representation(Result):
 @dataclass(frozen=True, kw_only=True)
 class RepresentQuestion(Question[Representation]):
     result = Representation
+    version = 3
 
-    label: str = label_option(REQUIRED)
+    label: str = label_option(REQUIRED, numbers_too=True)
     family: Family = declare("linear", "The kind of representation; `all` chooses among them.")
     dimension: int | None = declare(None, "Keep this many.", "N", shown="chosen by cross-validation")
-    max_dimension: int | None = declare(None, "The largest to try.", "N", shown="30 linear, 15 subset, 256 quantizer")
+    max_dimension: int | None = declare(None, "The largest to try.", "N", shown="30 linear, 50 subset, 256 quantizer")
     penalty: float | None = declare(None, "Choose by -information + this times the dimension.", "LAMBDA")
+    choose: Literal["cv", "bound"] = declare("cv", "By cross-validation, or by Bayes error plus estimation error.")
     name: str | None = declare(None, "The name to store it under.", "NAME", shown="DATASET_FAMILY")
 
     def plan(self, chooser: FeatureChooser) -> Plan:
         require(not self.representation, "A representation can't be built on another; leave that option out.")
         require(self.scale != "rank", f"Ranks can't be applied to new rows; use {option('scale', 'robust')}.")
+        ways = bool(self.dimension) + (self.penalty is not None)
+        fix = f"leave out {option('dimension')} and {option('penalty')}"
+        require(self.choose == "cv" or not ways, f"The bound chooses the dimension; {fix}.")
         if not chooser.table.sides:
             return make_plan(chooser, self, [self.label])
         require(self.family == "subset", f"Only columns can transfer to a domain; add {option('family', 'subset')}.")
@@ -108,18 +123,23 @@ class RepresentQuestion(Question[Representation]):
         from crossedge.representation.selection import select
 
         label = list(data.labels)[-1]
-        classes, points = data.classes(label), data.points.astype(np.float64, copy=False)
+        classes, points = data.target(label), data.points.astype(np.float64, copy=False)
+        require(
+            classes.values is None or self.choose == "cv", f"The bound is for classes; leave out {option('choose')}."
+        )
         in_domain = data.classes(SIDE).codes == 1 if data.sides else np.zeros(len(points), bool)
-        order = data.shuffled(classes.codes, np.flatnonzero((classes.codes != MISSING) & ~in_domain))
+        order = data.shuffled(classes.identity(), np.flatnonzero((classes.codes != MISSING) & ~in_domain))
         domain = points[data.shuffled(among=np.flatnonzero(in_domain))] if data.sides else None
         units = find_units(data, np.where(in_domain, 0, classes.codes + 1) if data.sides else classes.codes)
         problem = labelled_problem(data, order, classes, units)._replace(limit=self.max_dimension, domain=domain)
-        rows = data.digest(classes.codes, in_domain, *units.columns())
+        rows = data.digest(classes.identity(), in_domain, *units.columns())
 
         def steps(key: list[object], count: int, fold: Step) -> np.ndarray:
             return checkpoints.run([rows, self.seed, *key], count, fold, "Cross-validating")
 
-        member, point, curve = select(self.family, problem, self.penalty, self.dimension, self.seed, steps)
+        member, point, curve, guessing, beats_chance = select(
+            self.family, problem, self.penalty, self.dimension, self.seed, steps, self.choose
+        )
         owners, space, notes = data.space.owners(), data.space.with_fills(data.columns, data.columns), []
         if self.dimension and member.cost != self.dimension:
             notes.append(f"These features and classes allow no dimension of {self.dimension}, so it is {member.cost}.")
@@ -128,7 +148,10 @@ class RepresentQuestion(Question[Representation]):
             **data.result_fields(work, notes, data.leaks(label, numbers_too=True), units, units.doubt),
             family=point["family"],
             dimension=member.cost,
+            loss="error" if classes.values is None else "squared",
             cv_error=point["cv_error"],
+            guessing=guessing,
+            beats_chance=beats_chance,
             information=point["information"],
             columns=list(dict.fromkeys(owners[at] for at in member.fitted.get("columns", []))),
             curve=Records(curve),
@@ -137,13 +160,16 @@ class RepresentQuestion(Question[Representation]):
         )
 
 
-def labelled_problem(data: PreparedData, order: np.ndarray, classes: Levels, units: Units) -> "Problem":
-    """The rows in this order, to be cross-validated."""
+def labelled_problem(data: PreparedData, order: np.ndarray, target: Target, units: Units) -> "Problem":
+    """The rows in this order, to be cross-validated. A number is cut into slices, as in sliced inverse regression."""
     from crossedge.representation.families import Problem
 
-    labels, own = classes.codes[order], units.take(order)
-    require(not (shortage := own.shortage(labels)), f"The rows make {units.text}. {shortage}")
-    problem = Problem(data.points[order].astype(np.float64, copy=False), labels, own, len(classes.names))
+    own, values = units.take(order), None if target.values is None else target.values[order]
+    require(not (shortage := own.shortage(target.codes[order])), f"The rows make {units.text}. {shortage}")
+    labels, names = (
+        (target.codes[order], target.names) if values is None else quantiles(values, min(SLICES, len(order) // 50 + 2))
+    )
+    problem = Problem(data.points[order].astype(np.float64, copy=False), labels, own, len(names), values=values)
     return problem._replace(owners=data.owners(), has_indicators=data.space.has_indicators())
 
 
@@ -165,6 +191,7 @@ def represent(
     dimension: int | None = None,
     max_dimension: int | None = None,
     penalty: float | None = None,
+    choose: Literal["cv", "bound"] = RepresentQuestion.choose,
     name: str | None = None,
     **common: Unpack[CommonOptions],
 ) -> Representation:
@@ -176,4 +203,4 @@ def represent(
     """
     table, label = MemoryTable(X).labelled(y) if domain is None else pooling.domains(X, y, domain)
     choice = {"family": family, "dimension": dimension, "max_dimension": max_dimension, "penalty": penalty}
-    return RepresentQuestion.of(common, label=label, name=name, **choice).ask(table)
+    return RepresentQuestion.of(common, label=label, name=name, choose=choose, **choice).ask(table)

@@ -84,6 +84,7 @@ class Shift(Result):
 @dataclass(frozen=True, kw_only=True)
 class ShiftQuestion(Question[Shift]):
     result = Shift
+    version = 3
 
     label: str | None = label_option(None, ", which the target may lack. Without it, only the shift is described")
     source_error: float | None = declare(

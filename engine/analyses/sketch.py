@@ -62,7 +62,7 @@ class SketchQuestion(Question[Sketch]):
         return make_plan(chooser, self, [self.label])
 
     def run(self, data: PreparedData, trees: TreeSource, checkpoints: Checkpoints) -> Sketch:
-        classes = data.classes()
+        classes = data.target().classes()
         rows = data.shuffled(classes.codes)[:MAX_ROWS]
         drawn = RowTree(build_tree(data.points[rows]))
         return Sketch(

@@ -61,6 +61,10 @@ class Checkpoints:
         self.work, self.computed = "built", self.computed + (0 if shared else len(numbers))
         return executor().map(step, numbers, stage)
 
+    def once(self, key: list[object], compute: Callable[[], list[float]]) -> list[float]:
+        """Values that any analysis of the dataset may use."""
+        return compute()
+
 
 class TreeSource:
     def __init__(self, origin: Origin, checkpoints: Checkpoints) -> None:

@@ -6,8 +6,10 @@ from typing import Unpack
 import numpy as np
 
 from crossedge.analyses.base import Question, label_option, layers_option, show_option
+from crossedge.analyses.labelled import drawn_rows, evidence_of, labelled_rows
 from crossedge.analyses.sources import Checkpoints, TreeSource, build_tree
 from crossedge.display import plots
+from crossedge.display.tables import cell
 from crossedge.errors import option, require
 from crossedge.options import CommonOptions, Names, Record, declare
 from crossedge.prepare import (
@@ -23,6 +25,7 @@ from crossedge.prepare import (
     pooling,
 )
 from crossedge.prepare.columns import missing
+from crossedge.prepare.targets import Target
 from crossedge.results import Records, Result
 from crossedge.statistics.between import unit_test
 from crossedge.statistics.units import Units
@@ -31,6 +34,8 @@ from crossedge.trees.limits import check_memory
 from crossedge.trees.tree import Tree
 
 MAX_REGIONS = 10
+MIN_ROWS = 30  # with fewer, the neighbours are all there is
+MAX_UNSEEN = 30_000  # rows that the rules score besides those that they are trained on
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,27 +44,38 @@ class Suspects(Result):
 
     headline, main_table = "count", "suspects"
 
-    count: int  #: rows whose neighbours favour another label
-    suspects: Records  #: the first of them; `score` is the likelier label's share of the vote less the row's own
+    count: int  #: rows whose label is probably wrong; of two tables, those whose neighbours favour the other
+    wrong_labels: int | None  #: an estimate of how many labels are wrong in all, which overlapping classes raise
+    suspects: Records  #: the most doubtful rows; `score` is the chance of any other label, or for a number its z
     regions: Records  #: for two groups, connected regions where one dominates
 
     def finding(self) -> str:
         if self.doubt:
             return "Which rows are suspect is undecided."
-        text = f"{self.count:,} of {self.rows:,} rows lie among neighbours that favour another label."
+        some = f"{self.count:,} of {self.rows:,} rows"
+        if self.wrong_labels is None:
+            text = f"{some} lie among neighbours that favour another label."
+        elif self.suspects and isinstance(self.suspects[0]["label"], float):
+            text = f"{some} have a value far from what their other columns predict."
+        else:
+            more = f"; in all, up to about {self.wrong_labels:,} may be" if self.wrong_labels > self.count else ""
+            text = f"The labels of {some} are probably wrong{more}."
         regions = f"{len(self.regions)} regions" if len(self.regions) > 1 else "1 region"
         return f"{text} One group dominates in {regions}." if self.regions else text
 
     def draw(self, axes: "plots.Axes") -> None:
-        scores = {f"{one['row_id']}: {one['label']} → {one['likelier']}": one["score"] for one in self.suspects}
-        plots.bars(axes, scores, "lead of the likelier label in the neighbours' vote")
+        scores = {
+            f"{one['row_id']}: {cell(one['label'])} → {cell(one['likelier'])}": one["score"] for one in self.suspects
+        }
+        plots.bars(axes, scores, "score")
 
 
 @dataclass(frozen=True, kw_only=True)
 class SuspectsQuestion(Question[Suspects]):
     result = Suspects
+    version = 3
 
-    label: str | None = label_option(None, "; not needed for two tables", flags=["--label", "--by"])
+    label: str | None = label_option(None, "; not needed for two tables", numbers_too=True, flags=["--label", "--by"])
     top: int = declare(100, "Rows to list.", "N")
     k: int = layers_option(5)
     show: Names | None = show_option()
@@ -70,27 +86,78 @@ class SuspectsQuestion(Question[Suspects]):
         return make_plan(chooser, self, [self.label or SIDE], layers=self.k, show=self.show)
 
     def run(self, data: PreparedData, trees: TreeSource, checkpoints: Checkpoints) -> Suspects:
-        from crossedge.statistics.neighbours import votes
+        from crossedge.heldout import noise
+        from crossedge.statistics.neighbours import neighbours_means, votes
 
-        codes, names = data.classes()
-        check_memory(len(codes), len(names), copies=4)
-        tree, rows = trees.tree(data), np.arange(len(codes))
-        units = find_units(data, codes, tree)
+        target = data.target()
+        codes, values, rows = target.codes, target.values, np.arange(len(target.codes))
+        check_memory(len(codes), target.width, copies=4)
+        units = find_units(data, codes, tree := trees.tree(data))
         # A unit's own rows take up edges and have no vote, so it takes more layers to leave as many votes.
         layers = self.k if units.are_rows else min(2 * self.k, (len(codes) - 1) // 2)
         graph = build_tree(data.points, layers) if layers > self.k else tree
-        shares = votes(graph, codes, len(names), units).astype(np.float64).round(5)
-        likelier = shares.argmax(axis=1)
-        scores = shares[rows, likelier] - shares[rows, codes]
-        doubted = rows[scores > 0]
+        near = (
+            votes(graph, codes, target.width, units)
+            if values is None
+            else neighbours_means(graph, values, units)[:, None]
+        )
+        chances, doubt = near.astype(np.float64).round(5), units.shortage(codes)
+        if has_rules := not data.sides and len(codes) >= MIN_ROWS and not doubt:
+            chances = _with_rules(data, target, units, chances, checkpoints)
+        if values is None:
+            scores, likelier = 1 - chances[rows, codes], chances.argmax(axis=1)
+            is_doubted = chances[rows, likelier] > chances[rows, codes]
+            count, wrong = int(is_doubted.sum()), None
+            if has_rules:
+                share, shares = noise.wrong_share(chances, codes), np.bincount(codes) / len(codes)
+                is_doubted &= 1 - scores < shares[codes]  # a rare class is outvoted everywhere, even where it is dense
+                count = int(np.sum(is_doubted & (noise.chances_of_wrong(1 - scores, share, target.width) > 0.5)))
+                wrong = max(count, round(share * len(codes)))
+            given, said = (np.array(target.names, object)[one] for one in (codes, likelier))
+        else:
+            is_doubted = (scores := noise.surprises(values, chances[:, 0])) > 2
+            count = wrong = int(np.sum(scores > noise.FAR))
+            column = data.labels[data.plan.required_labels[0]]
+            given, said = (
+                np.asarray(column, float).astype(object),
+                (target.centre + target.spread * chances[:, 0]).astype(object),
+            )
+        doubted = rows[is_doubted]
         ranked = doubted[np.lexsort((codes[doubted], tree.point[doubted], -scores[doubted]))][: self.top]
         records = Records(
-            data.identify(row, label=names[codes[row]], likelier=names[likelier[row]], score=float(scores[row]))
-            for row in ranked
+            data.identify(row, label=given[row], likelier=said[row], score=float(scores[row])) for row in ranked
         )
-        regions = Records(_regions(data, tree, data.classes(), units) if len(names) == 2 else [])
-        fields = data.result_fields(trees.work, leaks=data.leaks(), units=units, doubt=units.shortage(codes))
-        return Suspects(**fields, count=len(doubted), suspects=records, regions=regions)
+        regions = Records(_regions(data, tree, data.classes(), units) if target.width == 2 else [])
+        fields = data.result_fields(trees.work, leaks=data.leaks(), units=units, doubt=doubt)
+        return Suspects(**fields, count=count, wrong_labels=wrong, suspects=records, regions=regions)
+
+
+def _with_rules(
+    data: PreparedData, target: Target, units: Units, near: np.ndarray, checkpoints: Checkpoints
+) -> np.ndarray:
+    """Each row's predicted targets, from a blend of the evidence of `bayes` and of its `near` neighbours.
+
+    In a table too large for the rules, they also score the rows that the neighbours doubt most. The others keep the
+    neighbours' own prediction.
+    """
+    from crossedge.heldout.blend import fit_blend
+    from crossedge.heldout.targets import chances_of, scores_of
+
+    drawn, is_unseen = drawn_rows(data, target), np.ones(len(near), bool)
+    is_unseen[drawn] = False
+    if len(rest := data.shuffled(target.identity(), np.flatnonzero(is_unseen))):
+        gaps = np.sum((near[rest] - target.matrix(rest)) ** 2, axis=1)
+        drawn = np.append(drawn, rest[np.argsort(-gaps, kind="stable")[: min(MAX_UNSEEN, 2 * len(drawn))]])
+        units = units.with_unseen(is_unseen)
+    rows = labelled_rows(data, target, units, drawn)
+    votes = np.array([near, scores_of(near, 0.05)])
+    scores, seen = (
+        np.vstack([evidence_of(rows, checkpoints).scores[-1:], votes[:, rows.positions]]),
+        ~is_unseen[rows.positions],
+    )
+    found = fit_blend(votes[:, rows.positions[seen]], rows.targets[seen]).scores(votes)
+    found[rows.positions] = fit_blend(scores[:, seen], rows.targets[seen]).scores(scores)
+    return chances_of(found).round(9)
 
 
 def _regions(data: PreparedData, tree: Tree, groups: Levels, units: Units) -> list[Record]:
@@ -142,7 +209,7 @@ def suspects(
     show: Names | None = None,
     **common: Unpack[CommonOptions],
 ) -> Suspects:
-    """The rows whose tree neighbours disagree with their label; or, with `other`, where two samples differ.
+    """The rows whose label the best held-out rule and their neighbours doubt most; or, with `other`, where two samples differ.
 
     >>> suspects(np.arange(12), list("aabaaabbbbbb"), k=2).suspects[0]["row_id"]
     2

@@ -42,7 +42,12 @@ def periods(chronicle: Chronicle, every: str) -> tuple[np.ndarray, np.ndarray, s
 
 
 def timeline(
-    chronicle: Chronicle, positions: np.ndarray, starts: np.ndarray, reference: np.ndarray, checkpoints: Checkpoints
+    chronicle: Chronicle,
+    positions: np.ndarray,
+    starts: np.ndarray,
+    reference: np.ndarray,
+    changes: list[Record],
+    checkpoints: Checkpoints,
 ) -> list[Record]:
     """`reference` marks rows in time order. A period is compared by those of its rows that aren't marked."""
     series, seed, names = chronicle.series, chronicle.data.plan.seed, list(compared_columns(chronicle.data))
@@ -64,7 +69,18 @@ def timeline(
         key = [digests[0], names, space.scale, space.metric, space.fitted, space.map, series.inflations(), seed]
         numbers = [at << 20 | digests[at + 1] % 2**20 for at in tested]
         found = dict(zip(tested, checkpoints.each(key, numbers, step, "Comparing periods"), strict=True))
-    adjusted = dict(zip(found, holm(np.array([values[1] for values in found.values()])).tolist(), strict=True))
+    for change in changes[-1:] if tested else ():
+        # The scan has the whole series to judge a fault by, where a period has only the reference.
+        divergence, pvalue = found[tested[-1]][:2]
+        if (
+            change["point"] >= positions[tested[-1]]
+            and divergence > change["divergence"] / 2
+            and pvalue > change["pvalue"]
+        ):
+            found[tested[-1]] = [divergence, change["pvalue"], *map(names.index, change["columns"])]
+    # The newest period has half of the level to itself, so that monitoring keeps its power as the history grows.
+    pvalues = np.array([values[1] for values in found.values()]) * min(2, len(found))
+    adjusted = dict(zip(found, np.append(holm(pvalues[:-1]), pvalues[-1:].clip(max=1)).tolist(), strict=True))
     records = []
     for at, (start, end) in enumerate(zip(*map(chronicle.written, (starts, chronicle.times[stops - 1])), strict=True)):
         record: Record = {"start": start, "end": end, "rows": int(stops[at] - positions[at])}

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from crossedge.heldout.blend import fit_blend
+from crossedge.heldout.targets import chances_of
 from crossedge.runtime import parallel
 from crossedge.statistics import divergence
 from crossedge.statistics.between import unit_test
@@ -170,31 +172,11 @@ def _quadratic(white: np.ndarray, mark: np.ndarray, scale: float, test: np.ndarr
 
 
 def _blend(scores: np.ndarray, labels: np.ndarray, sizes: np.ndarray) -> tuple[float, np.ndarray]:
-    """The divergence that the best blend shows, and its class probabilities, at the table's own class sizes.
-
-    No weight is negative, since under the null a rule's held-out scores lean against the labels.
-    """
-    from scipy.optimize import minimize
-
-    (rules, rows, classes), counts = scores.shape, np.bincount(labels, minlength=len(sizes))
-    flat = (scores - scores.mean(axis=2, keepdims=True)).transpose(0, 2, 1).reshape(rules, -1).astype(np.float64)
-    flat /= flat.std(axis=1, keepdims=True).clip(min=1e-12)
-    marks = labels == np.arange(classes)[:, None]
-
-    def chances(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-        logits = (values[:rules] @ flat).reshape(classes, rows) + (values[rules:] + offsets)[:, None]
-        odds = np.exp(logits - logits.max(axis=0))
-        return odds / odds.sum(axis=0)
-
-    def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
-        found = chances(values, np.log(counts))
-        slopes = np.append(flat @ (found - marks).ravel(), (found - marks).sum(axis=1))
-        return (values @ values / 20 - np.log(found[marks] + 1e-300).sum()) / rows, (slopes + values / 10) / rows
-
-    bounds, limits = [(0, None)] * rules + [(None, None)] * classes, {"maxiter": 40, "ftol": 1e-6}
-    best = minimize(loss, np.zeros(rules + classes), jac=True, method="L-BFGS-B", bounds=bounds, options=limits).x
-    found, shares = chances(best, np.log(sizes)), sizes / sizes.sum()
-    risk = float(np.sum((found - marks) ** 2, axis=0) @ (shares / counts)[labels]) / float(1 - shares @ shares)
+    """The divergence that the best blend shows, and its class probabilities, at these class sizes."""
+    (_, rows, classes), counts = scores.shape, np.bincount(labels, minlength=len(sizes))
+    blend, shares = fit_blend(scores, marks := np.eye(classes)[labels]), sizes / sizes.sum()
+    found = chances_of(blend.scores(scores) + np.log(sizes / counts))
+    risk = float(np.sum((found - marks) ** 2, axis=1) @ (shares / counts)[labels]) / float(1 - shares @ shares)
     # Each rule in the blend flatters it by about this much on the rows that it was fitted to.
-    flattery = 2 * np.count_nonzero(best[:rules] > 1e-3) / (rows * (classes - 1))
-    return round(float(1 - risk * (1 + flattery)), 6), found.T
+    flattery = 2 * np.count_nonzero(blend.shares > 1e-3) / (rows * (classes - 1))
+    return round(float(1 - risk * (1 + flattery)), 6), found

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from crossedge.heldout.linear import NEAR_COPY
 from crossedge.runtime import executor
 from crossedge.statistics.counts import cross_edges
 from crossedge.trees.exact import tree_of
@@ -61,15 +62,21 @@ def forward(
     """Return the chosen columns at each size, with their cross rate on the first `rows` rows.
 
     Each step tries the `shortlist` best screened columns that are left. `penalty` adds to a set's rate for the choice.
-    Selection stops early after `patience` steps without a gain. Columns with one of the `owners` are chosen together.
+    Selection stops early after `patience` steps without a gain. Columns with one of the `owners` are chosen together,
+    and a near copy of a chosen one is passed over.
     """
     owners = np.arange(matrix.shape[1]) if owners is None else owners
     screened = screen(matrix[: 4 * rows], labels[: 4 * rows])
     ranked, pair = (list(dict.fromkeys(owners[columns].tolist())) for columns in screened)
     matrix, labels = np.ascontiguousarray(matrix[:rows]), labels[:rows]
+    unit = (centred := matrix - matrix.mean(axis=0)) / np.linalg.norm(centred, axis=0).clip(min=1e-12)
 
     def columns_of(chosen: list[int]) -> list[int]:
         return [column for owner in chosen for column in np.flatnonzero(owners == owner).tolist()]
+
+    def is_copy(owner: int, other: int) -> bool:
+        """Whether each of one's columns is nearly one of the other's."""
+        return bool(np.abs(unit[:, owners == owner].T @ unit[:, owners == other]).max(axis=1).min() > NEAR_COPY)
 
     def trial(chosen: list[int]) -> tuple[float, float]:
         rate = cross_rate(matrix[:, columns_of(chosen)], labels)
@@ -78,8 +85,10 @@ def forward(
     path: list[tuple[list[int], float]] = []
     chosen: list[int] = []
     while len(chosen) < min(limit, len(ranked)):
-        sets = [[*chosen, column] for column in ranked if column not in chosen][:shortlist]
-        sets += [pair] if len(chosen) == 1 and len(pair) == 2 else []
+        ranked = [one for one in ranked if one in chosen or not chosen or not is_copy(one, chosen[-1])]
+        if not (sets := [[*chosen, column] for column in ranked if column not in chosen][:shortlist]):
+            break
+        sets += [pair] if len(chosen) == 1 and len(pair) == 2 and not is_copy(*pair) else []
         results = executor().map(trial, sets, "Selecting columns")
         best = min(range(len(sets)), key=results.__getitem__)
         chosen = sets[best]

@@ -5,8 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crossedge.heldout import interval
-from crossedge.heldout.evidence import LabelledRows
+from crossedge.heldout.evidence import search
+from crossedge.heldout.interval import Z
+from crossedge.heldout.losses import upper_limit
+from crossedge.heldout.rules import LabelledRows
+from crossedge.heldout.targets import chances_of
+from crossedge.statistics.bounds import guessing_risk
 from crossedge.statistics.units import Units
 
 LEVEL = 0.01  # of the tests that tell the kinds of shift apart
@@ -26,11 +30,15 @@ class Transfer(NamedTuple):
 
 def transfer(rows: LabelledRows, in_target: np.ndarray) -> Transfer:
     """The labels of the target's rows are never used."""
-    findings = interval.search(rows._replace(units=rows.units.with_unseen(in_target)))
-    source = np.flatnonzero(~in_target)
-    trials = {name: trial._replace(scores=trial.scores[source]) for name, trial in findings.trials.items()}
-    name, error, upper = interval.best_classifier(findings._replace(rows=rows.take(source), trials=trials))
-    return Transfer(name, error, upper, findings.trials[name].scores)
+    evidence, source = search(rows._replace(units=rows.units.with_unseen(in_target))), np.flatnonzero(~in_target)
+    chances = chances_of(evidence.scores[-1])
+    wrong = chances.argmax(axis=1) != rows.labels
+    upper = error_limit(wrong[source], rows.take(source), Z)
+    return Transfer(f"a blend led by {evidence.leader}", float(wrong[source].mean()), upper, chances)
+
+
+def error_limit(wrong: np.ndarray, rows: LabelledRows, z: float) -> float:
+    return upper_limit(wrong.astype(np.float64), guessing_risk(rows.labels), rows.units, z)
 
 
 def covers(chances: np.ndarray, share: float) -> bool:

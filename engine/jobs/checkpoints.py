@@ -8,6 +8,7 @@ from crossedge.analyses.sources import Checkpoints, Step
 from crossedge.jobs.job import SAVE_SECONDS, Job
 from crossedge.runtime import executor, progress, report, setting
 from crossedge.storage.catalogue import records
+from crossedge.storage.session import digest
 
 
 class StoredCheckpoints(Checkpoints):
@@ -20,6 +21,15 @@ class StoredCheckpoints(Checkpoints):
     ) -> list[list[float]]:
         owner = None if shared else self.job.dataset.dataset_id
         return self.resume(self.job.key(owner, key), owner, numbers, functools.partial(executor().map, step), stage)
+
+    def once(self, key: list[object], compute: Callable[[], list[float]]) -> list[float]:
+        name = digest(owner := self.job.dataset.dataset_id, key)
+        with self.job.read() as session:
+            done = records.steps(session, name)
+        if not done:
+            done, self.work = {0: compute()}, "built"
+            self.job.unsaved.append(functools.partial(records.add_steps, key=name, dataset_id=owner, done=done))
+        return done[0]
 
     def resume(
         self,

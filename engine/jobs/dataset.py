@@ -3,12 +3,12 @@
 import contextlib
 import json
 from pathlib import Path
-from typing import Any, TypeAlias, Unpack
+from typing import Any, Literal, TypeAlias, Unpack
 
 import numpy as np
 
 from crossedge.analyses.base import Question, R, find_question
-from crossedge.analyses.bayes import BayesError, BayesQuestion
+from crossedge.analyses.bayes import BayesError, BayesQuestion, LossName
 from crossedge.analyses.changes import Changes, ChangesQuestion
 from crossedge.analyses.compare import CompareQuestion, Comparison
 from crossedge.analyses.copula import CopulaDependence, CopulaQuestion
@@ -27,7 +27,7 @@ from crossedge.jobs import files, runner
 from crossedge.jobs.job import selecting
 from crossedge.jobs.stored_table import StoredTable
 from crossedge.options import Names, Record, RunOptions, StoredOptions
-from crossedge.prepare import FeatureChooser, Levels
+from crossedge.prepare import Data, FeatureChooser, Levels
 from crossedge.prepare.counters import row_counters
 from crossedge.spelling import fold
 from crossedge.statistics.edgetests import Test
@@ -240,14 +240,23 @@ class Dataset:
         return self._ask(ChangesQuestion.of(common, every=every, reference=reference))
 
     def bayes_error(
-        self, label: str, *, quick: bool = False, target: float | None = None, **common: Unpack[StoredOptions]
+        self,
+        label: str,
+        *,
+        loss: LossName | None = None,
+        costs: str | Path | Data | None = None,
+        predictions: Names | None = None,
+        quick: bool = False,
+        target: float | None = None,
+        **common: Unpack[StoredOptions],
     ) -> BayesError:
-        """Bound the least error that any classifier can reach.
+        """Bound the least error, or other loss, that any rule can reach.
 
         >>> wdbc.bayes_error("diagnosis", target=0.05).verdict
         'reachable'
         """
-        return self._ask(BayesQuestion.of(common, label=label, quick=quick, target=target))
+        own = {"loss": loss, "costs": costs, "predictions": predictions, "quick": quick, "target": target}
+        return self._ask(BayesQuestion.of(common, label=label, **own))
 
     def mutual_information(
         self,
@@ -307,6 +316,7 @@ class Dataset:
         dimension: int | None = None,
         max_dimension: int | None = None,
         penalty: float | None = None,
+        choose: Literal["cv", "bound"] = RepresentQuestion.choose,
         name: str | None = None,
         **common: Unpack[StoredOptions],
     ) -> Representation:
@@ -316,7 +326,9 @@ class Dataset:
         'wdbc_lda'
         """
         choice = {"family": family, "dimension": dimension, "max_dimension": max_dimension, "penalty": penalty}
-        return self._ask(RepresentQuestion.of(common, label=label, name=name, **choice), domain, renames=True)
+        return self._ask(
+            RepresentQuestion.of(common, label=label, name=name, choose=choose, **choice), domain, renames=True
+        )
 
     def shift(
         self,
@@ -352,7 +364,7 @@ class Dataset:
         show: Names | None = None,
         **common: Unpack[StoredOptions],
     ) -> Suspects:
-        """The rows whose tree neighbours disagree with their label; or, with `other`, where two tables differ.
+        """The rows whose label the best rule and their neighbours doubt most; or, with `other`, where two tables differ.
 
         >>> wdbc.suspects("diagnosis").suspects[0]["likelier"]
         'benign'
@@ -382,6 +394,7 @@ class Dataset:
         *,
         other: "Source | None" = None,
         target: float | None = None,
+        loss: LossName | None = None,
         every: str | int | None = None,
         reference: str | None = None,
         **common: Unpack[StoredOptions],
@@ -391,14 +404,16 @@ class Dataset:
         >>> wdbc.report("diagnosis", "report.html", features="*_radius")["rows"]
         569
         """
-        periods = check_report(label, other, common, output, target=target, every=every, reference=reference)
+        periods = check_report(label, other, common, output, target=target, loss=loss, every=every, reference=reference)
         second = other if other is None or isinstance(other, Dataset) else files.resolve(self._store, other, self.name)
         self.spare(output)
         if periods:
             return write_changes(self._ask(periods), self.name, output)
         if second is not None:
             return write_drift(lambda part: self._ask(part, Dataset(self._store, second.name)), common, output)
-        return write_report(self._ask, self.name, BayesQuestion.of(common, label=label, target=target), output)
+        return write_report(
+            self._ask, self.name, BayesQuestion.of(common, label=label, target=target, loss=loss), output
+        )
 
     def transform(
         self,

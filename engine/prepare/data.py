@@ -9,11 +9,13 @@ import numpy as np
 from crossedge.errors import InputError, listed, require
 from crossedge.options import Record
 from crossedge.prepare.columns import Column, Levels, as_levels, as_reals, as_values, missing, take, value_at
-from crossedge.prepare.leaks import gives_away
-from crossedge.prepare.parsing import row_name
+from crossedge.prepare.leaks import gives_away, restates
+from crossedge.prepare.parsing import as_numbers, row_name
 from crossedge.prepare.plan import Plan
 from crossedge.prepare.rows import RowReader, is_complete
+from crossedge.prepare.scaling import moments
 from crossedge.prepare.space import Space, is_close
+from crossedge.prepare.targets import Target, is_continuous, quantiles
 from crossedge.statistics.units import Units
 from crossedge.storage.names import SIDE, unused
 
@@ -49,6 +51,18 @@ class PreparedData:
                 raise InputError(f"{cause}; keep them, or leave out the columns that have the gaps.")
             self._classes[name] = _checked_classes(name, levels, self.sides)
         return self._classes[name]
+
+    def target(self, name: str | None = None, is_number: bool | None = None) -> Target:
+        """A label column as classes or as a number; by default, as whichever it holds."""
+        name = name or self.plan.required_labels[0]
+        column = self.labels[name]
+        if not (is_continuous(column) if is_number is None else is_number):
+            return Target(*self.classes(name))
+        values = (as_numbers(name, column, self.ids) if isinstance(column, Levels) else column).astype(np.float64)
+        require(not np.isinf(values).any(), f"Column {name!r} is infinite in some rows; filter them out.")
+        centre, spread = moments(np.sort(values[~np.isnan(values)]))
+        require(spread > 1e-14 * abs(centre), f"Column {name!r} holds one value; choose a column or rows with more.")
+        return Target(*quantiles(values), (values - centre) / spread, centre, spread)
 
     def take(self, rows: np.ndarray) -> "PreparedData":
         """Some of the rows, in the same space."""
@@ -91,6 +105,9 @@ class PreparedData:
 
     def leaks(self, label: str | None = None, numbers_too: bool = False) -> list[str]:
         """The features that give a label away. Numbers are looked at on request, since that takes a sort of each."""
+        if is_continuous(values := self.labels[label or self.plan.required_labels[0]]):
+            numbers = {name: one for name, one in self.columns.items() if not isinstance(one, Levels)}
+            return [name for name, one in numbers.items() if restates(one, as_values(values))]
         codes = self.classes(label).codes
         rows = slice(None) if codes.min() >= 0 else codes >= 0
         wanted = {name: one for name, one in self.columns.items() if numbers_too or isinstance(one, Levels)}

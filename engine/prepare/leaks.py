@@ -32,3 +32,13 @@ def _misses(values: np.ndarray, labels: np.ndarray, ordered: bool) -> tuple[int,
     changes = np.count_nonzero(np.diff(cells[commonest] % len(sizes))) - (np.count_nonzero(sizes) - 1)
     unsupported = max(0, changes) if ordered else np.count_nonzero(np.bincount(value) == 1)
     return int(len(labels) - counts[commonest].sum() + unsupported), int(len(labels) - sizes.max())
+
+
+def restates(values: np.ndarray, target: np.ndarray) -> bool:
+    """Whether a number is in the same order as a numeric label, or the reverse, as a copy in other units is."""
+    both = np.flatnonzero(~np.isnan(values) & ~np.isnan(target))
+    steps = np.diff(values[both[np.lexsort((values[both], target[both]))]].astype(np.float64))
+    rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+    return bool(
+        rises + falls >= max(10, len(np.unique(target[both])) / 2) and min(rises, falls) <= (rises + falls) / 100
+    )

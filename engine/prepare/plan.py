@@ -67,7 +67,8 @@ def make_plan(
     group, time = chooser.unit_columns(options)
     if time:
         cause = f"Column {time!r} holds neither numbers nor times"
-        require(chooser.is_numeric(time) or chooser.is_time(time), f"{cause}; give {option('time')} one that does.")
+        fix = f"one that does, or SQL that reads it, such as \"strptime({time}, '%Y-%m')\""
+        require(chooser.is_numeric(time) or chooser.is_time(time), f"{cause}; give {option('time')} {fix}.")
     require(group not in required, f"Column {group!r} is the label; give {option('group')} another.")
     if isinstance(options.representation, dict):
         fitted = Space(**options.representation).spelled_as(kinds)

@@ -12,6 +12,7 @@ from crossedge.prepare.keys import find_key
 from crossedge.prepare.parsing import as_numbers
 from crossedge.prepare.plan import Plan
 from crossedge.prepare.table import Rows, Table
+from crossedge.prepare.targets import is_continuous, quantiles
 from crossedge.prepare.times import TimeKind, clocks
 from crossedge.trees.limits import check_memory
 
@@ -36,7 +37,8 @@ class RowReader:
             is_empty = len(self.ids) and missing(column).all()
             require(not is_empty, f"Column {name!r} is empty, so it ties no rows together; name another.")
         if plan.drops_clocks and len(self.ids):
-            for name in clocks(self.features(), as_values(self.unit_columns[plan.time]) if plan.time else None):
+            times = as_values(self.unit_columns[plan.time]) if plan.time else None
+            for name in clocks(self.features(), times, self.plan.time_kind):
                 self._adopt(self.plan.without(name, "moves with the time"))
         if plan.checks_units:
             self._look_for_key()
@@ -63,7 +65,9 @@ class RowReader:
         plan, features = self.plan, self.features()
         named = self._read([name for name in plan.key_names if name not in features])
         named |= {name: features[name] for name in plan.key_names if name in features}
-        labels: list[Column | None] = [*self.labels.values()] or [None]
+        labels: list[Column | None] = [
+            quantiles(as_values(one)) if is_continuous(one) else one for one in self.labels.values()
+        ] or [None]
         keys = (find_key(named, features, label, plan.feature_groups) for label in labels[:2])
         if not (key := max(filter(None, keys), key=lambda one: one.fixes_label, default=None)):
             return

@@ -20,13 +20,14 @@ def location(column: np.ndarray, scale: str) -> list[float]:
         first, median, third = np.quantile(values.astype(np.float64), [0.25, 0.5, 0.75]).tolist()
         if third > first:
             return [median, (third - first) / 1.3489795003921634]  # the standard deviation, if the column is normal
-    whole, tame = _moments(values), _without_wild(values)
-    if len(tame) < len(values) and whole[1] > MIN_INFLATION * (rest := _moments(tame))[1]:
+    whole, tame = moments(values), _without_wild(values)
+    if len(tame) < len(values) and whole[1] > MIN_INFLATION * (rest := moments(tame))[1]:
         return [*rest, float(tame[0]), float(tame[-1])]
     return whole
 
 
-def _moments(values: np.ndarray) -> list[float]:
+def moments(values: np.ndarray) -> list[float]:
+    """The mean and standard deviation of sorted values."""
     extent = max(float(values[-1]), -float(values[0]))
     unit = 1.0 if 1e-100 < extent < 1e100 else 2.0 ** math.frexp(extent)[1] / 2  # keeps the squares in range
     values = values / unit if unit != 1 else values

@@ -24,6 +24,7 @@ MANY_VALUES = 20  # a column that rises through fewer, such as a version, may be
 is_named_like_a_clock = re.compile(
     r"(?i)t|.*(time|date|stamp|year|quarter|month|week|day|hour|minute|second|period|step|frame|epoch).*"
 ).fullmatch
+_NAMES_A_PART = re.compile(rf"(?i)(?<![a-z])({'|'.join(CALENDAR)}|date|weekday|yr|hr|mon|doy|dow)(?![a-z])").search
 
 
 def as_dates(days: np.ndarray) -> np.ndarray:
@@ -48,22 +49,30 @@ def period_starts(days: np.ndarray, every: str) -> np.ndarray:
     return (counts - (counts + offset) % length).astype(f"M8[{unit}]").astype("M8[us]").astype(np.int64) / MICROSECONDS
 
 
-def clocks(columns: Mapping[str, Column], times: np.ndarray | None) -> list[str]:
+def clocks(columns: Mapping[str, Column], times: np.ndarray | None, kind: TimeKind) -> list[str]:
     """The columns that would change whatever happens: parts of the date, counters and running totals."""
     rows = len(as_values(next(iter(columns.values()))))
     order = np.arange(rows) if times is None else np.argsort(times, kind="stable")[: np.count_nonzero(times == times)]
     moves_on = np.ones(rows - 1, bool) if times is None else np.diff(times[order]) != 0
+    some = order[:: rows // 500 + 1]
+    cycles = [] if times is None or kind != "dates" else [(times[some] // 1, 7), ((times[some] * 24 + 1e-6) // 1, 24)]
 
     def is_clock(name: str, column: Column) -> bool:
-        values, is_named = as_values(column), is_named_like_a_clock(name)
-        coarse = np.diff(values[order[:: rows // 200 + 1]].astype(np.float64))
+        values, is_named = as_values(column), _NAMES_A_PART(name)
+        coarse = np.diff(own := values[some].astype(np.float64))
+        for ticks, length in cycles:  # such as the weekday, under any name
+            if np.count_nonzero(coarse) > 3 and np.ptp(ticks) > 3 * length:
+                phases = ticks % length
+                if len(np.unique(own + 1j * phases)) == len(np.unique(phases)) < len(some) / 3:
+                    return True
         if not is_named and (isinstance(column, Levels) or (np.any(coarse < 0) and np.any(coarse > 0))):
             return False
         steps = np.diff(values[order].astype(np.float64))
         rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
         if np.any(np.abs(steps[~moves_on]) > 0) or not rises + falls:
             return False
-        if is_named:  # a part of a date starts again now and then, and named months are in no order
+        if is_named and (rises + falls > 2 or name.lower() in CALENDAR):
+            # A part of a date starts again now and then, and named months are in no order.
             return bool(falls <= rises / 3 or (isinstance(column, Levels) and rises + falls < rows / 4))
         return bool(not min(rises, falls) and rises + falls > MANY_VALUES)
 

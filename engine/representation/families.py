@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crossedge.heldout import classifiers, gaussian, subset
+from crossedge.heldout import classifiers, gaussian, linear as linear_rules, subset
+from crossedge.heldout.rules import tamed
+from crossedge.heldout.targets import chances_of
 from crossedge.representation import maps
 from crossedge.statistics import divergence
 from crossedge.statistics.bounds import guessing_risk
@@ -32,9 +34,16 @@ class Problem(NamedTuple):
     domain: np.ndarray | None = None  # rows of another domain, that a subset should not tell from these
     owners: np.ndarray | None = None  # the feature behind each of the matrix's columns
     has_indicators: bool = False  # of levels or of missing values
+    values: np.ndarray | None = None  # a numeric target, standardised; the classes are then its quantiles
+
+    def targets(self) -> np.ndarray:
+        return np.eye(self.classes)[self.labels] if self.values is None else self.values[:, None]
 
     def take(self, rows: np.ndarray) -> "Problem":
-        return self._replace(matrix=self.matrix[rows], labels=self.labels[rows], units=self.units.take(rows))
+        values = None if self.values is None else self.values[rows]
+        return self._replace(
+            matrix=self.matrix[rows], labels=self.labels[rows], units=self.units.take(rows), values=values
+        )
 
 
 def costs(limit: int) -> list[int]:
@@ -78,6 +87,20 @@ def columns(problem: Problem) -> list[Member]:
     return list(map(Member, range(1, len(path) + 1), information, fitted))
 
 
+def linear_columns(problem: Problem) -> list[Member]:
+    """Subsets for a linear rule, which sees many weak columns that no tree does. The information is that of `lda`."""
+    owners = np.arange(problem.matrix.shape[1]) if problem.owners is None else problem.owners
+    order = linear_rules.forward(
+        tamed(problem.matrix).astype(np.float64), problem.targets(), problem.limit or 50, owners
+    )[0]
+    members = []
+    for cost in costs(len(order)):
+        chosen = [column for owner in order[:cost] for column in np.flatnonzero(owners == owner).tolist()]
+        information = gaussian.Model(problem.matrix[:5000, chosen], problem.labels[:5000]).discriminants()[1].sum()
+        members.append(Member(cost, float(information), {"kind": "subset", "columns": chosen}))
+    return members
+
+
 def quantizer(problem: Problem) -> list[Member]:
     """Grow a tree on entropy, and follow its cost-complexity pruning."""
     from sklearn.tree import DecisionTreeClassifier
@@ -113,6 +136,8 @@ def quantizer(problem: Problem) -> list[Member]:
 
 
 FAMILIES = {"lda": lda, "linear": linear, "subset": columns, "quantizer": quantizer}
+LINEAR_SUBSET = "linear subset"  # a second way to the `subset` family
+SEARCHES = FAMILIES | {LINEAR_SUBSET: linear_columns}
 
 
 def _cell_counts(member: Member, problem: Problem) -> np.ndarray:
@@ -121,21 +146,34 @@ def _cell_counts(member: Member, problem: Problem) -> np.ndarray:
 
 
 def predict(family: str, member: Member, problem: Problem, test: np.ndarray) -> np.ndarray:
-    """The plug-in classifier in a representation: Gaussians, cell frequencies, or nearest rows for a subset."""
+    """The targets by the plug-in rule in a representation: Gaussians, cell frequencies, nearest rows, or a linear rule."""
     if family == "quantizer":
-        return _cell_counts(member, problem).argmax(axis=1)[maps.cells(member.fitted, test)]
-    train, test = maps.apply(member.fitted, problem.matrix), maps.apply(member.fitted, test)
-    if family == "subset":
-        count = int(np.clip(np.sqrt(len(train) / problem.classes) / 2, 1, 25)) | 1
-        return classifiers.nearest(train, problem.labels, test, problem.classes, [count])[0].argmax(axis=1)
-    return gaussian.plug_in(train, problem.labels, test, problem.classes, shared=family == "lda").argmax(axis=1)
+        counts = _cell_counts(member, problem) + np.bincount(problem.labels, minlength=problem.classes) / len(
+            problem.labels
+        )
+        chances = (counts / counts.sum(axis=1, keepdims=True))[maps.cells(member.fitted, test)]
+    else:
+        train, test = maps.apply(member.fitted, problem.matrix), maps.apply(member.fitted, test)
+        if family == "subset":
+            count = (
+                int(np.clip(np.sqrt(len(train) / (problem.classes if problem.values is None else 2)) / 2, 1, 25)) | 1
+            )
+            return classifiers.nearest(train, problem.targets(), test, [count])[0]
+        if family == LINEAR_SUBSET or (family == "lda" and problem.values is not None and member.cost == 1):
+            both = tamed(np.vstack([train, test])) if family == LINEAR_SUBSET else np.vstack([train, test])
+            return chances_of(linear_rules.linear_rule(both[: len(train)], problem.targets(), both[len(train) :], 1.0))
+        chances = gaussian.plug_in(train, problem.labels, test, problem.classes, shared=family == "lda")
+    if problem.values is None:
+        return chances
+    sizes = np.bincount(problem.labels, minlength=problem.classes).clip(min=1)
+    return chances @ (np.bincount(problem.labels, problem.values, problem.classes) / sizes)[:, None]
 
 
 def estimation_error(family: str, member: Member, problem: Problem, seed: int) -> float:
     """Theorem 1's bound on the error that estimating the class distributions adds: Σ P(y) √(2 KL(P̂_y ‖ P_y))."""
     rng, sizes = np.random.default_rng(seed), np.bincount(problem.labels)
     if family != "quantizer":
-        return gaussian.estimation_error(sizes[sizes > 0], member.cost, family == "lda", rng)
+        return gaussian.estimation_error(sizes[sizes > 0], member.cost, family in ("lda", LINEAR_SUBSET), rng)
     from scipy.special import rel_entr
 
     total = 0.0

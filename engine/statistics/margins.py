@@ -29,20 +29,16 @@ class Inflation(NamedTuple):
 
     values: float = 1.0
     nulls: float = 1.0
+    heap: float | None = None  # of which of two far-apart heaps a value is in, if there are two
     levels: tuple[tuple[int, float], ...] = ()  # those that are common enough to have their own, by their codes
 
     def of(self, how: str, level: float = -1) -> float:
-        return (
-            self.nulls
-            if how == "nulls"
-            else dict(self.levels).get(int(level), self.values)
-            if how == "levels"
-            else self.values
-        )
+        own = {"nulls": self.nulls, "heap": self.heap, "levels": dict(self.levels).get(int(level))}
+        return own.get(how) or self.values
 
     def thinned(self, share: float) -> "Inflation":
         levels = tuple((level, 1 + (own - 1) * share) for level, own in self.levels)
-        return Inflation(1 + (self.values - 1) * share, 1 + (self.nulls - 1) * share, levels)
+        return Inflation(1 + (self.values - 1) * share, 1 + (self.nulls - 1) * share, self.heap, levels)
 
 
 class Part(NamedTuple):

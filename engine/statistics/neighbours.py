@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from crossedge.statistics.between import adjacency
-from crossedge.statistics.counts import class_counts
+from crossedge.statistics.counts import class_counts, total_edges
 from crossedge.statistics.units import Units
 from crossedge.trees.tree import Tree
 
@@ -66,3 +66,22 @@ def dominated_regions(tree: Tree, labels: np.ndarray, rounds: int) -> tuple[np.n
     inside = side[tree.first] == side[tree.second]
     pieces = igraph.Graph(tree.points, np.column_stack([tree.first[inside], tree.second[inside]]))
     return np.array(pieces.connected_components().membership), side
+
+
+def half_squared_differences(tree: Tree, values: np.ndarray) -> float:
+    """Half the mean of (y_u − y_v)² over the edges, which tends to E Var(Y | X). Copies are averaged as in `counts`."""
+    means = np.bincount(tree.point, values) / tree.copies
+    spreads = np.bincount(tree.point, (values - means[tree.point]) ** 2) / tree.copies
+    between = (means[tree.first] - means[tree.second]) ** 2 + spreads[tree.first] + spreads[tree.second]
+    return round(float(between.sum() / 2 + spreads @ tree.copies) / total_edges(tree), 10)
+
+
+def neighbours_means(tree: Tree, values: np.ndarray, units: Units) -> np.ndarray:
+    """For each row, the mean value of its copies and neighbours, apart from its own unit; 0 if there are none."""
+    graph = adjacency(tree, np.ones(len(tree.first)), np.ones(tree.points))
+    cells, shape = (tree.point, units.codes), (tree.points, units.count)
+    found = []
+    for own in values, np.ones(len(values)):
+        around = graph @ csr_array((own, cells), shape=shape)
+        found.append(around.sum(axis=1)[tree.point] - around[cells])
+    return found[0] / found[1].clip(min=1)

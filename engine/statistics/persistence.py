@@ -12,10 +12,10 @@ import numpy as np
 from crossedge.runtime import parallel
 from crossedge.statistics.margins import Inflation, plain_axes
 from crossedge.statistics.sequences import autocorrelations, memories
-from crossedge.statistics.series import RUNS, Series, column_sums, without_bursts
+from crossedge.statistics.series import RUNS, Series, column_sums, nearest, without_bursts
 from crossedge.trees.compiled import inlined, kernel
 
-MIN_RUNS, MAX_STEPS = 16, 40
+MIN_RUNS, MIN_DAYS, FEW_STEPS, MAX_STEPS = 16, 24, 4, 40
 LEVELS, MAX_LEVELS = 3, 20  # of a category: those that are always looked at, and the most
 STEP_COST, LINE_COST = 1.05, 1.5  # of its place, times the logarithm of the number of runs; and of each height
 
@@ -26,43 +26,53 @@ class Line(NamedTuple):
     column: int
     how: str
     level: int
-    totals: np.ndarray
-    peak: float
+    has_bursts: bool
 
 
-def inflation_of(series: Series, subjects: np.ndarray | None = None) -> list[Inflation]:
-    """Each column's. It is 1 unless there is evidence of more, and otherwise rounded up."""
-    bounds = np.unique(series.nearest_moments(np.linspace(0, len(series), min(RUNS, len(series)) + 1)))
-    sizes, lines = np.diff(bounds), []
+def inflation_of(series: Series, days: np.ndarray | None, subjects: np.ndarray | None) -> list[Inflation]:
+    """Each column's. It is 1 unless there is evidence of more, and otherwise rounded up.
+
+    `days` are the positions at which days begin. Runs of whole days show how one day usually differs from the next.
+    """
+    grids = [series.moments]
+    if days is not None and MIN_DAYS <= len(days) < len(series.moments) - 1:
+        grids = [*grids[: len(days) < RUNS // 2], np.append(days, len(series))]  # few days show no slow wander
+    found: dict[Line, float] = {}
+    for cuts in grids:
+        for line, value in _measured(series, np.unique(nearest(cuts, np.linspace(0, len(series), RUNS + 1)))).items():
+            found[line] = max(found.get(line, 1.0), value)
     least = np.ones(len(series.margins)) if subjects is None else _by_subjects(series, subjects)
-    for at, sums in enumerate(parallel(lambda one: column_sums(one, bounds, Inflation()), series.margins)):
-        for one in (
-            one for one in sums if one.how in ("location", "spread", "levels", "nulls") and len(sizes) >= MIN_RUNS
-        ):
-            # A level's own memory shows only if its rows are spread over many runs.
-            runs = np.sum(one.totals / sizes > 1e-12 + np.min(one.totals / sizes, axis=1, keepdims=True), axis=1)
-            used = np.flatnonzero((np.arange(len(runs)) < LEVELS) | (runs >= MIN_RUNS))[:MAX_LEVELS]
-            lines += [Line(at, one.how, int(one.levels[own]), one.totals[own], one.peaks[own]) for own in used]
-    found, bursty = [(one, 1.0) for one in lines], set()
-    if lines:
-        totals, peaks = np.array([one.totals for one in lines]), np.array([one.peak for one in lines])
-        # Each run's total, scaled to a variance of 1 if the rows are independent.
-        scores = (tame := without_bursts(totals, peaks, np.ones(len(lines)))) * np.sqrt(len(series) / sizes)
-        bursty = {one[:3] for one, lost in zip(lines, np.ptp(totals - tame, axis=1), strict=True) if lost > 1e-9}
-        is_plain = np.array([one.how in ("location", "levels") for one in lines])
-        found = list(zip(lines, _long_run_variances(scores, np.sqrt(sizes), is_plain), strict=True))
+    found = {line: 2 ** (math.ceil(4 * math.log2(max(value, least[line.column]))) / 4) for line, value in found.items()}
 
     def of_column(at: int) -> Inflation:
-        own = [
-            (one, 2 ** (math.ceil(4 * math.log2(max(value, least[at]))) / 4))
-            for one, value in found
-            if one.column == at
-        ]
-        values, nulls = ([value for one, value in own if (one.how == "nulls") == kind] for kind in (False, True))
-        levels = tuple((one.level, value) for one, value in own if one.how == "levels" and one[:3] not in bursty)
-        return Inflation(max(values, default=1.0), max(nulls, default=1.0), levels)
+        own = {line: value for line, value in found.items() if line.column == at}
+        kinds = {line.how: value for line, value in own.items()}
+        bursty = {line.level for line in own if line.has_bursts}
+        levels = tuple((line.level, own[line]) for line in own if line.how == "levels" and line.level not in bursty)
+        values = max([value for line, value in own.items() if line.how != "nulls"], default=float(least[at]))
+        return Inflation(values, kinds.get("nulls", 1.0), kinds.get("heap"), levels)
 
     return [of_column(at) for at in range(len(series.margins))]
+
+
+def _measured(series: Series, bounds: np.ndarray) -> dict[Line, float]:
+    sizes, lines, totals, peaks = np.diff(bounds), [], [], []
+    for at, sums in enumerate(parallel(lambda one: column_sums(one, bounds, Inflation()), series.margins)):
+        for one in (one for one in sums if one.how in ("location", "spread", "levels", "nulls", "heap")):
+            # A level's own memory shows only if its rows are spread over many runs.
+            runs = np.sum(one.totals / sizes > 1e-12 + np.min(one.totals / sizes, axis=1, keepdims=True), axis=1)
+            for own in np.flatnonzero((np.arange(len(runs)) < LEVELS) | (runs >= MIN_RUNS))[:MAX_LEVELS]:
+                lines.append((at, one.how, int(one.levels[own])))
+                totals.append(one.totals[own])
+                peaks.append(one.peaks[own])
+    if not lines or len(sizes) < MIN_RUNS:
+        return {}
+    tame = without_bursts(np.array(totals), np.array(peaks), np.ones(len(lines)))
+    bursts = np.ptp(np.array(totals) - tame, axis=1) > 1e-9
+    is_plain = np.array([how in ("location", "levels") for _, how, _ in lines])
+    # Each run's total is scaled to a variance of 1, were the rows independent.
+    found = _long_run_variances(tame * np.sqrt(len(series) / sizes), np.sqrt(sizes), is_plain)
+    return {Line(*line, bool(own)): float(value) for line, own, value in zip(lines, bursts, found, strict=True)}
 
 
 def _by_subjects(series: Series, subjects: np.ndarray) -> np.ndarray:
@@ -119,14 +129,24 @@ def _without_steps(scores: np.ndarray, roots: np.ndarray) -> np.ndarray:
         before, after = residuals[:, :-1], residuals[:, 1:]
         slopes = (np.sum(before * after, axis=1) / (np.sum(before**2, axis=1) + 1e-9)).clip(0, 1)
         unexplained = np.sum((after - slopes[:, None] * before) ** 2, axis=1) + 1e-9
-        fits.append((runs / 2 * np.log(unexplained).sum() + cost * count, count))
+        # The steps of a wandering series differ in size, so its largest must do more to count as changes.
+        fits.append(
+            (runs / 2 * np.log(unexplained).sum() + cost * count * (1 + 6 * max(0, slopes.mean() - 0.7)), count)
+        )
         if count > min(fits)[1] + 12:
             break
-    steps = order[: min(fits)[1]]
-    residuals, squares = _residuals(scores, roots, steps), np.sum(_residuals(white, roots, steps) ** 2, axis=0)
-    if roots.max() > 1:  # a step falls within a run, which then fits neither side
-        residuals[:, steps - (squares[steps - 1] > squares[steps])] = 0
-    return residuals * math.sqrt(runs / (runs - 2 * len(steps)))
+
+    def left_by(steps: np.ndarray) -> np.ndarray:
+        residuals, squares = _residuals(scores, roots, steps), np.sum(_residuals(white, roots, steps) ** 2, axis=0)
+        if roots.max() > 1:  # a step falls within a run, which then fits neither side
+            residuals[:, steps - (squares[steps - 1] > squares[steps])] = 0
+        return residuals * math.sqrt(runs / (runs - 2 * len(steps)))
+
+    # Many steps are changes only if the rows between them look independent. Spells and walks leave no such noise.
+    residuals = left_by(steps := order[: min(fits)[1]])
+    within = 1 - np.sum(scores**2 - _residuals(scores, roots, steps) ** 2, axis=1) / (roots @ roots)
+    is_noise = 0.4 < np.median(np.mean(residuals**2, axis=1) / within.clip(min=0.005)) < 2
+    return residuals if is_noise else left_by(order[: min(fits[: FEW_STEPS + 1])[1]])
 
 
 def _levelled(scores: np.ndarray, roots: np.ndarray) -> np.ndarray:

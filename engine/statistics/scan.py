@@ -17,7 +17,7 @@ from crossedge.statistics.series import Series, Sums, column_sums, joint_sums, n
 from crossedge.trees.compiled import kernel
 
 MIN_ROWS = 5  # on each side of a change
-BATCHES, ENOUGH, DECISIVE = (32, 64, 160), 6, 20  # of orders; those that outdo the true one; and a claim
+BATCHES, ENOUGH, DECISIVE = (32, 64, 160, 512), 6, 20  # of orders; those that outdo the true one; and a claim
 LENGTHS = np.array([1, 2, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128])  # of episodes, in runs
 # The weights of a view's strongest feature, and of all its features together.
 WEIGHTS = {
@@ -27,6 +27,7 @@ WEIGHTS = {
     "spread": (1.5, 1),
     "shape": (0.7, 0.7),
     "value": (1, 0.2),
+    "heap": (0.5, 0.1),
     "correlations": (1, 1),
     "direction": (0.3, 1.5),
     "dense": (0.5, 0.7),
@@ -86,7 +87,8 @@ def scan(series: Series, level: float, seed: int, episodes: bool = True) -> Scan
         pvalue = (outdone := int(np.sum(total >= total[0] - 1e-6))) / len(total)
         if outdone == 1:  # beyond every order, the views' own tails speak, by Bonferroni's bound
             pvalue = min(pvalue, math.exp(-best))
-        if best > DECISIVE or (outdone >= ENOUGH and pvalue > 2 * level):
+        is_clear = best > DECISIVE if outdone == 1 else outdone >= ENOUGH and pvalue > 2 * level
+        if is_clear or (len(total) > 200 and not level < pvalue < ENOUGH / len(total)):
             break
     if pvalue > level:
         return Scan(pvalue, [])

@@ -74,16 +74,19 @@ class Series:
         """As two moments."""
         return replace(self, moments=np.array([0, position, len(self)]))
 
-    def only(self, columns: Sequence[int]) -> "Series":
-        """Some columns, whose normal scores are then the coordinates."""
-        margins, inflations = [self.margins[at] for at in columns], self.inflations()
+    def only(self, columns: Sequence[int], position: int) -> "Series":
+        """Some columns, whose normal scores are then the coordinates. One that changes heap there is just its heap."""
+        margins, inflations, sides = [], [], np.arange(len(self)) >= position
+        for margin, own in ((self.margins[at], self.inflations()[at]) for at in columns):
+            if own.heap and changes_heap(margin, sides):
+                margin, own = Margin(_heaps(margin).astype(np.int64), True), Inflation(own.heap)
+            margins.append(margin)
+            inflations.append(own)
 
         def points(rows: np.ndarray) -> np.ndarray:
-            some = [one.take(rows) for one in margins]
-            sides = [one.values >= widest_gap(_sample(one.values)) for one in some if not one.is_category]
-            return np.column_stack([plain_axes(some, 40)[0], *sides, np.zeros(len(rows))])
+            return np.column_stack([plain_axes([one.take(rows) for one in margins], 40)[0], np.zeros(len(rows))])
 
-        return Series(margins, np.arange(len(self)), points, self.moments, (), [inflations[at] for at in columns])
+        return Series(margins, np.arange(len(self)), points, self.moments, (), inflations)
 
     def inflations(self, share: float = 1.0) -> list[Inflation]:
         """Those among an evenly spread share of the rows."""
@@ -171,12 +174,23 @@ def _sample(values: np.ndarray) -> np.ndarray:
 
 def widest_gap(ordered: np.ndarray) -> float:
     """A value between two far-apart heaps, or else infinity. A change of unit leaves them, and ranks hide them."""
-    if len(ordered) < 100:
+    if len(ordered) < 50:
         return np.inf
-    edge = len(ordered) // 100
-    at = edge + int(np.diff(np.arcsinh(ordered[edge:-edge] * 1e3)).argmax())
-    narrower = min(ordered[at] - ordered[edge // 2], ordered[-1 - edge // 2] - ordered[at + 1])
-    return float(ordered[at] / 2 + ordered[at + 1] / 2) if ordered[at + 1] - ordered[at] > narrower > 0 else np.inf
+    at = 4 + int(np.diff(np.arcsinh(ordered[4:-4] * 1e3)).argmax())
+    # A heap of one value, as a sentinel makes, is judged by the other's width.
+    widths = [width for width in (ordered[at] - ordered[2], ordered[-3] - ordered[at + 1]) if width]
+    is_wide = ordered[at + 1] - ordered[at] > max(3 * min(widths, default=np.inf), max(widths, default=0) / 10)
+    return float(ordered[at] / 2 + ordered[at + 1] / 2) if is_wide else np.inf
+
+
+def _heaps(margin: Margin) -> np.ndarray:
+    return margin.values >= widest_gap(_sample(margin.values))
+
+
+def changes_heap(margin: Margin, labels: np.ndarray) -> int:
+    """1 if a column's rows of the second label are in a higher heap than nearly all the first's, −1 if in a lower."""
+    is_above = _heaps(margin)
+    return int((is_above[labels == 1].mean() - is_above[labels == 0].mean()) / 0.6)
 
 
 def histogram(codes: np.ndarray, null: int, bounds: np.ndarray) -> np.ndarray:
@@ -195,7 +209,7 @@ def column_sums(margin: Margin, bounds: np.ndarray, inflation: Inflation) -> lis
     if not margin.is_category and (distinct := np.count_nonzero(present)) > 1:
         basis = moment_basis(mid_scores(present), present).T
         features = {"location": basis[:1], "spread": basis[1:2], "shape": basis[2:]}
-        features["value"] = np.vstack([singles[:, None] == every, every >= gap])
+        features |= {"value": singles[:, None] == every, "heap": (every >= gap)[None]}
         if distinct > len(MOMENTS) + 1:
             bins = (present.cumsum() - present / 2) * BINS // present.sum()
             features["shape"] = np.vstack([basis[2:], bins == np.arange(BINS)[:, None]])

@@ -1,5 +1,6 @@
 """Which rows belong together. Every fold, split and exchange of rows is made here, so that none parts a unit."""
 
+import functools
 import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -111,11 +112,12 @@ class Units:
         """Shuffled rows, put so that each unit has one before any has a second."""
         return shuffled if self.are_rows else shuffled[np.argsort(turns(self.codes[shuffled]), kind="stable")]
 
-    def part(self, divisor: int) -> np.ndarray:
+    def part(self, divisor: float) -> np.ndarray:
         """Of shuffled rows, those of the first 1/divisor of the units."""
+        count = int(self.count / divisor)
         if self.are_rows:
-            return np.arange(self.rows // divisor)
-        return np.flatnonzero(np.isin(self.codes, self.codes[turns(self.codes) == 0][: self.count // divisor]))
+            return np.arange(count)
+        return np.flatnonzero(np.isin(self.codes, self.codes[turns(self.codes) == 0][:count]))
 
     def few_rows(self, limit: int) -> int:
         """How many of the spread rows a tree can take before it mostly joins rows of one unit; at most the limit."""
@@ -141,19 +143,20 @@ class Units:
 
     def dealt_folds(self, labels: np.ndarray) -> list[Split]:
         """Such folds without scikit-learn, whose import takes longer than a quick question does."""
-        fold = self._deal(labels, FOLDS, np.arange(self.rows))
+        whole = self.codes if self.beside is None else self.codes * STRETCHES // self.count
+        # The units are dealt out class by class. A unit goes by the label of its first row.
+        _, first, whole = np.unique(whole, return_index=True, return_inverse=True)
+        fold = (np.argsort(np.lexsort((first, labels[first]))) % FOLDS)[whole]
         return [self._split(fold == at) for at in np.unique(fold)]
 
-    def bag(self, labels: np.ndarray, seed: int, number: int) -> Split:
-        """The rows in and out of the bag for one tree of a forest. Each four trees leave out every row once."""
-        draws = np.random.default_rng([seed, number // 4]).permutation(self.rows)
-        return self._split((draws % 4 if self.are_rows else self._deal(labels, 4, draws)) == number % 4)
-
-    def _deal(self, labels: np.ndarray, hands: int, draws: np.ndarray) -> np.ndarray:
-        """Deal out the units class by class. A unit goes by the label and the draw of its first row."""
-        whole = self.codes if self.beside is None else self.codes * STRETCHES // self.count
-        _, first, whole = np.unique(whole, return_index=True, return_inverse=True)
-        return (np.argsort(np.lexsort((draws[first], labels[first]))) % hands)[whole]
+    def smaller(self, folds: list[Split], divisor: int) -> list[Split]:
+        """Two splits that test the same rows as the folds, and train on 1/divisor as many units."""
+        splits, wanted = [], self.take(folds[0][0]).count / divisor
+        for some in folds[:2], folds[2:]:
+            pool = functools.reduce(np.intersect1d, [train for train, _ in some])
+            own = self.take(pool)
+            splits.append((pool[own.part(max(1, own.count / wanted))], np.concatenate([test for _, test in some])))
+        return splits
 
     def _split(self, held: np.ndarray) -> Split:
         """In a sequence, the half blocks around the held rows are too like them to train on."""
