@@ -1,12 +1,19 @@
 """Does the default Bayes interval hold the truth, and how wide is it?"""
 
+import warnings
+from multiprocessing import Pool
+
+import mixed
 import numpy as np
+import pandas as pd
+import problems
 from common import header, main, real_tables, row, timed
 from scipy import stats
+from threadpoolctl import threadpool_limits
 
 import crossedge
 
-RUNS = 5
+RUNS = 20
 MEAN = np.array([3.86, 3.10, 0.84, 0.84, 1.64, 1.08, 0.26, 0.01])
 VARIANCES = np.array([8.41, 12.06, 0.12, 0.22, 1.49, 1.77, 0.35, 2.73])
 
@@ -58,84 +65,120 @@ SUITE = [
 ]  # fmt: skip
 
 
+def drawn(name, run):
+    """One of `problems`, by its name, or one of the suite."""
+    if isinstance(name, str):
+        return problems.sample(name, run)
+    return problem(*name, np.random.default_rng([run, *name[1:]]))[:2]
+
+
+def ends(task):
+    found = crossedge.bayes_error(*drawn(*task), threads=1)
+    return found.lower, found.estimate, found.upper
+
+
+def coverage(names):
+    header("problem", "rows × columns", "truth", "mean interval", "mean estimate", "covered", "widest")
+    with Pool() as pool:
+        results = pool.imap(ends, [(name, run) for name in names for run in range(RUNS)])
+        for name in names:
+            truth = problems.bayes_error(name) if isinstance(name, str) else problem(*name, np.random.default_rng(0))[2]
+            low, middle, high = np.array([next(results) for _ in range(RUNS)]).T
+            covered = np.count_nonzero((low <= truth) & (truth <= high))
+            spans = (
+                f"{low.mean():.3f}–{high.mean():.3f}",
+                f"{middle.mean():.3f}",
+                f"{covered}/{RUNS}",
+                f"{np.max(high - low):.3f}",
+            )
+            row(
+                name if isinstance(name, str) else name[0],
+                "{:,} × {}".format(*drawn(name, 0)[0].shape),
+                f"{truth:.3f}",
+                *spans,
+            )
+
+
+def developed():
+    coverage(list(problems.DEVELOPED))
+
+
 def known():
-    header(
-        "problem",
-        "rows × columns",
-        "truth",
-        "mean interval",
-        "covered",
-        "widest",
-        "plug-in bounds",
-        "seconds",
-        "one tree",
-    )
-    for kind, rows, columns in SUITE:
-        found, seconds = [], []
-        for run in range(RUNS):
-            X, y, truth = problem(kind, rows, columns, np.random.default_rng([run, rows, columns]))
-            took, one = timed(lambda: crossedge.bayes_error(X, y))
-            found.append([one.lower, one.upper, one.hp_lower, one.hp_upper])
-            seconds.append(took)
-        low, high, *_ = np.array(found).T
-        mean, covered = np.mean(found, axis=0), np.count_nonzero((low <= truth) & (truth <= high))
-        spans = (
-            f"{mean[0]:.3f}–{mean[1]:.3f}",
-            f"{covered}/{RUNS}",
-            f"{(high - low).max():.3f}",
-            f"{mean[2]:.3f}–{mean[3]:.3f}",
-        )
-        row(
-            kind,
-            f"{rows:,} × {columns}",
-            f"{truth:.4f}",
-            *spans,
-            np.median(seconds),
-            timed(lambda: crossedge.emst(X))[0],
-        )
+    coverage(SUITE)
 
 
-def best_classifier(X, y):
-    from sklearn.ensemble import ExtraTreesClassifier
+def fresh():
+    coverage(list(problems.FRESH))
+
+
+def noise_floor(task):
+    rows, draw, noise = problems.REGRESSIONS[task[0]]
+    X, means = draw(rows, rng := np.random.default_rng([task[1], 22]))
+    found = crossedge.bayes_error(X, means + noise(X, rng), threads=1)
+    return found.lower, found.estimate, found.upper
+
+
+def squared():
+    header("noise of variance 1", "rows", "mean interval", "mean estimate", "covered", "highest upper end")
+    with Pool() as pool:
+        for name, (rows, *_) in problems.REGRESSIONS.items():
+            low, middle, high = np.array(pool.map(noise_floor, [(name, run) for run in range(RUNS)], 1)).T
+            covered = np.count_nonzero((low <= 1) & (high >= 1))
+            row(
+                name,
+                f"{rows:,}",
+                f"{low.mean():.2f}–{high.mean():.2f}",
+                f"{middle.mean():.2f}",
+                f"{covered}/{RUNS}",
+                f"{high.max():.2f}",
+            )
+
+
+def beside_peers(table):
+    """The interval, and the 5-fold errors of scikit-learn's default boosted trees, neural network and logistic rule."""
     from sklearn.linear_model import LogisticRegression
     from sklearn.model_selection import StratifiedKFold, cross_val_score
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import StandardScaler
-    from sklearn.svm import SVC
+    from sklearn.neural_network import MLPClassifier
 
-    rules = [ExtraTreesClassifier(100, random_state=0), LogisticRegression(max_iter=500)] + [SVC(C=10)] * (
-        len(X) < 50_000
+    name, frame, label = table
+    frame = frame[frame[label].notna()]
+    frame = frame.sample(5000, random_state=0) if len(frame) > 5000 else frame.sample(frac=1, random_state=0)
+    found, folds = crossedge.bayes_error(frame, label, threads=1), StratifiedKFold(5, shuffle=True, random_state=1)
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+        X, errors = mixed.encoded(frame.drop(columns=label)), [mixed.boosted_error(frame, label)]
+        for rule in MLPClassifier(early_stopping=True, random_state=0), LogisticRegression(max_iter=300):
+            errors.append(1 - cross_val_score(rule, X, frame[label].astype("category").cat.codes, cv=folds).mean())
+    units = "" if found.units == "rows" else "units"
+    return (
+        name,
+        f"{len(frame):,}",
+        *(f"{one:.3f}" for one in (found.lower, found.upper, *errors)),
+        f"{found.upper - min(errors):+.3f}",
+        units,
     )
-    folds = StratifiedKFold(5, shuffle=True, random_state=0)
-    return min(
-        1 - cross_val_score(make_pipeline(StandardScaler(), rule), X, y, cv=folds, n_jobs=-1).mean() for rule in rules
-    )
 
 
-def real():
-    header("table", "best 5-fold error e", "1.25e + 3 s.e.", "lower", "upper", "plug-in bounds", "seconds", "one tree")
-    for name, X, y in real_tables():
-        seconds, found = timed(lambda: crossedge.bayes_error(X, y))
-        tree, error = timed(lambda: crossedge.emst(X))[0], best_classifier(X, y)
-        limit = 1.25 * error + 3 * np.sqrt(error * (1 - error) / len(y))
-        row(
-            name,
-            *(f"{value:.4f}" for value in (error, limit, found.lower, found.upper)),
-            f"{found.hp_lower:.4f}–{found.hp_upper:.4f}",
-            seconds,
-            tree,
-        )
+def peers():
+    tables = [(name, *problems.sample(name, 0, 5000)) for name in list(problems.DEVELOPED)[:20]] + list(real_tables())
+    tables = [(name, pd.DataFrame(X).add_prefix("x").assign(y=y), "y") for name, X, y in tables] + list(mixed.tables())
+    header("table", "rows", "lower", "upper", "boosted trees", "network", "logistic", "upper − best", "")
+    with Pool() as pool:
+        for cells in pool.imap(beside_peers, tables):
+            row(*cells)
 
 
-def noise():
-    header("table", "ρ", "the clean interval, moved by the identity", "interval")
-    for name, X, y in real_tables("digits", "magic", "pendigits"):
-        classes, rng, clean = np.unique(y), np.random.default_rng(0), crossedge.bayes_error(X, y)
-        for rho in 0.1, 0.2, 0.4:
-            found = crossedge.bayes_error(X, np.where(rng.random(len(y)) < rho, rng.choice(classes, len(y)), y))
-            moved = [end + rho * (1 - 1 / len(classes) - end) for end in (clean.lower, clean.upper)]
-            row(name, rho, "{:.3f}–{:.3f}".format(*moved), f"{found.lower:.3f}–{found.upper:.3f}")
+def cost():
+    header("table", "rows × columns", "classes", "seconds", "one tree")
+    crossedge.bayes_error(*drawn(("shift", 300, 8), 0))
+    tables = [
+        (kind, *drawn((kind, *shape), 0))
+        for kind, *shape in (("shift", 1000, 32), ("16 classes", 1000, 12), ("xor", 10_000, 128))
+    ]
+    tables += [("Friedman's first", *problems.sample("Friedman's first", 0, rows)) for rows in (1000, 200_000)]
+    for name, X, y in [*tables, *real_tables("magic", "letter", "mnist_5k")]:
+        seconds, tree = timed(lambda: crossedge.bayes_error(X, y))[0], timed(lambda: crossedge.emst(X))[0]
+        row(name, "{:,} × {}".format(*X.shape), len(np.unique(y)), seconds, tree)
 
 
 if __name__ == "__main__":
-    main(known, real, noise)
+    main(developed, known, fresh, squared, peers, cost)

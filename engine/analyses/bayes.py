@@ -39,6 +39,7 @@ class BayesError(Result):
     lower_evidence: str
     upper_evidence: str
     guessing: float  #: the loss of the best answer that ignores the features
+    reached: float | None = None  #: the best rule's loss on held-out rows, which the upper end bounds
     ten_times_the_rows: float | None = None  #: roughly what a rule would reach with so many
     would_help: str | None = None  #: more `rows`, new `columns`, or `either` if the rows can't tell
     auc: float | None = None  #: for two classes, the best rule's on held-out rows
@@ -75,7 +76,7 @@ class BayesError(Result):
         return " ".join(filter(None, [f"{text}.", self._advice(), self._judgement()]))
 
     def _advice(self) -> str:
-        more = self.amount(self.ten_times_the_rows or 0)
+        more = f"{self.amount(self.ten_times_the_rows or 0)}, against {self.amount(self.reached or 0)} now"
         if self.would_help == "rows":
             return f"Training on more rows would help: ten times as many might bring {more}."
         if self.would_help == "columns":
@@ -200,7 +201,7 @@ class BayesQuestion(Question[BayesError]):
             from crossedge.analyses.ends import held_out_ends
 
             fields |= held_out_ends(data, target, costs, tree, units, checkpoints)
-            _, held, rule, rows = fields.pop("reached")
+            _, held, rule, rows = fields.pop("best")
             fields["upper_evidence"] = f"{rule} has {_amount(base + unit * held, name, 2)} on {rows:,} held-out rows"
             fields["upper"] = min(fields["upper"], ceiling if name in ("error", "balanced") else np.inf)
         if units.doubt and not doubt:
@@ -211,7 +212,7 @@ class BayesQuestion(Question[BayesError]):
                 "r2_interval": [max(0.0, 1 - fields["upper"]), 1 - fields["lower"]],
             }
         for record in fields, *fields["curve"]:
-            for key in record.keys() & {"lower", "upper", "estimate", "ten_times_the_rows", "error"}:
+            for key in record.keys() & {"lower", "upper", "estimate", "reached", "ten_times_the_rows", "error"}:
                 record[key] = base + unit * record[key]
             for key in record.keys() & {"hp_upper", "risk", "cross_rate"}:
                 record[key] *= unit

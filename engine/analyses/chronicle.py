@@ -49,7 +49,7 @@ class Chronicle(NamedTuple):
         for at, one in enumerate(pair.margins):
             if (
                 changes[at].pvalue > 0.05
-                and pair.inflations()[at].heap == 1
+                and (pair.inflations()[at].heap or np.inf) < 2
                 and (sign := changes_heap(one.take(rows), labels))
             ):
                 changes[at] = Change(0.01, "location", sign)

@@ -59,7 +59,7 @@ def held_out_ends(
             lowers.append(interval.in_few_columns(risk, data.points, target.codes, target.values, order, whole))
     others += [curve.risk * upper.upper / best.loss] if best.loss else []  # a rule on all the rows may do far better
     lower = max([interval.inferred(curve, others, has_pattern, rows, loss), *lowers], key=lambda one: one.value)
-    if costs is not None:
+    if costs is not None or evidence.flexibility >= interval.FLEXIBILITY:
         lower = lower._replace(value=min(lower.value, interval.MOST_OF_ERROR * min(best.loss, upper.loss)))
     lower = max(
         lower, interval.among_repeats(tree, target.codes, target.values, whole, units), key=lambda one: one.value
@@ -70,9 +70,10 @@ def held_out_ends(
     estimate, more = (
         max(lower.value, found * curve.after(one)) for one in (np.inf, 10 * len(data.ids) / len(rows.labels))
     )
-    fields: Record = {"lower": lower.value, "lower_evidence": lower.evidence, "upper": upper.upper, "reached": upper}
+    fields: Record = {"lower": lower.value, "lower_evidence": lower.evidence, "upper": upper.upper, "best": upper}
     fields |= {
         "estimate": estimate,
+        "reached": found,
         "ten_times_the_rows": more,
         "would_help": _advice(curve, found, more, has_pattern, rows),
     }

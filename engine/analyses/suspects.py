@@ -104,6 +104,9 @@ class SuspectsQuestion(Question[Suspects]):
         chances, doubt = near.astype(np.float64).round(5), units.shortage(codes)
         if has_rules := not data.sides and len(codes) >= MIN_ROWS and not doubt:
             chances = _with_rules(data, target, units, chances, checkpoints)
+            targets = target.matrix()
+            if np.sum((chances - targets) ** 2) > np.sum(targets.var(axis=0)) * len(codes) * (1 - 8 / units.count):
+                doubt = "No rule predicts the label better than chance, so none can doubt it."
         if values is None:
             scores, likelier = 1 - chances[rows, codes], chances.argmax(axis=1)
             is_doubted = chances[rows, likelier] > chances[rows, codes]
@@ -209,7 +212,7 @@ def suspects(
     show: Names | None = None,
     **common: Unpack[CommonOptions],
 ) -> Suspects:
-    """The rows whose label the best held-out rule and their neighbours doubt most; or, with `other`, where two samples differ.
+    """The rows whose label held-out rules and their neighbours doubt most; or where the `other` sample differs.
 
     >>> suspects(np.arange(12), list("aabaaabbbbbb"), k=2).suspects[0]["row_id"]
     2

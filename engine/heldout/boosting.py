@@ -25,14 +25,14 @@ class Binned(NamedTuple):
 
 def binned(matrix: np.ndarray, is_category: Sequence[bool], bins: int) -> Binned:
     """A category's levels are numbered by falling frequency."""
-    lines = []
+    lines, cuts = [], min(bins, max(32, len(matrix) // 16))
     for values, own in zip(matrix.T, is_category, strict=True):
         ordered = np.sort(values[~np.isnan(values)])
         distinct = ordered[np.flatnonzero(np.diff(ordered, prepend=-np.inf))]
         edges = (
             distinct[:bins]
             if own or len(distinct) <= bins
-            else np.unique(ordered[np.arange(bins) * len(ordered) // bins])
+            else np.unique(ordered[np.arange(cuts) * len(ordered) // cuts])
         )
         codes = np.where(np.isnan(values), 0, edges.searchsorted(values, "right"))
         lines.append((codes, len(edges) + 1, own))

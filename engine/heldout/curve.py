@@ -28,8 +28,11 @@ class Curve(NamedTuple):
         return 1 - self.remaining * (1 - factor**-self.rate) / self.risk if self.risk else 1.0
 
 
-def fit_curve(risks: np.ndarray, units: Units, is_parametric: bool) -> Curve:
-    """From sizes × rows. The level and the falls are drawn from their sampling distributions."""
+def fit_curve(risks: np.ndarray, units: Units, is_parametric: bool, has_slack: bool) -> Curve:
+    """From sizes × rows. The level and the falls are drawn from their sampling distributions.
+
+    The HP bound `has_slack` for a limit that is somewhat too high. Without that, flexible rules get the slowest rate.
+    """
     rng, risk = np.random.default_rng(0), float(risks[-1].mean())
     if len(risks) == 1:
         return Curve(risk, 0.0, 0.0, 1.0)
@@ -41,7 +44,10 @@ def fit_curve(risks: np.ndarray, units: Units, is_parametric: bool) -> Curve:
     last = last.clip(min=1e-12)
     rates = np.log((earlier[-1] / last).clip(min=1)) / np.log(4) if earlier else np.zeros(DRAWS)
     # Rules that take off all at once make a curve look steeper than it will go on, so only a parametric one reaches 1.
-    allowed = rates.clip(SLOWEST_PARAMETRIC, 1) if is_parametric else rates.clip(SLOWEST, TYPICAL)
+    allowed = (
+        rates.clip(SLOWEST_PARAMETRIC, 1) if is_parametric else rates.clip(SLOWEST, TYPICAL if has_slack else SLOWEST)
+    )
     least = float(np.quantile(drawn(risks[-1], 0) - last / (4**allowed - 1), 0.05))
     rate = float(np.clip(np.median(rates), TYPICAL, 1))
-    return Curve(risk, least, min(risk, float(np.median(last)) / (4**rate - 1)), rate)
+    # A fall that is mostly noise is mostly discounted.
+    return Curve(risk, least, min(risk, float(np.quantile(last, 0.25)) / (4**rate - 1)), rate)

@@ -17,7 +17,7 @@ from crossedge.statistics.units import Split
 VERSION = 1  # of the rules and the search; raising it makes stored evidence stale
 MAX_ROWS, MAX_SCORES, BLEND_SCORES = 20_000, 600_000, 40_000  # rows × classes, in all and to fit a blend
 DIVISORS = (16, 4)  # of the training rows, for the learning curve
-MIN_TRAINING, MIN_RACE = 15, 300  # units, for a point of the curve; and for that point to rule a family out
+MIN_TRAINING = 15  # units, for a point of the curve
 CONTENDERS = 1.1  # a family goes on if its risk may come within this factor of the least
 
 
@@ -55,12 +55,14 @@ def search(rows: LabelledRows) -> Evidence:
         prepared = zip(FAMILIES, parallel(lambda family: family.prepare(rows), FAMILIES), strict=True)
         fits = {family: fit for family, fit in prepared if fit}
         for splits in stages:
-            if splits is folds and history and rows.units.take(stages[-2][0][0]).count >= MIN_RACE:
-                fits = {family: fit for family, fit in fits.items() if _qualifies(family, history)}
+            if splits is folds and history:
+                tried = rows.units.take(stages[-2][0][0]).count
+                fits = {one: fit for one, fit in fits.items() if tried < one.fair_trial or _qualifies(one, history)}
             found = _held_out(fits, splits)
             history.append({family: _least_risk(own[:, seen], rows.targets[seen]) for family, own in found.items()})
             blends.append(blended(np.concatenate(list(found.values())), rows))
-        plain = blended(np.concatenate([own for family, own in found.items() if family.is_parametric]), rows)
+        parametric = [own for family, own in found.items() if family.is_parametric]
+        plain = blended(np.concatenate(parametric or [np.zeros((1, *rows.targets.shape))]), rows)
     risk, plain_risk = (risks(chances_of(one[seen]), rows.targets[seen]).mean() for one in (blends[-1], plain))
     sizes = np.array([round(np.mean([len(train) for train, _ in splits])) for splits in stages])
     leader = min(history[-1], key=history[-1].__getitem__).name
@@ -82,10 +84,8 @@ def _least_risk(variants: np.ndarray, targets: np.ndarray) -> float:
 
 
 def _qualifies(family: Family, history: list[dict[Family, float]]) -> bool:
-    def hoped(one: Family) -> float:
-        return history[-1][one] - 0.3 * max(0.0, history[0][one] - history[-1][one])
-
-    return not family.must_qualify or hoped(family) <= CONTENDERS * min(history[-1].values())
+    early, late = history[0][family], history[-1][family]
+    return late - 0.3 * max(0.0, early - late) <= CONTENDERS * min(history[-1].values())
 
 
 def blended(scores: np.ndarray, rows: LabelledRows) -> np.ndarray:

@@ -19,7 +19,7 @@ Z, STRICT_Z = 1.645, 2.33  # each end is one-sided at 95%; evidence that is only
 FLEXIBILITY = 0.03  # parametric rules are as good as any if the blend gains less than this share on them
 FEW_ROWS = 400  # the lower end gives up a share (FEW_ROWS/N)^1.5 of the risk, for structure too fine to show
 MIN_LEFT = 0.4  # of the risk; a curve that may fall further than this may go on to 0
-MOST_OF_ERROR = 0.82  # where labels are flipped at random the HP bound is exact, and has no room for a rule's own bias
+MOST_OF_ERROR = 0.82  # of the loss reached; for a number or flipped labels the bound leaves no other room for bias
 DENSE = 25  # rows along each axis, at which a tree's edges are short enough to show the risk directly
 
 
@@ -45,7 +45,7 @@ def reached(rule: str, losses: np.ndarray, guessing: np.ndarray, loss: Loss, uni
 def learning_curve(evidence: Evidence, rows: LabelledRows, loss: Loss) -> tuple[Curve, np.ndarray]:
     """The curve, and each row's risk at each size."""
     risks = np.array([loss.risks(chances_of(scores), rows.targets) for scores in evidence.scores])
-    return fit_curve(risks, rows.units, evidence.flexibility < FLEXIBILITY), risks
+    return fit_curve(risks, rows.units, evidence.flexibility < FLEXIBILITY, isinstance(loss, Costs)), risks
 
 
 def shows_pattern(risks: np.ndarray, rows: LabelledRows, loss: Loss) -> bool:

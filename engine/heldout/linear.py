@@ -33,13 +33,13 @@ def forward(matrix: np.ndarray, targets: np.ndarray, limit: int, owners: np.ndar
     centred /= np.sqrt(np.einsum("ij,ij->j", centred, centred)).clip(min=1e-9)
     if rest.shape[1] > 1:  # a rare class counts for more than its variance
         rest /= targets.std(axis=0).clip(min=1e-3) ** 0.5
-    ridge = min(1.0, (width / rows) ** 2)
+    ridge = min(20.0, (width / rows) ** 2)
     cross, left, unexplained = centred.T @ rest, np.full(width, 1 + ridge), float(np.sum(rest**2)) + 1e-12
     factors, nearest = np.empty((0, width)), np.zeros(width)
     sizes, degrees, ratios = np.bincount(owners), max(1, rest.shape[1] - 1), []
     chosen: list[int] = []
     while len(chosen) < limit:
-        noise = max(unexplained, 1e-9) / rows / degrees
+        noise = max(unexplained, 1e-9) / rows / degrees / (1 + ridge)
         ratio = np.sum(cross**2, axis=1) / left.clip(min=1e-6) / noise / degrees
         ratio[(nearest > NEAR_COPY) & (ratio < TELLING)] = -np.inf
         # A category is as good as its levels together, less what so many would bring by chance.

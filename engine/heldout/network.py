@@ -14,7 +14,7 @@ def network(
     train: np.ndarray, targets: np.ndarray, test: np.ndarray, steps: int, sparsity: float, seed: int
 ) -> list[np.ndarray]:
     """Two hidden layers of SiLUs, trained by Adam. The scores are those of a running mean of the weights."""
-    rng, width = np.random.default_rng(seed), WIDTH * (2 if targets.shape[1] > 8 else 1)
+    rng, width = np.random.default_rng(seed), WIDTH * (2 if targets.shape[1] > 8 and len(train) > 2000 else 1)
     shapes = [(train.shape[1], width), (width,), (width, width), (width,), (width, targets.shape[1]), targets.shape[1:]]
     ends = np.cumsum([math.prod(shape) for shape in shapes])
     flat, mean, slope, first, second = np.zeros((5, ends[-1]), np.float32)

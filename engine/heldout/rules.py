@@ -47,7 +47,7 @@ class Family(NamedTuple):
     name: str
     prepare: Callable[[LabelledRows], Fit | None]  # None if it doesn't suit the rows
     is_parametric: bool = False
-    must_qualify: bool = True  # on fewer rows; the others may need all the rows before they find anything
+    fair_trial: float = 150  # training units, on which losing rules it out; some find nothing until they have many
 
 
 def leading_components(matrix: np.ndarray, limit: int = MAX_COMPONENTS) -> np.ndarray:
@@ -93,9 +93,14 @@ def _linear(rows: LabelledRows) -> Fit:
 def _boosted(depth: int, bins: int, rounds: tuple[int, ...]) -> Callable[[LabelledRows], Fit]:
     def prepare(rows: LabelledRows) -> Fit:
         table = boosting.binned(rows.native, rows.categorical, bins)
-        # A round costs more with many classes, and does more.
-        own = rounds if rows.classes <= 4 else tuple(one // 2 for one in rounds)
-        return lambda train, test: boosting.boost(table, rows.targets, train, test, depth, own, rows.seed)
+
+        def fit(train: np.ndarray, test: np.ndarray) -> list[np.ndarray]:
+            # Few rows are soon learned. With many classes a round costs more, and does more.
+            share = min(1, max(0.3, (len(train) / 3000) ** 0.5)) / (1 + (rows.classes > 4))
+            own = [round(share * one) for one in rounds]
+            return boosting.boost(table, rows.targets, train, test, depth, own, rows.seed)
+
+        return fit
 
     return prepare
 
@@ -167,11 +172,12 @@ def _kernel(sharpness: float, ridge: float, is_raw: bool = False) -> Callable[[L
 
 
 def _forest(rows: LabelledRows) -> Fit:
-    trees = int(np.clip(4e6 / len(rows.labels) / (np.sqrt(rows.scaled.shape[1]) + 2), 16, 60))
+    trees = int(np.clip(4e6 / len(rows.labels) / (np.sqrt(rows.scaled.shape[1]) + 2), 16, 40))
 
     def fit(train: np.ndarray, test: np.ndarray) -> list[np.ndarray]:
-        found = classifiers.extra_trees(rows.scaled[train], rows.targets[train], rows.scaled[test], trees, rows.seed)
-        return [found, scores_of(found, 1 / trees)]
+        own = min(trees, 10 + len(train) // 20)
+        found = classifiers.extra_trees(rows.scaled[train], rows.targets[train], rows.scaled[test], own, rows.seed)
+        return [found, scores_of(found, 1 / own)]
 
     return fit
 
@@ -180,13 +186,13 @@ def _forest(rows: LabelledRows) -> Fit:
 FAMILIES = [
     Family("Gaussians in a linear representation", _projections, is_parametric=True),
     Family("deep boosted trees", _boosted(7, 100, (20, 60, 150))),
-    Family("a sparse neural network", _network(4, 1), must_qualify=False),
-    Family("shallow boosted trees", _boosted(3, 255, (40, 120, 360)), must_qualify=False),
+    Family("a sparse neural network", _network(4, 1), fair_trial=math.inf),
+    Family("shallow boosted trees", _boosted(3, 255, (40, 120, 360)), fair_trial=2000),
     Family("a forest of extra trees", _forest),
     Family("a smooth kernel", _kernel(0.5, 0.3)),
     Family("a sharp kernel", _kernel(2, 0.03)),
     Family("a kernel on the unscaled columns", _kernel(1, 0.03, is_raw=True)),
     Family("a neural network", _network(0.5, 0.6)),
-    Family("nearest rows in the best columns", _subsets),
-    Family("a linear rule", _linear, is_parametric=True, must_qualify=False),
+    Family("nearest rows in the best columns", _subsets, fair_trial=2000),
+    Family("a linear rule", _linear, is_parametric=True, fair_trial=2000),
 ]

@@ -364,7 +364,7 @@ class Dataset:
         show: Names | None = None,
         **common: Unpack[StoredOptions],
     ) -> Suspects:
-        """The rows whose label the best rule and their neighbours doubt most; or, with `other`, where two tables differ.
+        """The rows whose label held-out rules and their neighbours doubt most; or where the `other` table differs.
 
         >>> wdbc.suspects("diagnosis").suspects[0]["likelier"]
         'benign'

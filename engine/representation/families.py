@@ -146,7 +146,7 @@ def _cell_counts(member: Member, problem: Problem) -> np.ndarray:
 
 
 def predict(family: str, member: Member, problem: Problem, test: np.ndarray) -> np.ndarray:
-    """The targets by the plug-in rule in a representation: Gaussians, cell frequencies, nearest rows, or a linear rule."""
+    """The targets by a representation's plug-in rule: Gaussians, cell frequencies, nearest rows or a linear one."""
     if family == "quantizer":
         counts = _cell_counts(member, problem) + np.bincount(problem.labels, minlength=problem.classes) / len(
             problem.labels
