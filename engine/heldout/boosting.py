@@ -23,8 +23,8 @@ class Binned(NamedTuple):
     is_category: np.ndarray
 
 
-def binned(matrix: np.ndarray, is_category: Sequence[bool], bins: int) -> Binned:
-    """A category's levels are numbered by falling frequency."""
+def binned(matrix: np.ndarray, is_category: Sequence[bool], bins: int, codes_too: bool = True) -> Binned:
+    """Levels are numbered by falling frequency. With `codes_too`, whole numbers are also taken as levels."""
     lines, cuts = [], min(bins, max(32, len(matrix) // 16))
     for values, own in zip(matrix.T, is_category, strict=True):
         ordered = np.sort(values[~np.isnan(values)])
@@ -36,7 +36,12 @@ def binned(matrix: np.ndarray, is_category: Sequence[bool], bins: int) -> Binned
         )
         codes = np.where(np.isnan(values), 0, edges.searchsorted(values, "right"))
         lines.append((codes, len(edges) + 1, own))
-        if not own and MIN_CODES < len(distinct) <= min(bins, len(ordered) / 5) and np.all(distinct % 1 == 0):
+        if (
+            codes_too
+            and not own
+            and MIN_CODES < len(distinct) <= min(bins, len(ordered) / 5)
+            and np.all(distinct % 1 == 0)
+        ):
             lines.append((codes, len(edges) + 1, True))
     every, sizes, kinds = zip(*lines, strict=True)
     return Binned(np.array(every, np.uint8), np.array(sizes), np.array(kinds))
@@ -73,7 +78,9 @@ def boost(
         sums = np.column_stack([np.ones(rows, np.float32), curves @ np.full(width, 1 / width, np.float32), mixed])[used]
         noise = float(np.sum(sums[:, 2:] ** 2) / (sums[:, 1].sum() + 1e-9))  # the gain of a split at random
         odds = gains / (gains.sum() + 1e-9) + 0.5 / len(gains)
-        columns = np.argsort(rng.exponential(size=len(odds)) / odds)[: min(COLUMNS, 1 + len(odds) * 2 // 3)]
+        columns = np.argsort(rng.exponential(size=len(odds)) / odds)[
+            : min(COLUMNS, len(odds) if depth > 4 else 1 + len(odds) * 2 // 3)
+        ]
         _grow(codes, table.sizes, table.is_category, columns, used, sums, depth, noise, room, nodes, gains)
         _step(nodes, used, slopes, curves, np.zeros((2, 2**depth, width), np.float32), scores)
         if done in rounds:

@@ -105,6 +105,32 @@ def _boosted(depth: int, bins: int, rounds: tuple[int, ...]) -> Callable[[Labell
     return prepare
 
 
+def _details(rows: LabelledRows) -> Fit:
+    """What narrow bins of single columns add to wide ones, as with a cycle or a code. The blend has the rest."""
+    fine, coarse = (
+        boosting.binned(rows.native, [False] * rows.native.shape[1], bins, codes_too=False) for bins in (255, 10)
+    )
+
+    def fit(train: np.ndarray, test: np.ndarray) -> list[np.ndarray]:
+        targets, found = rows.targets[train] - rows.targets[train].mean(axis=0), np.zeros((len(test), rows.classes))
+        for narrow, wide in zip(fine.codes, coarse.codes, strict=True):
+            rest = targets - _means(wide[train], targets, 0)[wide[train]]
+            sizes = np.bincount(narrow[train], minlength=256)
+            degrees = (np.count_nonzero(sizes) - 10) * max(1, rows.classes - 1)
+            excess = np.sum(sizes @ _means(narrow[train], rest, 0) ** 2) / (np.sum(rest**2) / len(train) + 1e-9)
+            excess = excess * max(1, rows.classes - 1) / max(1, degrees) - 1
+            if degrees > 0 and excess > 4 * (2 / degrees) ** 0.5:  # the means are shrunk by the share that is noise
+                found += _means(narrow[train], rest, sizes[sizes > 0].mean() / excess)[narrow[test]]
+        return [found]
+
+    return fit
+
+
+def _means(codes: np.ndarray, values: np.ndarray, prior: float) -> np.ndarray:
+    totals = np.array([np.bincount(codes, line, 256) for line in values.T]).T
+    return totals / (np.bincount(codes, minlength=256) + prior + 1e-9)[:, None]
+
+
 def _network(sparsity: float, effort: float) -> Callable[[LabelledRows], Fit]:
     def prepare(rows: LabelledRows) -> Fit:
         inputs = tamed(rows.scaled)
@@ -185,7 +211,7 @@ def _forest(rows: LabelledRows) -> Fit:
 # The slowest come first, so that the threads finish together.
 FAMILIES = [
     Family("Gaussians in a linear representation", _projections, is_parametric=True),
-    Family("deep boosted trees", _boosted(7, 100, (20, 60, 150))),
+    Family("deep boosted trees", _boosted(8, 100, (20, 60, 150))),
     Family("a sparse neural network", _network(4, 1), fair_trial=math.inf),
     Family("shallow boosted trees", _boosted(3, 255, (40, 120, 360)), fair_trial=2000),
     Family("a forest of extra trees", _forest),
@@ -194,5 +220,6 @@ FAMILIES = [
     Family("a kernel on the unscaled columns", _kernel(1, 0.03, is_raw=True)),
     Family("a neural network", _network(0.5, 0.6)),
     Family("nearest rows in the best columns", _subsets, fair_trial=2000),
+    Family("the details of single columns", _details, fair_trial=math.inf),
     Family("a linear rule", _linear, is_parametric=True, fair_trial=2000),
 ]
