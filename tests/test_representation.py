@@ -90,7 +90,7 @@ def test_interval_holds_where_the_plug_in_bound_fails(rng):
     X[y == 1, 0] += 2.56
     found = crossedge.bayes_error(X @ stats.ortho_group.rvs(64, random_state=0), y, target=0.02)
     assert 0.03 < found.lower <= 0.1003 <= found.upper < 0.125 < found.hp_lower
-    assert found.verdict == "unlikely" and [point["rows"] for point in found.curve] == [250, 1000, 4000]
+    assert found.verdict == "unlikely" and [point["rows"] for point in found.curve] == [200, 800, 3200]
 
 
 def test_lower_end_falls_when_a_pattern_could_hide(rng):

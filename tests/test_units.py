@@ -155,7 +155,7 @@ def test_every_analysis_holds_subjects_together(db, trial):
     assert data.compare(by="arm").pvalue > 0.05 and data.compare(by="arm").units == groups
     assert data.bayes_error("arm", quick=True).upper > 0.35
     assert min(data.represent("arm", family=family).cv_error for family in ("subset", "quantizer")) > 0.3
-    assert data.suspects("arm").count > 120 > data.suspects("arm", independent=True).count
+    assert data.suspects("arm").doubt and not data.suspects("arm", independent=True).doubt
     assert data.dependence().groups == [] and data.dependence().units == groups
     assert data.copula_dependence(simulations=50).pvalue > 0.05
     assert data.mutual_information("lab0,lab1", "lab2,lab3").units == groups
@@ -215,7 +215,7 @@ def test_no_split_parts_a_unit_or_trains_beside_it(rng):
     labels, position = rng.integers(2, size=600), np.arange(600)
     block = position // 20
     units = Units(600, block, block + np.where(position % 20 < 10, -1, 1))
-    for splits in units.folds(labels), [units.bag(labels, 0, number) for number in range(4)]:
+    for splits in (folds := units.folds(labels)), units.smaller(folds, 2):
         assert sorted(np.concatenate([test for _, test in splits])) == list(position)
         assert all(np.abs(train[:, None] - test).min() > 10 for train, test in splits)
     partner = units.partners(rng.integers(2**62, size=600), 300)

@@ -71,7 +71,7 @@ class BayesError(Result):
         if self.estimate is not None:
             text += f", likely near {self.amount(self.estimate)}"
             text += "; so the best R² is {:.3f} to {:.3f}".format(*self.r2_interval) if self.r2_interval else ""
-            inferred = "the lower end is inferred" if self.lower else "the rows can't support a lower end above 0"
+            inferred = "the lower end is inferred" if self.lower else "the rows support no lower end above 0"
             text += f". The upper end was reached on held-out rows, and {inferred}"
         return " ".join(filter(None, [f"{text}.", self._advice(), self._judgement()]))
 
@@ -81,7 +81,7 @@ class BayesError(Result):
             return f"Training on more rows would help: ten times as many might bring {more}."
         if self.would_help == "columns":
             return f"It would take new columns to do much better: ten times the rows might bring {more}."
-        return "These rows can't tell whether more rows or new columns would help more." if self.would_help else ""
+        return "It is unclear whether more rows or new columns would help more." if self.would_help else ""
 
     def _judgement(self) -> str:
         if self.target is None:

@@ -11,9 +11,10 @@ import numpy as np
 from crossedge.statistics.units import Units
 
 DRAWS = 2000
-# The least b that is allowed for, where flexible rules lead, and where parametric ones do as well as any. In theory the
-# former is 2/(2 + d) for a rough function of d columns, here about 5, and the latter is 1.
-SLOWEST, SLOWEST_PARAMETRIC, TYPICAL = 0.3, 0.75, 0.75
+# The range of b that the lower end allows for, where flexible rules lead and where parametric ones do as well as any.
+# In theory the former is 2/(2 + d) for a rough function of d columns, here 5 to 2, and the latter is 1.
+FLEXIBLE, PARAMETRIC = (0.3, 0.5), (0.75, 1.0)
+SLOWEST = FLEXIBLE[0]
 TRAINING_NOISE = 0.12  # the spread of a fall from one training set to another, as a share of it
 
 
@@ -43,11 +44,8 @@ def fit_curve(risks: np.ndarray, units: Units, is_parametric: bool, has_slack: b
     *earlier, last = (drawn(one, TRAINING_NOISE) for one in -np.diff(risks, axis=0))
     last = last.clip(min=1e-12)
     rates = np.log((earlier[-1] / last).clip(min=1)) / np.log(4) if earlier else np.zeros(DRAWS)
-    # Rules that take off all at once make a curve look steeper than it will go on, so only a parametric one reaches 1.
-    allowed = (
-        rates.clip(SLOWEST_PARAMETRIC, 1) if is_parametric else rates.clip(SLOWEST, TYPICAL if has_slack else SLOWEST)
-    )
+    allowed = rates.clip(*PARAMETRIC) if is_parametric else rates.clip(*FLEXIBLE) if has_slack else SLOWEST
     least = float(np.quantile(drawn(risks[-1], 0) - last / (4**allowed - 1), 0.05))
-    rate = float(np.clip(np.median(rates), TYPICAL, 1))
+    rate = float(np.clip(np.median(rates), *PARAMETRIC))
     # A fall that is mostly noise is mostly discounted.
     return Curve(risk, least, min(risk, float(np.quantile(last, 0.25)) / (4**rate - 1)), rate)

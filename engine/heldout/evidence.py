@@ -24,7 +24,7 @@ CONTENDERS = 1.1  # a family goes on if its risk may come within this factor of 
 class Evidence(NamedTuple):
     scores: np.ndarray  # training sizes × rows × targets, from the fewest rows to the most
     sizes: np.ndarray  # those numbers of rows
-    leader: str  # the family that does best alone
+    leader: str  # the family that does best alone; a parametric one wins a close call
     flexibility: float  # the share by which the blend's risk is below that of the parametric rules alone
 
     def packed(self) -> list[float]:
@@ -65,7 +65,7 @@ def search(rows: LabelledRows) -> Evidence:
         plain = blended(np.concatenate(parametric or [np.zeros((1, *rows.targets.shape))]), rows)
     risk, plain_risk = (risks(chances_of(one[seen]), rows.targets[seen]).mean() for one in (blends[-1], plain))
     sizes = np.array([round(np.mean([len(train) for train, _ in splits])) for splits in stages])
-    leader = min(history[-1], key=history[-1].__getitem__).name
+    leader = min(history[-1], key=lambda one: history[-1][one] * (0.98 if one.is_parametric else 1)).name
     # They are rounded, so that they can be stored as they are.
     return Evidence(np.array(blends).round(4), sizes, leader, round(float(1 - risk / max(plain_risk, 1e-12)), 4))
 

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.linalg import solve
 
+MAX_PAIRED, MAX_TRIPLED, MAX_TERMS = 200, 50, 40  # columns whose products are looked at, and those kept
 NEAR_COPY, TELLING = 0.95, 25  # a correlation; and the F that shows such a column to be more than a copy
 
 
@@ -20,6 +21,30 @@ def linear_rule(train: np.ndarray, targets: np.ndarray, test: np.ndarray, ridge:
         found = (test @ model.coef_.T + model.intercept_).clip(-30, 30)
         scores[:, present] = np.hstack([-found / 2, found / 2]) if len(present) == 2 else found
     return scores
+
+
+def residuals(matrix: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """What a least-squares fit on centred, standardised columns leaves."""
+    gram = (matrix.T @ matrix).astype(np.float64) + np.eye(matrix.shape[1]) * (1 + len(matrix) / 1000)
+    return (centred := targets - targets.mean(axis=0)) - matrix @ np.linalg.solve(gram, matrix.T @ centred)
+
+
+def telling_products(matrix: np.ndarray, targets: np.ndarray) -> list[list[int]]:
+    """The twos and threes of standardised columns whose product goes with what a linear fit leaves, beyond chance."""
+    centred = targets[:, np.argsort(-targets.var(axis=0), kind="stable")[: 1 if targets.shape[1] <= 2 else 3]]
+    centred = centred - centred.mean(axis=0)
+    # The columns that go most with the targets, by themselves or by their squares, come first.
+    merits = np.sum((centred.T @ matrix) ** 2 + (centred.T @ matrix**2) ** 2 / 2, axis=0)
+    matrix = matrix[:, order := np.argsort(-merits, kind="stable")[:MAX_PAIRED]]
+    few, found = matrix[:, :MAX_TRIPLED], {}
+    limits = [2 * np.log(part.shape[1] ** power + 10) + 4 for part, power in ((matrix, 2), (few, 3))]
+    for rest in residuals(matrix, centred).T.astype(np.float32):
+        for first in range(-1, few.shape[1]):  # −1 stands for no third column
+            part, weights = (matrix, rest) if first < 0 else (few[:, first:], rest * few[:, first])
+            squares = ((part.T * weights) @ part) ** 2 / ((part.T * weights) ** 2 @ part**2 + 1e-6)
+            for a, b in np.argwhere(np.triu(squares > limits[first >= 0])).tolist():
+                found[(a, b) if first < 0 else (first, first + a, first + b)] = squares[a, b]
+    return [order[list(term)].tolist() for term in sorted(found, key=found.__getitem__, reverse=True)[:MAX_TERMS]]
 
 
 def forward(matrix: np.ndarray, targets: np.ndarray, limit: int, owners: np.ndarray) -> tuple[list[int], np.ndarray]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from crossedge.heldout import boosting, classifiers, gaussian, linear, subset
+from crossedge.heldout.details import details
 from crossedge.heldout.network import network
 from crossedge.heldout.targets import scores_of
 from crossedge.statistics.margins import normal_scores
@@ -90,6 +91,19 @@ def _linear(rows: LabelledRows) -> Fit:
     return fit
 
 
+def _products(rows: LabelledRows) -> Fit:
+    """A linear rule with the products of columns that tell. No greedy or gradient search is sure to find them."""
+    ranks = tamed(rows.scaled)
+    ranks = (ranks / ranks.std(axis=0).clip(min=1e-6)).clip(-4, 4)
+
+    def fit(train: np.ndarray, test: np.ndarray) -> list[np.ndarray]:
+        terms = linear.telling_products(ranks[train], rows.targets[train])
+        matrix = np.column_stack([ranks, *(ranks[:, term].prod(axis=1) for term in terms)])
+        return [linear.linear_rule(matrix[train], rows.targets[train], matrix[test], 1.0 + ranks.shape[1] / 10)]
+
+    return fit
+
+
 def _boosted(depth: int, bins: int, rounds: tuple[int, ...]) -> Callable[[LabelledRows], Fit]:
     def prepare(rows: LabelledRows) -> Fit:
         table = boosting.binned(rows.native, rows.categorical, bins)
@@ -106,29 +120,17 @@ def _boosted(depth: int, bins: int, rounds: tuple[int, ...]) -> Callable[[Labell
 
 
 def _details(rows: LabelledRows) -> Fit:
-    """What narrow bins of single columns add to wide ones, as with a cycle or a code. The blend has the rest."""
-    fine, coarse = (
-        boosting.binned(rows.native, [False] * rows.native.shape[1], bins, codes_too=False) for bins in (255, 10)
-    )
+    fine, coarse = (boosting.binned(rows.native, [False] * rows.native.shape[1], bins, False) for bins in (255, 10))
+    plain = leading_components(tamed(rows.scaled), 50)
 
     def fit(train: np.ndarray, test: np.ndarray) -> list[np.ndarray]:
-        targets, found = rows.targets[train] - rows.targets[train].mean(axis=0), np.zeros((len(test), rows.classes))
-        for narrow, wide in zip(fine.codes, coarse.codes, strict=True):
-            rest = targets - _means(wide[train], targets, 0)[wide[train]]
-            sizes = np.bincount(narrow[train], minlength=256)
-            degrees = (np.count_nonzero(sizes) - 10) * max(1, rows.classes - 1)
-            excess = np.sum(sizes @ _means(narrow[train], rest, 0) ** 2) / (np.sum(rest**2) / len(train) + 1e-9)
-            excess = excess * max(1, rows.classes - 1) / max(1, degrees) - 1
-            if degrees > 0 and excess > 4 * (2 / degrees) ** 0.5:  # the means are shrunk by the share that is noise
-                found += _means(narrow[train], rest, sizes[sizes > 0].mean() / excess)[narrow[test]]
-        return [found]
+        rest = linear.residuals(plain[train], rows.targets[train])
+        columns = zip(fine.codes, coarse.codes, strict=True)
+        return list(
+            np.sum([details(narrow[train], wide[train], rest)[:, narrow[test]] for narrow, wide in columns], axis=0)
+        )
 
     return fit
-
-
-def _means(codes: np.ndarray, values: np.ndarray, prior: float) -> np.ndarray:
-    totals = np.array([np.bincount(codes, line, 256) for line in values.T]).T
-    return totals / (np.bincount(codes, minlength=256) + prior + 1e-9)[:, None]
 
 
 def _network(sparsity: float, effort: float) -> Callable[[LabelledRows], Fit]:
@@ -220,6 +222,7 @@ FAMILIES = [
     Family("a kernel on the unscaled columns", _kernel(1, 0.03, is_raw=True)),
     Family("a neural network", _network(0.5, 0.6)),
     Family("nearest rows in the best columns", _subsets, fair_trial=2000),
+    Family("products of columns", _products, fair_trial=3000),
     Family("the details of single columns", _details, fair_trial=math.inf),
     Family("a linear rule", _linear, is_parametric=True, fair_trial=2000),
 ]
