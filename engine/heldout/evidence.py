@@ -96,5 +96,6 @@ def blended(scores: np.ndarray, rows: LabelledRows) -> np.ndarray:
         train, test = split[0][:limit], split[1]
         found[test] = fit_blend(scores[:, train], rows.targets[train]).scores(scores[:, test])
 
-    parallel(fill, rows.units.dealt_folds(rows.labels))
+    # A rule may fail in one fold alone, and the weights must see that.
+    parallel(fill, rows.units.dealt_folds(rows.labels, across=True))
     return found - found[:, :1] * (rows.classes > 1)

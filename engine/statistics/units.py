@@ -141,12 +141,16 @@ class Units:
             warnings.simplefilter("ignore")  # a class with fewer rows than folds is fine
             return list(splitter.split(labels, labels))
 
-    def dealt_folds(self, labels: np.ndarray) -> list[Split]:
-        """Such folds without scikit-learn, whose import takes longer than a quick question does."""
+    def dealt_folds(self, labels: np.ndarray, across: bool = False) -> list[Split]:
+        """Such folds without scikit-learn, whose import takes longer than a quick question does.
+
+        Those that go `across` each hold a part of every one of the usual folds.
+        """
         whole = self.codes if self.beside is None else self.codes * STRETCHES // self.count
         # The units are dealt out class by class. A unit goes by the label of its first row.
         _, first, whole = np.unique(whole, return_index=True, return_inverse=True)
-        fold = (np.argsort(np.lexsort((first, labels[first]))) % FOLDS)[whole]
+        turn = np.argsort(np.lexsort((first, labels[first])))
+        fold = ((turn + across * (turn // FOLDS)) % FOLDS)[whole]
         return [self._split(fold == at) for at in np.unique(fold)]
 
     def smaller(self, folds: list[Split], divisor: int) -> list[Split]:
