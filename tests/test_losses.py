@@ -86,6 +86,8 @@ def test_balanced_error_and_costs_hold_their_truths_and_share_the_evidence(db, m
         "true,good,bad\ngood,0,1\nbad,5,0\n",
         "\ufeff;BAD;Good\r\nGood;1,0;\r\n\r\nbad;;5\r\n",
         "class,cost\ngood,1\nbad,5\n",
+        "good,1\nbad,5\nother,2\n",
+        "predicted,good,bad,\ngood,-,5,\nbad,1,-,\n",
     ],
 )
 def test_costs_are_read_as_people_save_them(write, text):
@@ -96,7 +98,9 @@ def test_costs_are_read_as_people_save_them(write, text):
     ("options", "message"),
     [
         ({"costs": {0: 1}}, "Calling a '1' a '0' has no cost"),
-        ({"costs": {0: 1, 2: 1}}, "no class '2'"),
+        ({"costs": {0: {1: ""}, 1: 1}}, "has no cost"),
+        ({"costs": {0: "1,000", 1: 1}}, "thousands or decimals"),
+        ({"costs": 5}, "no table"),
         ({"costs": [[1, 0], [0, 1]]}, "costs less than the right answer"),
         ({"costs": [[0, 1, 1]]}, "must be 2 × 2"),
         ({"costs": "absent.csv"}, "no file absent.csv"),
@@ -116,7 +120,7 @@ def test_the_users_own_predictions_count_and_undo_a_lower_end_that_they_beat(rng
     y = rng.random(1500) < chances
     alone, helped = bayes_error(X, y), bayes_error(X, y, predictions=1 - chances)
     assert helped.lower <= np.minimum(chances, 1 - chances).mean() < helped.upper < 0.15 < alone.upper
-    assert "your predictions" in helped.upper_evidence and helped.features == alone.features
+    assert "only if your predictions were held out" in helped.summary() and helped.features == alone.features
 
 
 def test_repeated_rows_give_a_lower_end_to_a_small_table(rng):
@@ -135,9 +139,20 @@ def test_a_continuous_label_gets_a_noise_floor_everywhere(tmp_path):
     assert set(kept.columns) == {"area", "age", "town"} and "R² is 0.94" in kept.summary()
     frame = frame[:300].copy()
     frame.loc[7, "price"] += 90
-    assert suspects(frame, "price").suspects[0]["row_id"] == 7
+    frame.loc[9, "price"] *= 1000
+    found = suspects(frame, "price")
+    assert [one["row_id"] for one in found.suspects[:2]] == [9, 7] and not found.doubt
     report(frame.assign(cents=frame.price * 100), "price", tmp_path / "r.html")
     assert "An R² of" in (page := (tmp_path / "r.html").read_text()) and "gives the label away" in page
+
+
+def test_a_count_is_classes_with_a_note_unless_the_loss_is_squared(rng, tmp_path):
+    X = rng.normal(size=(150, 2))
+    y = rng.poisson(np.exp(0.5 * X[:, 0]))
+    assert "`loss='squared'`" in suspects(X, y).notes[0] and represent(X, y, loss="squared").loss == "squared"
+    assert bayes_error(X[:18], np.arange(18) * 7).loss == "squared"
+    report(X, y, tmp_path / "r.html", loss="squared")
+    assert "far from what their other columns predict" in (tmp_path / "r.html").read_text()
 
 
 def test_codes_of_many_classes_are_no_number(rng):

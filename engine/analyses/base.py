@@ -6,7 +6,7 @@ import pkgutil
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from crossedge.analyses.rowtree import Origin
 from crossedge.analyses.sources import Checkpoints, TreeSource
@@ -18,6 +18,8 @@ from crossedge.results import Result
 from crossedge.runtime import serial_blas
 
 R = TypeVar("R", bound=Result, covariant=True)
+
+LabelKind = Literal["error", "squared"]
 
 MAX_LAYERS = 100
 _QUESTIONS: dict[str, type["Question[Result]"]] = {}
@@ -85,6 +87,10 @@ def find_question(analysis: str) -> type[Question[Result]]:
 
 def layers_option(default: int) -> Any:
     return declare(default, "Use this many edge-disjoint trees, the k-MST.", "K", within=(1, MAX_LAYERS))
+
+
+def label_kind_option() -> Any:
+    return declare(None, "`error` takes the label as classes, and `squared` as a number.", shown="by its values")
 
 
 def show_option() -> Any:

@@ -40,6 +40,7 @@ class BayesError(Result):
     upper_evidence: str
     guessing: float  #: the loss of the best answer that ignores the features
     reached: float | None = None  #: the best rule's loss on held-out rows, which the upper end bounds
+    without_predictions: float | None = None  #: the same, if the upper end rests on the user's predictions
     ten_times_the_rows: float | None = None  #: roughly what a rule would reach with so many
     would_help: str | None = None  #: more `rows`, new `columns`, or `either` if the rows can't tell
     auc: float | None = None  #: for two classes, the best rule's on held-out rows
@@ -71,9 +72,17 @@ class BayesError(Result):
         if self.estimate is not None:
             text += f", likely near {self.amount(self.estimate)}"
             text += "; so the best R² is {:.3f} to {:.3f}".format(*self.r2_interval) if self.r2_interval else ""
-            inferred = "the lower end is inferred" if self.lower else "the rows support no lower end above 0"
-            text += f". The upper end was reached on held-out rows, and {inferred}"
+            text += f". {self._basis()}, and "
+            text += "the lower end is inferred" if self.lower else "the rows support no lower end above 0"
         return " ".join(filter(None, [f"{text}.", self._advice(), self._judgement()]))
+
+    def _basis(self) -> str:
+        if self.without_predictions is not None:
+            own = self.amount(self.without_predictions)
+            return f"The upper end is true only if your predictions were held out (the rules here reach {own})"
+        if self.reached is not None and self.reached > self.guessing - 0.01 * abs(self.guessing):
+            return "No rule did better than guessing on held-out rows"
+        return "The upper end was reached on held-out rows"
 
     def _advice(self) -> str:
         more = f"{self.amount(self.ten_times_the_rows or 0)}, against {self.amount(self.reached or 0)} now"
@@ -87,11 +96,12 @@ class BayesError(Result):
         if self.target is None:
             return ""
         article = "An" if self.loss == "error" else "A"
-        text = f"{article} {NAMES[self.loss]} of {self.amount(self.target)} is {self.verdict}."
+        r2 = f", or an R² of {1 - self.target / self.guessing:.3g}," if self.loss == "squared" else ""
+        text = f"{article} {NAMES[self.loss]} of {self.amount(self.target)}{r2} is {self.verdict}."
         if self.target <= self.guessing:
             return text
         text += f" But guessing gives {self.amount(self.guessing)}"
-        if self.loss in ("error", "balanced") and self.target < 1:
+        if self.loss in ("error", "balanced") and 0 < 1 - self.target < self.target:
             return f"{text}; if you meant an accuracy of {self.target:.1%}, give a target of {1 - self.target:.3g}."
         return f"{text}, so that is no goal."
 
@@ -117,7 +127,8 @@ class BayesError(Result):
         axes.plot(rows, errors, "o-", color=plots.BLUE, label="the best rule, on held-out rows")
         if self.loss in ("error", "squared"):
             axes.plot(rows, rates, "s--", color=plots.GREY, label="plug-in upper bound from the tree")
-        axes.set(xscale="log", xlabel="training rows", ylabel=NAMES[self.loss], ylim=(0, axes.get_ylim()[1] * 1.25))
+        low, high = min(0.0, self.lower), axes.get_ylim()[1]
+        axes.set(xscale="log", xlabel="training rows", ylabel=NAMES[self.loss], ylim=(low, low + (high - low) * 1.25))
         axes.set_xticks(rows, [f"{count:,}" for count in rows])
         axes.minorticks_off()
         if self.loss in ("error", "balanced"):
@@ -162,7 +173,9 @@ class BayesQuestion(Question[BayesError]):
     )
     predictions: Names | None = declare(None, "Your own model's held-out scores, as further evidence.", "COLS")
     quick: bool = declare(False, "Give only the large-sample bounds from one tree, with no held-out evidence.")
-    target: float | None = declare(None, "A loss, such as an error rate, to judge as reachable or unlikely.", "LOSS")
+    target: float | None = declare(
+        None, "A loss, such as an error rate, to judge as reachable or unlikely.", "LOSS", within=(-np.inf, np.inf)
+    )
 
     def plan(self, chooser: FeatureChooser) -> Plan:
         biased = f"The quick bounds can't judge a target, since they run high; leave out {option('quick')}."
@@ -181,8 +194,8 @@ class BayesQuestion(Question[BayesError]):
         require(data.plan.required_labels[0] not in data.plan.optional_labels, f"{cause}; give its predictions.")
         target = data.target(is_number=False if self.costs else self.loss and self.loss == "squared")
         name, costs = self._loss(target)
-        is_rate = self.target is None or self.target <= 1 or name in ("costs", "squared")
-        require(is_rate, f"{option('target')} is {self.target}; give an error rate from 0 to 1.")
+        is_rate = self.target is None or name == "costs" or 0 <= self.target <= (np.inf if name == "squared" else 1)
+        require(is_rate, f"{option('target')} is {self.target}; give a loss, such as an error rate from 0 to 1.")
         # The work is done on costs above those of the right answers, and in units of a number's variance.
         shares = np.bincount(target.codes) / len(target.codes)
         base, unit = (0.0, target.spread**2) if costs is None else (float(shares @ costs.diagonal()), 1.0)
@@ -212,18 +225,26 @@ class BayesQuestion(Question[BayesError]):
                 "r2_interval": [max(0.0, 1 - fields["upper"]), 1 - fields["lower"]],
             }
         for record in fields, *fields["curve"]:
-            for key in record.keys() & {"lower", "upper", "estimate", "reached", "ten_times_the_rows", "error"}:
+            for key in record.keys() & {
+                "lower",
+                "upper",
+                "estimate",
+                "reached",
+                "without_predictions",
+                "ten_times_the_rows",
+                "error",
+            }:
                 record[key] = base + unit * record[key]
             for key in record.keys() & {"hp_upper", "risk", "cross_rate"}:
                 record[key] *= unit
         goal, verdict = self.target, None
         if goal is not None:
             verdict = "reachable" if fields["upper"] <= goal else "unlikely" if goal < fields["lower"] else "undecided"
-        notes = []
+        notes = [] if self.loss or self.costs else data.target_notes(target)
         if verdict == "undecided" and name == "error" and goal < fields["hp_lower"]:
             notes.append("hp_lower is above the target, but it runs high at real sizes; more rows could decide.")
         return BayesError(
-            **data.result_fields(trees.work, notes, data.leaks(numbers_too=not self.quick), units, doubt),
+            **data.result_fields(trees.work, notes, data.leaks(None, not self.quick, target.values), units, doubt),
             **fields,
             loss=name,
             guessing=base + unit * guessing,

@@ -39,44 +39,36 @@ def held_out_ends(
         loss = replace(whole, thinning=shares * len(rows.labels) / np.bincount(rows.labels))
     evidence = evidence_of(rows, checkpoints)
     curve, risks = interval.learning_curve(evidence, rows, loss)
-    rule, scores, others = f"a blend led by {evidence.leader}", evidence.scores[-1], []
+    guessing, scores = loss.of_guessing(rows.targets), evidence.scores[-1]
+    fields: Record = {}
+    rule, others = f"a blend led by {evidence.leader}", []
     if given := {name: data.labels[name] for name in data.plan.optional_labels}:
         theirs = blended(np.concatenate([[scores], own_scores(given, target)[:, rows.positions]]), rows)
         if (risk := float(loss.risks(chances_of(theirs), rows.targets).mean())) < 0.99 * curve.risk:
+            fields["without_predictions"] = float(loss.of(chances_of(scores), rows.targets).mean())
             rule, scores, others = "a blend with your predictions", theirs, [risk]
-    guessing = loss.of_guessing(rows.targets)
     best = interval.reached(rule, loss.of(chances_of(scores), rows.targets), guessing, loss, rows.units, Z)
     upper = min([best, *_on_all_rows(tree, target, whole, units)])
+    found = min(best.loss, upper.loss, float(guessing.mean()))
 
-    has_pattern = interval.shows_pattern(risks[-1], rows, loss) or bool(others)
-    lowers = []
+    has_pattern, lowers = interval.shows_pattern(risks[-1], rows, loss) or bool(others), []
     if units.are_rows and (is_error or costs is None):
-        others.append(
-            (risk := interval.tree_risk(tree, target.codes, target.values)) + 2 * (risk / len(data.ids)) ** 0.5
-        )
+        risk = interval.tree_risk(tree, target.codes, target.values)
+        others.append(risk + 2 * (risk / len(data.ids)) ** 0.5)
         if not given:
             order = data.shuffled(target.identity())
             lowers.append(interval.in_few_columns(risk, data.points, target.codes, target.values, order, whole))
     others += [curve.risk * upper.upper / best.loss] if best.loss else []  # a rule on all the rows may do far better
-    lower = max([interval.inferred(curve, others, has_pattern, rows, loss), *lowers], key=lambda one: one.value)
+    inferred = max([interval.inferred(curve, others, has_pattern, rows, loss), *lowers], key=lambda one: one.value)
     if costs is not None or evidence.flexibility >= interval.FLEXIBILITY:
-        lower = lower._replace(value=min(lower.value, interval.MOST_OF_ERROR * min(best.loss, upper.loss)))
-    lower = max(
-        lower, interval.among_repeats(tree, target.codes, target.values, whole, units), key=lambda one: one.value
-    )
-    lower = lower._replace(value=min(lower.value, best.loss, upper.loss))
+        inferred = inferred._replace(value=min(inferred.value, interval.MOST_OF_ERROR * min(best.loss, upper.loss)))
+    repeats = interval.among_repeats(tree, target.codes, target.values, whole, units)
+    lower, fields["lower_evidence"] = max(inferred, repeats, key=lambda one: one.value)
 
-    found = min(best.loss, upper.loss, float(guessing.mean()))
-    estimate, more = (
-        max(lower.value, found * curve.after(one)) for one in (np.inf, 10 * len(data.ids) / len(rows.labels))
-    )
-    fields: Record = {"lower": lower.value, "lower_evidence": lower.evidence, "upper": upper.upper, "best": upper}
-    fields |= {
-        "estimate": estimate,
-        "reached": found,
-        "ten_times_the_rows": more,
-        "would_help": _advice(curve, found, more, has_pattern, rows),
-    }
+    fields |= {"lower": min(lower, found), "upper": upper.upper, "best": upper, "reached": found}
+    for name, factor in ("estimate", np.inf), ("ten_times_the_rows", 10 * len(data.ids) / len(rows.labels)):
+        fields[name] = max(fields["lower"], found * curve.after(factor))
+    fields["would_help"] = _advice(curve, found, fields["ten_times_the_rows"], has_pattern, rows)
     fields["auc"] = auc(scores[:, 1] - scores[:, 0], rows.labels) if target.width == 2 else None
     fields["curve"] = [
         {"rows": int(size), "rule": f"a blend led by {evidence.leader}", "risk": float(risk.mean())}
@@ -92,21 +84,15 @@ def held_out_ends(
 def _on_all_rows(tree: Tree, target: Target, loss: Loss, units: Units) -> list[Reached]:
     if len(target.codes) * target.width > MAX_VOTES:
         return []
-    targets, guessing = (matrix := target.matrix()), loss.of_guessing(matrix)
     if target.values is None:
-        names, near = (
-            ("always naming one class", "the vote of tree neighbours"),
-            votes(tree, target.codes, target.width, units, 2),
-        )
+        names = "always naming one class", "the vote of tree neighbours"
+        near = votes(tree, target.codes, target.width, units, nearness=2)
     else:
-        names, near = (
-            ("always giving the mean", "the mean of tree neighbours"),
-            neighbours_means(tree, target.values, units)[:, None],
-        )
-    losses = guessing, loss.of(near, targets)
-    return [
-        interval.reached(name, own, guessing, loss, units, STRICT_Z) for name, own in zip(names, losses, strict=True)
-    ]
+        names = "always giving the mean", "the mean of tree neighbours"
+        near = neighbours_means(tree, target.values, units)[:, None]
+    guessing = loss.of_guessing(targets := target.matrix())
+    losses = zip(names, (guessing, loss.of(near, targets)), strict=True)
+    return [interval.reached(name, own, guessing, loss, units, STRICT_Z) for name, own in losses]
 
 
 def _tree_risk(rows: LabelledRows, target: Target, size: int) -> float:

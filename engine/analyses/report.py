@@ -104,13 +104,14 @@ def write_report(ask: Ask, name: str, question: BayesQuestion, output: str | Pat
             skipped[kind.analysis] = str(error)
             return None
 
+    kind = question.loss and ("squared" if question.loss == "squared" else "error")
     rows = DEPENDENCE_ROWS if bayes.rows > DEPENDENCE_ROWS else question.sample
     spread = bayes.features[:: -(-len(bayes.features) // DEPENDENCE_COLUMNS)]
     parts: dict[str, Result | None] = {
         "comparison": section(CompareQuestion, by=label) if len(bayes.classes) == 2 else None,
-        "sketch": section(SketchQuestion, label=label),
-        "representation": section(RepresentQuestion, label=label),
-        "suspects": section(SuspectsQuestion, label=label),
+        "sketch": section(SketchQuestion, label=label, loss=kind),
+        "representation": section(RepresentQuestion, label=label, loss=kind),
+        "suspects": section(SuspectsQuestion, label=label, loss=kind),
         "dependence": section(DependenceQuestion, features=spread, exclude=None, sample=rows, permutations=5),
     }
     values = {"name": name, "label": label, "skipped": skipped}

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal, Unpack
 
 import numpy as np
 
-from crossedge.analyses.base import Question, label_option
+from crossedge.analyses.base import LabelKind, Question, label_kind_option, label_option
 from crossedge.analyses.sources import Checkpoints, Step, TreeSource
 from crossedge.display import plots
 from crossedge.errors import option, require
@@ -69,6 +69,8 @@ class Representation(Result):
         kept = f"{self.dimension} {unit}s" if self.dimension > 1 else f"1 {unit}"
         names = f" ({', '.join(self.columns)})" if self.columns else ""
         error = f"error is {self.cv_error:.1%}" if self.loss == "error" else f"R² is {1 - self.cv_error:.3f}"
+        if not self.beats_chance and self.cv_error < 0.8 * self.guessing:
+            return f"The rows are too few to tell from chance: with {kept}, the cross-validated {error}."
         if not self.beats_chance:
             return f"Nothing in the {self.family} family beats chance: with {kept}, the cross-validated {error}."
         text = f"Keep {kept}{names} of the {self.family} family: the cross-validated {error}."
@@ -85,7 +87,11 @@ class Representation(Result):
         for family in dict.fromkeys(point["family"] for point in self.curve):
             axes.plot(*series(family, "cv_error"), "o-", markersize=4, label=f"{family}: cross-validated error")
         axes.plot(self.dimension, self.cv_error, "o", color=plots.RED, markersize=11, fillstyle="none", label="chosen")
-        axes.set(xlabel="cells" if self.family == "quantizer" else "dimensions kept", ylabel="error", ylim=(0, None))
+        axes.set(
+            xlabel="cells" if self.family == "quantizer" else "dimensions kept",
+            ylabel="error" if self.loss == "error" else "1 − R²",
+            ylim=(0, None),
+        )
         axes.locator_params("x", integer=True)
         axes.yaxis.set_major_formatter(PercentFormatter(1))
         twin = axes.twinx()
@@ -101,6 +107,7 @@ class RepresentQuestion(Question[Representation]):
     version = 3
 
     label: str = label_option(REQUIRED, numbers_too=True)
+    loss: LabelKind | None = label_kind_option()
     family: Family = declare("linear", "The kind of representation; `all` chooses among them.")
     dimension: int | None = declare(None, "Keep this many.", "N", shown="chosen by cross-validation")
     max_dimension: int | None = declare(None, "The largest to try.", "N", shown="30 linear, 50 subset, 256 quantizer")
@@ -123,7 +130,10 @@ class RepresentQuestion(Question[Representation]):
         from crossedge.representation.selection import select
 
         label = list(data.labels)[-1]
-        classes, points = data.target(label), data.points.astype(np.float64, copy=False)
+        classes, points = (
+            data.target(label, self.loss and self.loss == "squared"),
+            data.points.astype(np.float64, copy=False),
+        )
         require(
             classes.values is None or self.choose == "cv", f"The bound is for classes; leave out {option('choose')}."
         )
@@ -140,12 +150,13 @@ class RepresentQuestion(Question[Representation]):
         member, point, curve, guessing, beats_chance = select(
             self.family, problem, self.penalty, self.dimension, self.seed, steps, self.choose
         )
-        owners, space, notes = data.space.owners(), data.space.with_fills(data.columns, data.columns), []
+        owners, space = data.space.owners(), data.space.with_fills(data.columns, data.columns)
+        notes = [] if self.loss else data.target_notes(classes, label)
         if self.dimension and member.cost != self.dimension:
             notes.append(f"These features and classes allow no dimension of {self.dimension}, so it is {member.cost}.")
         work = "built" if self.family in ("subset", "all") else "reused"  # the other families use no tree
         return Representation(
-            **data.result_fields(work, notes, data.leaks(label, numbers_too=True), units, units.doubt),
+            **data.result_fields(work, notes, data.leaks(label, True, classes.values), units, units.doubt),
             family=point["family"],
             dimension=member.cost,
             loss="error" if classes.values is None else "squared",
@@ -186,6 +197,7 @@ def represent(
     X: Data,
     y: Data,
     *,
+    loss: LabelKind | None = None,
     family: Family = RepresentQuestion.family,
     domain: Data | None = None,
     dimension: int | None = None,
@@ -203,4 +215,4 @@ def represent(
     """
     table, label = MemoryTable(X).labelled(y) if domain is None else pooling.domains(X, y, domain)
     choice = {"family": family, "dimension": dimension, "max_dimension": max_dimension, "penalty": penalty}
-    return RepresentQuestion.of(common, label=label, name=name, choose=choose, **choice).ask(table)
+    return RepresentQuestion.of(common, label=label, name=name, choose=choose, loss=loss, **choice).ask(table)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from crossedge.analyses.base import Question, label_option
+from crossedge.analyses.base import LabelKind, Question, label_kind_option, label_option
 from crossedge.analyses.rowtree import RowTree
 from crossedge.analyses.sources import Checkpoints, TreeSource, build_tree
 from crossedge.display import plots
@@ -57,12 +57,13 @@ class SketchQuestion(Question[Sketch]):
     counts_units = False
 
     label: str = label_option(REQUIRED)
+    loss: LabelKind | None = label_kind_option()
 
     def plan(self, chooser: FeatureChooser) -> Plan:
         return make_plan(chooser, self, [self.label])
 
     def run(self, data: PreparedData, trees: TreeSource, checkpoints: Checkpoints) -> Sketch:
-        classes = data.target().classes()
+        classes = data.target(is_number=self.loss and self.loss == "squared").classes()
         rows = data.shuffled(classes.codes)[:MAX_ROWS]
         drawn = RowTree(build_tree(data.points[rows]))
         return Sketch(

@@ -5,8 +5,7 @@ from typing import Unpack
 
 import numpy as np
 
-from crossedge.analyses.base import Question, label_option, layers_option, show_option
-from crossedge.analyses.labelled import drawn_rows, evidence_of, labelled_rows
+from crossedge.analyses.base import LabelKind, Question, label_kind_option, label_option, layers_option, show_option
 from crossedge.analyses.sources import Checkpoints, TreeSource, build_tree
 from crossedge.display import plots
 from crossedge.display.tables import cell
@@ -24,8 +23,7 @@ from crossedge.prepare import (
     make_plan,
     pooling,
 )
-from crossedge.prepare.columns import missing
-from crossedge.prepare.targets import Target
+from crossedge.prepare.columns import missing, value_at
 from crossedge.results import Records, Result
 from crossedge.statistics.between import unit_test
 from crossedge.statistics.units import Units
@@ -34,8 +32,6 @@ from crossedge.trees.limits import check_memory
 from crossedge.trees.tree import Tree
 
 MAX_REGIONS = 10
-MIN_ROWS = 30  # with fewer, the neighbours are all there is
-MAX_UNSEEN = 30_000  # rows that the rules score besides those that they are trained on
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +40,8 @@ class Suspects(Result):
 
     headline, main_table = "count", "suspects"
 
-    count: int  #: rows whose label is probably wrong; of two tables, those whose neighbours favour the other
+    loss: str  #: `error` for classes, and `squared` for a number
+    count: int  #: rows whose label is very unlikely; of two tables, those whose neighbours favour the other
     wrong_labels: int | None  #: an estimate of how many labels are wrong in all, which overlapping classes raise
     suspects: Records  #: the most doubtful rows; `score` is the chance of any other label, or for a number its z
     regions: Records  #: for two groups, connected regions where one dominates
@@ -55,11 +52,14 @@ class Suspects(Result):
         some = f"{self.count:,} of {self.rows:,} rows"
         if self.wrong_labels is None:
             text = f"{some} lie among neighbours that favour another label."
-        elif self.suspects and isinstance(self.suspects[0]["label"], float):
+        elif self.loss == "squared":
             text = f"{some} have a value far from what their other columns predict."
         else:
-            more = f"; in all, up to about {self.wrong_labels:,} may be" if self.wrong_labels > self.count else ""
-            text = f"The labels of {some} are probably wrong{more}."
+            text = f"{some} have a label that held-out rules find very unlikely."
+            if self.wrong_labels > 1:
+                text += (
+                    f" Up to about {self.wrong_labels:,} may be wrong in all, or fewer if the classes truly overlap."
+                )
         regions = f"{len(self.regions)} regions" if len(self.regions) > 1 else "1 region"
         return f"{text} One group dominates in {regions}." if self.regions else text
 
@@ -76,6 +76,7 @@ class SuspectsQuestion(Question[Suspects]):
     version = 3
 
     label: str | None = label_option(None, "; not needed for two tables", numbers_too=True, flags=["--label", "--by"])
+    loss: LabelKind | None = label_kind_option()
     top: int = declare(100, "Rows to list.", "N")
     k: int = layers_option(5)
     show: Names | None = show_option()
@@ -86,81 +87,40 @@ class SuspectsQuestion(Question[Suspects]):
         return make_plan(chooser, self, [self.label or SIDE], layers=self.k, show=self.show)
 
     def run(self, data: PreparedData, trees: TreeSource, checkpoints: Checkpoints) -> Suspects:
-        from crossedge.heldout import noise
-        from crossedge.statistics.neighbours import neighbours_means, votes
+        from crossedge.analyses.doubts import doubts_of
 
-        target = data.target()
-        codes, values, rows = target.codes, target.values, np.arange(len(target.codes))
+        target = data.target(is_number=self.loss and self.loss == "squared")
+        codes = target.codes
         check_memory(len(codes), target.width, copies=4)
         units = find_units(data, codes, tree := trees.tree(data))
         # A unit's own rows take up edges and have no vote, so it takes more layers to leave as many votes.
         layers = self.k if units.are_rows else min(2 * self.k, (len(codes) - 1) // 2)
         graph = build_tree(data.points, layers) if layers > self.k else tree
-        near = (
-            votes(graph, codes, target.width, units)
-            if values is None
-            else neighbours_means(graph, values, units)[:, None]
+        found = doubts_of(data, target, graph, units, checkpoints)
+
+        def record(row: int) -> Record:
+            given, said = codes[row], found.likelier[row].item()
+            if target.values is None:
+                return data.identify(
+                    row, label=target.names[given], likelier=target.names[said], score=found.scores[row].item()
+                )
+            value = value_at(data.labels[data.plan.required_labels[0]], row)
+            return data.identify(row, label=value, likelier=said, score=found.scores[row].item())
+
+        listed = np.flatnonzero(found.is_listed)
+        ranked = listed[np.lexsort((codes[listed], tree.point[listed], -found.scores[listed]))][: self.top]
+        doubt = None if found.has_pattern else "No rule predicts the label better than chance, so none can doubt it."
+        leaks, doubt = data.leaks(values=target.values), units.shortage(codes) or doubt
+        return Suspects(
+            **data.result_fields(
+                trees.work, [] if self.loss or data.sides else data.target_notes(target), leaks, units, doubt
+            ),
+            loss="error" if target.values is None else "squared",
+            count=found.flagged,
+            wrong_labels=found.wrong,
+            suspects=Records(map(record, ranked)),
+            regions=Records(_regions(data, tree, data.classes(), units) if target.width == 2 else []),
         )
-        chances, doubt = near.astype(np.float64).round(5), units.shortage(codes)
-        if has_rules := not data.sides and len(codes) >= MIN_ROWS and not doubt:
-            chances = _with_rules(data, target, units, chances, checkpoints)
-            targets = target.matrix()
-            if np.sum((chances - targets) ** 2) > np.sum(targets.var(axis=0)) * len(codes) * (1 - 8 / units.count):
-                doubt = "No rule predicts the label better than chance, so none can doubt it."
-        if values is None:
-            scores, likelier = 1 - chances[rows, codes], chances.argmax(axis=1)
-            is_doubted = chances[rows, likelier] > chances[rows, codes]
-            count, wrong = int(is_doubted.sum()), None
-            if has_rules:
-                share, shares = noise.wrong_share(chances, codes), np.bincount(codes) / len(codes)
-                is_doubted &= 1 - scores < shares[codes]  # a rare class is outvoted everywhere, even where it is dense
-                count = int(np.sum(is_doubted & (noise.chances_of_wrong(1 - scores, share, target.width) > 0.5)))
-                wrong = max(count, round(share * len(codes)))
-            given, said = (np.array(target.names, object)[one] for one in (codes, likelier))
-        else:
-            is_doubted = (scores := noise.surprises(values, chances[:, 0])) > 2
-            count = wrong = int(np.sum(scores > noise.FAR))
-            column = data.labels[data.plan.required_labels[0]]
-            given, said = (
-                np.asarray(column, float).astype(object),
-                (target.centre + target.spread * chances[:, 0]).astype(object),
-            )
-        doubted = rows[is_doubted]
-        ranked = doubted[np.lexsort((codes[doubted], tree.point[doubted], -scores[doubted]))][: self.top]
-        records = Records(
-            data.identify(row, label=given[row], likelier=said[row], score=float(scores[row])) for row in ranked
-        )
-        regions = Records(_regions(data, tree, data.classes(), units) if target.width == 2 else [])
-        fields = data.result_fields(trees.work, leaks=data.leaks(), units=units, doubt=doubt)
-        return Suspects(**fields, count=count, wrong_labels=wrong, suspects=records, regions=regions)
-
-
-def _with_rules(
-    data: PreparedData, target: Target, units: Units, near: np.ndarray, checkpoints: Checkpoints
-) -> np.ndarray:
-    """Each row's predicted targets, from a blend of the evidence of `bayes` and of its `near` neighbours.
-
-    In a table too large for the rules, they also score the rows that the neighbours doubt most. The others keep the
-    neighbours' own prediction.
-    """
-    from crossedge.heldout.blend import fit_blend
-    from crossedge.heldout.targets import chances_of, scores_of
-
-    drawn, is_unseen = drawn_rows(data, target), np.ones(len(near), bool)
-    is_unseen[drawn] = False
-    if len(rest := data.shuffled(target.identity(), np.flatnonzero(is_unseen))):
-        gaps = np.sum((near[rest] - target.matrix(rest)) ** 2, axis=1)
-        drawn = np.append(drawn, rest[np.argsort(-gaps, kind="stable")[: min(MAX_UNSEEN, 2 * len(drawn))]])
-        units = units.with_unseen(is_unseen)
-    rows = labelled_rows(data, target, units, drawn)
-    votes = np.array([near, scores_of(near, 0.05)])
-    scores, seen = (
-        np.vstack([evidence_of(rows, checkpoints).scores[-1:], votes[:, rows.positions]]),
-        ~is_unseen[rows.positions],
-    )
-    found = fit_blend(votes[:, rows.positions[seen]], rows.targets[seen]).scores(votes)
-    found[rows.positions] = fit_blend(scores[:, seen], rows.targets[seen]).scores(scores)
-    return chances_of(found).round(9)
 
 
 def _regions(data: PreparedData, tree: Tree, groups: Levels, units: Units) -> list[Record]:
@@ -207,6 +167,7 @@ def suspects(
     y: Data | None = None,
     *,
     other: Data | None = None,
+    loss: LabelKind | None = None,
     top: int = SuspectsQuestion.top,
     k: int = SuspectsQuestion.k,
     show: Names | None = None,
@@ -219,4 +180,4 @@ def suspects(
     """
     require((y is None) != (other is None), "Give either the labels or a second sample, as `other`.")
     table, label = (pooling.one_or_two(X, other), None) if y is None else MemoryTable(X).labelled(y)
-    return SuspectsQuestion.of(common, label=label, top=top, k=k, show=show).ask(table)
+    return SuspectsQuestion.of(common, label=label, loss=loss, top=top, k=k, show=show).ask(table)

@@ -24,9 +24,14 @@ def chances_of_wrong(own: np.ndarray, share: float, classes: int) -> np.ndarray:
     return (floor * (1 - clean) / own.clip(min=1e-12)).clip(max=1)
 
 
-def surprises(values: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+def beats_chance(risk: float, targets: np.ndarray, units: int) -> bool:
+    """With nothing to learn, a held-out squared error is below that of guessing by a few units' worth at most."""
+    return bool(risk < np.sum(targets.var(axis=0)) * (1 - 8 / units))
+
+
+def surprises(residuals: np.ndarray, predicted: np.ndarray) -> np.ndarray:
     """Each residual in robust standard deviations of those with a like prediction, since large values vary more."""
-    sizes, order = np.abs(values - predicted), np.argsort(predicted, kind="stable")
+    sizes, order = np.abs(residuals), np.argsort(predicted, kind="stable")
     parts = np.array_split(order, max(1, min(20, len(order) // 100)))
     middles, spreads = np.array([(np.median(predicted[one]), np.quantile(sizes[one], 0.8) / 1.2816) for one in parts]).T
     return sizes / np.interp(predicted, middles, spreads).clip(min=1e-3)

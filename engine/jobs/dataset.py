@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias, Unpack
 
 import numpy as np
 
-from crossedge.analyses.base import Question, R, find_question
+from crossedge.analyses.base import LabelKind, Question, R, find_question
 from crossedge.analyses.bayes import BayesError, BayesQuestion, LossName
 from crossedge.analyses.changes import Changes, ChangesQuestion
 from crossedge.analyses.compare import CompareQuestion, Comparison
@@ -311,6 +311,7 @@ class Dataset:
         self,
         label: str,
         *,
+        loss: LabelKind | None = None,
         family: Family = RepresentQuestion.family,
         domain: "Source | None" = None,
         dimension: int | None = None,
@@ -327,7 +328,9 @@ class Dataset:
         """
         choice = {"family": family, "dimension": dimension, "max_dimension": max_dimension, "penalty": penalty}
         return self._ask(
-            RepresentQuestion.of(common, label=label, name=name, choose=choose, **choice), domain, renames=True
+            RepresentQuestion.of(common, label=label, name=name, choose=choose, loss=loss, **choice),
+            domain,
+            renames=True,
         )
 
     def shift(
@@ -359,6 +362,7 @@ class Dataset:
         label: str | None = None,
         *,
         other: "Source | None" = None,
+        loss: LabelKind | None = None,
         top: int = SuspectsQuestion.top,
         k: int = SuspectsQuestion.k,
         show: Names | None = None,
@@ -369,7 +373,7 @@ class Dataset:
         >>> wdbc.suspects("diagnosis").suspects[0]["likelier"]
         'benign'
         """
-        return self._ask(SuspectsQuestion.of(common, label=label, top=top, k=k, show=show), other)
+        return self._ask(SuspectsQuestion.of(common, label=label, loss=loss, top=top, k=k, show=show), other)
 
     def duplicates(
         self,

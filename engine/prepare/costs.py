@@ -1,38 +1,45 @@
 """A table of what each mistake costs."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from crossedge.errors import InputError, find_name, listed, require
+from crossedge.errors import InputError, listed, require
 from crossedge.options import Record
 from crossedge.spelling import plain_text
 
 FORM = "give a row for each true class and a column for each predicted one, with their names first"
 ANY = "*"  # stands for every other class
+BLANK = ("", "-", "–", "—")
 
 
 def read_costs(given: Any) -> Record:
     """From a file, a frame, a square array or a dict, to each true class's cost of each prediction.
 
-    The classes of an array are under "", since they are known only by position.
+    The lines of an array are under "", since its classes are known only by position.
     """
     if isinstance(given, str | Path):
-        given = _from_file(Path(given))
+        given = _from_rows(_rows_of(Path(given)))
+    elif hasattr(given, "iter_rows"):  # Polars
+        given = _from_rows([given.columns, *map(list, given.iter_rows())])
     elif hasattr(given, "to_dict"):
         given = given.to_dict("index") if given.ndim == 2 else given.to_dict()
     if not isinstance(given, Mapping) or "" in given:
-        return {
-            "": [list(map(_cost, np.atleast_1d(line))) for line in (given[""] if isinstance(given, Mapping) else given)]
-        }
+        square = np.array(given[""] if isinstance(given, Mapping) else given, object)
+        require(square.ndim == 2, f"The costs are no table; {FORM}.")
+        return {"": [list(map(_cost, line)) for line in square]}
     lines = {true: line if isinstance(line, Mapping) else {ANY: line} for true, line in given.items()}
-    return {_name(true): {_name(said): _cost(cost) for said, cost in line.items()} for true, line in lines.items()}
+    return {
+        str(true): {str(said): _cost(cost) for said, cost in line.items() if str(cost).strip() not in BLANK}
+        for true, line in lines.items()
+    }
 
 
-def _from_file(path: Path) -> Record:
+def _rows_of(path: Path) -> list[list[str]]:
     import clevercsv
 
     require(path.is_file(), f"There is no file {path}; check its path.")
@@ -40,41 +47,58 @@ def _from_file(path: Path) -> Record:
         rows = [row for row in clevercsv.read_table(str(path)) if sum(map(bool, row)) > 1]
     except (clevercsv.Error, UnicodeError) as error:
         raise InputError(f"{path} is no CSV table of costs; {FORM}.") from error
-    require(len(rows) > 2 and len({len(row) for row in rows[1:]}) == 1, f"{path} is no table of costs; {FORM}.")
-    names = rows[0][1 - len(rows[1]) :] if len(rows[1]) > 2 else [ANY]
-    require(len(names) == len(rows[1]) - 1, f"{path} doesn't name all its columns; {FORM}.")
-    return {row[0]: dict(zip(names, row[1:], strict=True)) for row in rows[1:]}
+    while rows and not any(row[-1] for row in rows):
+        rows = [row[:-1] for row in rows]
+    return rows
 
 
-def _name(value: object) -> str:
-    return plain_text(str(value)).strip() if isinstance(value, str) else str(value).removesuffix(".0")
+def _from_rows(rows: list[list[Any]]) -> Record:
+    require(len(rows) > 1 and len({len(row) for row in rows[1:]}) == 1, f"The costs are no table; {FORM}.")
+    header, *body = rows
+    if len(body[0]) == 2:  # a class, and the cost of missing it
+        header, body = [ANY], rows if re.fullmatch(r"[\d.,]+", header[-1]) else body
+    require(len(header) >= len(body[0]) - 1, f"The costs' columns aren't all named; {FORM}.")
+    names = header[1 - len(body[0]) :]
+    require(len({row[0] for row in body}) == len(body), "A class has two rows of costs; keep one.")
+    if len(header) > len(names) and re.fullmatch(r"(?i)pred\w*( \w+)?", header[0]):  # the predictions run down
+        return {name: {row[0]: row[at] for row in body} for at, name in enumerate(names, 1)}
+    return {row[0]: dict(zip(names, row[1:], strict=True)) for row in body}
 
 
 def _cost(value: Any) -> float:
+    is_ambiguous = isinstance(value, str) and re.fullmatch(r"\s*-?[1-9]\d{0,2},\d{3}\s*", value)
+    require(not is_ambiguous, f"The comma in the cost {value!r} may mark thousands or decimals; write it without.")
     try:
-        cost = float(value.replace(",", ".") or 0) if isinstance(value, str) else float(value)
+        cost = float(value.replace(",", ".") if isinstance(value, str) else value)
     except (TypeError, ValueError):
         cost = math.nan
-    require(math.isfinite(cost), f"The cost {value!r} is no number; {FORM}.")
+    require(math.isfinite(cost), f"The cost {value!r} is no plain number; {FORM}.")
     return cost
+
+
+def _key(name: str) -> str:
+    """One spelling for the ways in which a class may be written."""
+    folded = re.sub(r"^(-?\d+)\.0+$", r"\1", plain_text(name).strip().casefold())
+    return {"true": "1", "false": "0"}.get(folded, folded)
 
 
 def cost_matrix(costs: Record, classes: Sequence[str]) -> np.ndarray:
     """True class × predicted class. A right answer costs nothing unless it is given a cost."""
     if "" in costs:
-        is_square = [len(line) for line in costs[""]] == [len(classes)] * len(classes)
-        require(
-            is_square,
-            f"The costs must be {len(classes)} × {len(classes)}; give them for {listed(classes)}, in that order.",
-        )
+        cause = f"The costs must be {len(classes)} × {len(classes)}"
+        require(np.shape(costs[""]) == (len(classes),) * 2, f"{cause}; give them for {listed(classes)}, in that order.")
         matrix = np.array(costs[""], np.float64)
-    else:
-        matrix = np.where(np.eye(len(classes)), 0, np.nan)
-        for true, line in costs.items():
-            at = classes.index(find_name(true, classes, "class"))
-            for said, cost in line.items():
-                own = np.arange(len(classes)) != at if said == ANY else classes.index(find_name(said, classes, "class"))
-                matrix[at, own] = cost
+    else:  # classes that these rows lack are passed over
+        lines = {_key(true): {_key(said): cost for said, cost in line.items()} for true, line in costs.items()}
+        keys = list(map(_key, classes))
+        own = [lines.get(true, {}) for true in keys]
+        matrix = np.array(
+            [
+                [line.get(said, 0 if said == true else line.get(ANY, np.nan)) for said in keys]
+                for true, line in zip(keys, own, strict=True)
+            ],
+            np.float64,
+        )
     for a, b in np.argwhere(np.isnan(matrix) | (matrix < matrix.diagonal()[:, None]))[:1]:
         cause = "has no cost" if np.isnan(matrix[a, b]) else "costs less than the right answer"
         raise InputError(f"Calling a {classes[a]!r} a {classes[b]!r} {cause}; {FORM}.")

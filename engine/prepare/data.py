@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from crossedge.errors import InputError, listed, require
+from crossedge.errors import InputError, listed, option, require
 from crossedge.options import Record
 from crossedge.prepare.columns import Column, Levels, as_levels, as_reals, as_values, missing, take, value_at
 from crossedge.prepare.leaks import gives_away, restates
@@ -15,9 +15,10 @@ from crossedge.prepare.plan import Plan
 from crossedge.prepare.rows import RowReader, is_complete
 from crossedge.prepare.scaling import moments
 from crossedge.prepare.space import Space, is_close
-from crossedge.prepare.targets import Target, is_continuous, quantiles
+from crossedge.prepare.targets import Target, are_codes, is_continuous, quantiles
 from crossedge.statistics.units import Units
 from crossedge.storage.names import SIDE, unused
+from crossedge.storage.reading import patterns
 
 MAX_CLASSES = 1000
 MIN_REFERENCE, MAX_BATCH = 2000, 0.25  # rows; and as a share of them, or of a spread
@@ -58,11 +59,20 @@ class PreparedData:
         column = self.labels[name]
         if not (is_continuous(column) if is_number is None else is_number):
             return Target(*self.classes(name))
+        is_text = isinstance(column, Levels) and not all(map(patterns.is_number, column.names))
+        require(not is_text, f"Column {name!r} holds text, which has no squared error; leave out {option('loss')}.")
         values = (as_numbers(name, column, self.ids) if isinstance(column, Levels) else column).astype(np.float64)
         require(not np.isinf(values).any(), f"Column {name!r} is infinite in some rows; filter them out.")
         centre, spread = moments(np.sort(values[~np.isnan(values)]))
         require(spread > 1e-14 * abs(centre), f"Column {name!r} holds one value; choose a column or rows with more.")
         return Target(*quantiles(values), (values - centre) / spread, centre, spread)
+
+    def target_notes(self, target: Target, name: str | None = None) -> list[str]:
+        """A note if numbers that may be a quantity were taken as classes."""
+        column = self.labels[name := name or self.plan.required_labels[0]]
+        if target.values is not None or isinstance(column, Levels) or target.width <= 3 or are_codes(column):
+            return []
+        return [f"{name!r} was taken as {target.width} classes. If it is a quantity, give {option('loss', 'squared')}."]
 
     def take(self, rows: np.ndarray) -> "PreparedData":
         """Some of the rows, in the same space."""
@@ -103,11 +113,14 @@ class PreparedData:
             np.arange(self.points.shape[1]) if self.space.map else np.array([position[n] for n in self.space.owners()])
         )
 
-    def leaks(self, label: str | None = None, numbers_too: bool = False) -> list[str]:
-        """The features that give a label away. Numbers are looked at on request, since that takes a sort of each."""
-        if is_continuous(values := self.labels[label or self.plan.required_labels[0]]):
+    def leaks(self, label: str | None = None, numbers_too: bool = False, values: np.ndarray | None = None) -> list[str]:
+        """The features that give a label away, or its `values` if it is a number.
+
+        Beside classes, numbers are looked at on request, since that takes a sort of each.
+        """
+        if values is not None:
             numbers = {name: one for name, one in self.columns.items() if not isinstance(one, Levels)}
-            return [name for name, one in numbers.items() if restates(one, as_values(values))]
+            return [name for name, one in numbers.items() if restates(one, values)]
         codes = self.classes(label).codes
         rows = slice(None) if codes.min() >= 0 else codes >= 0
         wanted = {name: one for name, one in self.columns.items() if numbers_too or isinstance(one, Levels)}
@@ -134,7 +147,7 @@ class PreparedData:
         own = [DISTANCES] if self._holds_distances() else []
         if self.space.label in self.labels:
             fitted = f"The representation was fitted to {self.space.label!r}."
-            own.append(f"{fitted} On the rows that it was fitted on, the classes look farther apart than they are.")
+            own.append(f"{fitted} On the rows that it was fitted on, the label looks easier to predict than it is.")
         if wild := [name for name, fitted in self.space.fitted.items() if fitted[2:]]:
             own.append(f"A few wild values in {listed(wild)} were drawn in, and the other values set the scale.")
         twins = filter(None, (_twins(name, levels) for name, levels in self.space.levels.items()))

@@ -5,8 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from crossedge.prepare.columns import MISSING, Column, Levels
+from crossedge.prepare.scaling import moments
 
-MAX_VALUES, QUANTILES = 20, 4  # of numbers that are classes in any case; and the parts that stand in for classes
+FEW_VALUES, MANY_VALUES = 5, 12
+QUANTILES = 4  # the parts of a number that stand in for classes
+WILD = 10  # times as far from the median as nine tenths of the values
 
 
 class Target(NamedTuple):
@@ -30,24 +33,36 @@ class Target(NamedTuple):
         """Whole numbers that tell apart any two rows whose targets differ."""
         return self.codes if self.values is None else self.values.astype(np.float32).view(np.int32)
 
+    def tamed(self) -> "Target":
+        """With any wild values drawn in, so that a few typing errors don't hide the rest."""
+        if self.values is None:
+            return self
+        distances = np.abs(self.values - (middle := np.median(self.values)))
+        if distances.max() <= (reach := WILD * np.quantile(distances[distances > 0], 0.9, method="lower")):
+            return self
+        centre, spread = moments(np.sort(values := self.values.clip(middle - reach, middle + reach)))
+        return Target(
+            self.codes, self.names, (values - centre) / spread, self.centre + self.spread * centre, self.spread * spread
+        )
+
     def classes(self) -> Levels:
         return Levels(self.codes, self.names)
 
 
 def is_continuous(column: Column) -> bool:
-    """Whether it has many numbers that aren't codes of classes, which count up from 0 or 1 and are about as common."""
+    """Whether it holds fractions, or many whole numbers that aren't codes. A few values of either kind are classes."""
     if isinstance(column, Levels):
         return False
-    values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
-    if len(values) > counts.sum() / 2 and np.any(values % 1):
-        return len(values) > 2
-    are_codes = (
-        len(values)
-        and values[0] in (0, 1)
-        and np.all(np.diff(values) == 1)
-        and counts.min() >= max(2, counts.mean() / 10)
-    )
-    return len(values) > MAX_VALUES and not are_codes
+    values, counts = np.unique(column[np.isfinite(column)], return_counts=True)
+    if len(values) > max(2, counts.sum() / 2):  # too many for classes
+        return True
+    return len(values) > (FEW_VALUES if np.any(values % 1) else MANY_VALUES) and not are_codes(column)
+
+
+def are_codes(column: np.ndarray) -> bool:
+    """Whether its values count up from 0 or 1 and are about equally common, as the numbers of classes do."""
+    values, counts = np.unique(column[np.isfinite(column)], return_counts=True)
+    return bool(values[0] in (0, 1) and np.all(np.diff(values) == 1) and counts.min() >= max(2, counts.mean() / 10))
 
 
 def quantiles(values: np.ndarray, count: int = QUANTILES) -> Levels:

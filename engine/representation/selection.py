@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from crossedge.heldout.noise import beats_chance
 from crossedge.options import Record
 from crossedge.representation.families import (
     FAMILIES,
@@ -91,8 +92,7 @@ def select(
     """Cross-validation takes the least cost whose error is within half a standard error of the best."""
     problem = problem.take(problem.units.spread(np.arange(min(len(problem.labels), MAX_ROWS))))
     problem, targets = problem._replace(limit=problem.limit or dimension), problem.targets()
-    chance = float(np.sum(targets.var(axis=0)))
-    guessing = chance if problem.values is not None else 1 - float(targets.mean(axis=0).max())
+    guessing = float(targets.var()) if problem.values is not None else 1 - float(targets.mean(axis=0).max())
 
     def spread(error: float) -> float:
         """The standard error of such a mean."""
@@ -140,6 +140,5 @@ def select(
         close = errors <= errors.min() + (0.1 if by_risk else 0.5) * spread(errors.min())
         eligible = close & (cost == cost[close].min())
     member, point, _ = found[int(np.where(eligible, errors, np.inf).argmin())]
-    # Where nothing is to be learned, the squared error falls below that of guessing by a few rows' worth at most.
-    beats_chance = not by_risk or min(one.risk for one in found) < chance * (1 - 8 / problem.units.count)
-    return Selection(member, point, [one.point for one in found], guessing, bool(beats_chance))
+    tells = not by_risk or beats_chance(min(one.risk for one in found), targets, problem.units.count)
+    return Selection(member, point, [one.point for one in found], guessing, tells)
