@@ -178,7 +178,7 @@ def test_regions_say_where_samples_differ(rng):
 
 def test_text_stays_text(run, db, tmp_path, rng):
     labels = ["<script>alert(1)</script>", "=1+1 $\\x$"] * 30
-    data = db.add("<i>", {"<script>": rng.normal(size=60), "b": rng.normal(size=60), "<b>y": labels})
+    data = db.add("<i>", {"<script>": rng.normal([0, 2] * 30), "b": rng.normal(size=60), "<b>y": labels})
     run("report", "<i>", "--label", "<b>y", "-o", "r.html")
     for page in (tmp_path / "r.html").read_text(), data.suspects("<b>y")._repr_html_():
         assert "&lt;script&gt;" in page and not re.search("<script|<i>|<b>|https?:", page)

@@ -23,6 +23,7 @@ from crossedge.trees.digests import salted
 
 DEEP_ROWS, LAYERS = 5000, 5  # a small table also gets a deeper graph
 FEW_AXES, MAX_WORK = 16, 2e12  # beyond both, in axes and in rows² × axes, a tree would take minutes and add little
+MIN_SPELLS = 8  # independent visits to a heap, on each side
 NAMING_ROWS, PERMUTATIONS = (1500, 50_000), 199  # on each side; the more are read if the fewer show nothing
 
 
@@ -47,11 +48,8 @@ class Chronicle(NamedTuple):
                 break
         # A column that has left one heap for another has moved, however slowly it wanders within each.
         for at, one in enumerate(pair.margins):
-            if (
-                changes[at].pvalue > 0.05
-                and (pair.inflations()[at].heap or np.inf) < 2
-                and (sign := changes_heap(one.take(rows), labels))
-            ):
+            spells = min(middle, len(pair) - middle) / (pair.inflations()[at].heap or np.inf)
+            if changes[at].pvalue > 0.05 and spells >= MIN_SPELLS and (sign := changes_heap(one.take(rows), labels)):
                 changes[at] = Change(0.01, "location", sign)
         return column_records(compared_columns(self.data), changes, 2)
 

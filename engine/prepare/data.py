@@ -70,7 +70,7 @@ class PreparedData:
     def target_notes(self, target: Target, name: str | None = None) -> list[str]:
         """A note if numbers that may be a quantity were taken as classes."""
         column = self.labels[name := name or self.plan.required_labels[0]]
-        if target.values is not None or isinstance(column, Levels) or target.width <= 3 or are_codes(column):
+        if target.values is not None or isinstance(column, Levels) or target.width <= 3 or are_codes(column, 0.5):
             return []
         return [f"{name!r} was taken as {target.width} classes. If it is a quantity, give {option('loss', 'squared')}."]
 

@@ -59,10 +59,13 @@ def is_continuous(column: Column) -> bool:
     return len(values) > (FEW_VALUES if np.any(values % 1) else MANY_VALUES) and not are_codes(column)
 
 
-def are_codes(column: np.ndarray) -> bool:
-    """Whether its values count up from 0 or 1 and are about equally common, as the numbers of classes do."""
+def are_codes(column: np.ndarray, rarest: float = 0.1) -> bool:
+    """Whether its values count up from 0 or 1 and are about equally common, as the numbers of classes do.
+
+    The `rarest` value may have that share of the mean count.
+    """
     values, counts = np.unique(column[np.isfinite(column)], return_counts=True)
-    return bool(values[0] in (0, 1) and np.all(np.diff(values) == 1) and counts.min() >= max(2, counts.mean() / 10))
+    return bool(values[0] in (0, 1) and np.all(np.diff(values) == 1) and counts.min() >= max(2, counts.mean() * rarest))
 
 
 def quantiles(values: np.ndarray, count: int = QUANTILES) -> Levels:
