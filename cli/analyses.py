@@ -85,9 +85,19 @@ question(
     "loans.csv --label default --loss balanced",
     "houses.csv --label price",
 )
-question("mi", "Estimate the HP mutual information of two groups of columns.", 'wdbc.csv --x "mean_*" --y diagnosis')
+question(
+    "mi",
+    "Estimate the HP mutual information of two groups of columns.",
+    'wdbc.csv --x "mean_*" --y diagnosis',
+    "wdbc.csv --x mean_area --y diagnosis --given mean_radius",
+)
 question("copula", "Estimate the total dependence of the features, from their ranks.")
-question("dependence", "Find which columns depend on which.")
+question(
+    "dependence",
+    "Find which columns depend on which, or which matter to a target.",
+    "wdbc.csv --target diagnosis",
+    "wdbc.csv --direct --plot links.png",
+)
 question(
     "represent",
     "Find the few dimensions or columns that give the least error.",

@@ -90,7 +90,7 @@ class Options:
             require(name in given or field.default is not REQUIRED, f"This needs {option(name)}; give it.")
         return cls(**given)
 
-    def given(self) -> Record:
+    def non_defaults(self) -> Record:
         """The options that differ from their defaults."""
         return {one.name: value for one in dataclasses.fields(self) if (value := vars(self)[one.name]) != one.default}
 

@@ -6,7 +6,7 @@ There are no foreign keys and the primary keys are declared only here: in DuckDB
 from datetime import datetime
 from typing import Annotated, NamedTuple, TypeVar
 
-REVISION = "0004"  # the newest in `migrations/versions`
+REVISION = "0005"  # the newest in `migrations/versions`
 VERSION_TABLE = "_ce_version"
 NEIGHBOURS = [f"n{rank}" for rank in range(8)]
 

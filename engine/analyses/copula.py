@@ -6,13 +6,23 @@ from typing import Unpack
 
 import numpy as np
 
-from crossedge.analyses.mi import MIN_ROWS, Information, InformationQuestion, check_trees
+from crossedge.analyses.mi import (
+    MIN_ROWS,
+    UNDECIDED,
+    Information,
+    InformationQuestion,
+    check_trees,
+    sampled,
+    tree_fields,
+)
 from crossedge.analyses.sources import Checkpoints, TreeSource
 from crossedge.errors import option, require
 from crossedge.options import CommonOptions, declare
 from crossedge.prepare import Data, FeatureChooser, MemoryTable, Plan, PreparedData, find_units, make_plan
 from crossedge.prepare.columns import as_values
 from crossedge.statistics import information
+
+TREE_WEIGHT = 0.03
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +50,7 @@ class CopulaQuestion(InformationQuestion[CopulaDependence]):
         return plan
 
     def run(self, data: PreparedData, trees: TreeSource, checkpoints: Checkpoints) -> CopulaDependence:
+        from crossedge.analyses.exchanged import shuffled_rows
         from crossedge.statistics import copula
 
         # Ties are broken at random, so any order of a category's levels gives the same divergence.
@@ -66,10 +77,22 @@ class CopulaQuestion(InformationQuestion[CopulaDependence]):
             null = checkpoints.run([shape, others, seed, draws], count, simulation, "Simulating", shared=True)[:, 0]
             estimate, bias = copula.calibrate(raw, null, len(points), others), float(null.mean())
             each = ((raw - bias) / (1 - bias)).tolist()
-        phi_squared, renyi = copula.implied_bounds(estimate.estimate, self.proportion)
+        found, notes = UNDECIDED, []
+        if not units.shortage():
+            evidence = shuffled_rows(data, units, by_rank=True).among_all(self.proportion)
+            # Only the tree sees a pattern that takes many columns at once, such as their parity.
+            if estimate.pvalue < TREE_WEIGHT * evidence.verdict.pvalue:
+                verdict = evidence.verdict._replace(pvalue=estimate.pvalue / TREE_WEIGHT)
+                evidence = evidence._replace(
+                    verdict=verdict._replace(found_by="the tree" if verdict.pvalue <= 0.05 else None)
+                )
+            found, notes = evidence.headline(estimate), sampled(evidence.rows, data)
+        phi_squared, renyi = copula.implied_bounds(found["estimate"], self.proportion)
         return CopulaDependence(
-            **data.result_fields(checkpoints.work, units=units, doubt=units.doubt_about(estimate.pvalue)),
-            **estimate._asdict(),
+            **data.result_fields(checkpoints.work, notes, units=units, doubt=units.doubt_about(found["pvalue"])),
+            **found,
+            **tree_fields(estimate),
+            given=[],
             proportion=self.proportion,
             permutations=draws,
             computed=checkpoints.computed,

@@ -25,7 +25,7 @@ from crossedge.storage.export.tables import replacing
 from crossedge.version import __version__
 
 DEPENDENCE_COLUMNS = 30
-DEPENDENCE_ROWS = 5000
+DEPENDENCE_ROWS, TARGET_ROWS = 5000, 20_000
 DRAWN_COLUMNS, REGION_COLUMNS, MIN_REGION_ROWS = 12, 3, 20
 
 
@@ -95,25 +95,29 @@ def write_drift(ask: Ask, common: Mapping[str, object], output: str | Path) -> R
 def write_report(ask: Ask, name: str, question: BayesQuestion, output: str | Path) -> Record:
     """`ask` answers each part, so that a stored dataset's report is made of stored results."""
     bayes, label, skipped = ask(question), question.label, {}
-    common = {key: value for key, value in question.given().items() if key not in ("label", "loss", "target", "refit")}
+    common = {
+        key: value for key, value in question.non_defaults().items() if key not in ("label", "loss", "target", "refit")
+    }
 
-    def section(kind: type[Question[R]], **own: object) -> R | None:
+    parts: dict[str, Result | None] = {"comparison": None}
+
+    def add(part: str, kind: type[Question[Result]], **own: object) -> None:
         try:
-            return ask(kind.of(common, **own))
+            parts[part] = ask(kind.of(common, **own))
         except InputError as error:  # the options, or the size of the table, don't allow this part
-            skipped[kind.analysis] = str(error)
-            return None
+            parts[part], skipped[part] = None, str(error)
 
     kind = question.loss and ("squared" if question.loss == "squared" else "error")
     rows = DEPENDENCE_ROWS if bayes.rows > DEPENDENCE_ROWS else question.sample
+    max_rows = TARGET_ROWS if bayes.rows > TARGET_ROWS else question.sample
     spread = bayes.features[:: -(-len(bayes.features) // DEPENDENCE_COLUMNS)]
-    parts: dict[str, Result | None] = {
-        "comparison": section(CompareQuestion, by=label) if len(bayes.classes) == 2 else None,
-        "sketch": section(SketchQuestion, label=label, loss=kind),
-        "representation": section(RepresentQuestion, label=label, loss=kind),
-        "suspects": section(SuspectsQuestion, label=label, loss=kind),
-        "dependence": section(DependenceQuestion, features=spread, exclude=None, sample=rows, permutations=5),
-    }
+    if len(bayes.classes) == 2:
+        add("comparison", CompareQuestion, by=label)
+    add("columns", DependenceQuestion, target=label, features=bayes.features, exclude=None, sample=max_rows)
+    add("sketch", SketchQuestion, label=label, loss=kind)
+    add("representation", RepresentQuestion, label=label, loss=kind)
+    add("suspects", SuspectsQuestion, label=label, loss=kind)
+    add("dependence", DependenceQuestion, features=spread, exclude=None, sample=rows)
     values = {"name": name, "label": label, "skipped": skipped}
     written = _write_page("report.html", output, bayes.summary(), bayes=bayes, **parts, **values)
     return written | {

@@ -144,7 +144,7 @@ def emst(
     require_whole(k, "k", 1, MAX_LAYERS)
     if is_distance_matrix(matrix):
         log.warning(DISTANCES)
-    with running(**Running.of(how).given()) if how else contextlib.nullcontext():
+    with running(**Running.of(how).non_defaults()) if how else contextlib.nullcontext():
         found = RowTree(tree_of(matrix, k, find_name(algorithm, ("auto", "kd", "blas"), "algorithm")))
         found.edges  # noqa: B018  (sorted now, within the limit on threads)
         return found

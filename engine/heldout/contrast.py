@@ -16,7 +16,7 @@ from crossedge.runtime import parallel
 from crossedge.statistics import divergence
 from crossedge.statistics.between import unit_test
 from crossedge.statistics.edgetests import Outcome
-from crossedge.statistics.features import kernel_features, whitened
+from crossedge.statistics.features import kernel_features, standardised, whitened
 from crossedge.statistics.margins import Margin, plain_axes, value_codes
 from crossedge.statistics.units import Split, Units, turns
 from crossedge.trees.exact import tree_of
@@ -111,11 +111,11 @@ def _blocks(points: np.ndarray, margins: Sequence[Margin]) -> list[np.ndarray]:
     The first is the whitened points.
     """
     ranks, white = plain_axes(margins, levels=40)[0], whitened(points)
-    plain = _standardised(points)
+    plain = standardised(points)
     radii = np.column_stack([np.sum(plain**2, axis=1), np.sum(white**2, axis=1), plain.sum(axis=1)])
     blocks = [white, plain, ranks, plain**2, ranks**2, whitened(radii)]
     blocks += [whitened(np.hstack([ranks, ranks**2, ranks**3]))] if 0 < ranks.shape[1] <= 30 else []
-    blocks = [_standardised(block) for block in blocks if block.shape[1]]
+    blocks = [standardised(block) for block in blocks if block.shape[1]]
     for kernel in kernel_features(points, LANDMARKS, (0.02, 0.3)):
         kernel -= kernel.mean(axis=0)
         values, vectors = np.linalg.eigh((kernel.T @ kernel).astype(np.float64) / len(kernel))
@@ -131,12 +131,6 @@ def _indicators(margins: Sequence[Margin], bins: int) -> csr_array:
     codes += np.append(0, np.cumsum(codes.max(axis=0) + 1)[:-1])
     heights = np.sqrt(len(codes) / np.bincount(flat := codes.ravel())[flat]).astype(np.float32)
     return csr_array((heights, flat, np.arange(len(codes) + 1) * len(margins)))
-
-
-def _standardised(matrix: np.ndarray) -> np.ndarray:
-    centred = matrix - matrix.mean(axis=0)
-    spreads = np.sqrt(np.einsum("ij,ij->j", centred, centred) / len(matrix))
-    return (centred / np.where(spreads > 1e-6 * spreads.max() + 1e-300, spreads, np.inf)).astype(np.float32).clip(-8, 8)
 
 
 def _cross_fit(blocks: list[Any], labels: np.ndarray, classes: int, splits: list[Split]) -> np.ndarray:

@@ -172,7 +172,7 @@ class Dataset:
         if other is not None:
             names.append((other if isinstance(other, Dataset) else files.resolve(self._store, other, self.name)).name)
         name = question.name or f"{self.name}_{question.family}" if isinstance(question, RepresentQuestion) else None
-        result = runner.answer(self._store, question.of(question.given(), name=name), names, whole)
+        result = runner.answer(self._store, question.of(question.non_defaults(), name=name), names, whole)
         if isinstance(result, Representation) and self._store.is_writable():
             definition = json.dumps(result.space)
             record = RepresentationRecord(str(name), self.name, result.family, result.dimension, definition)
@@ -263,16 +263,17 @@ class Dataset:
         x: Names,
         y: Names,
         *,
+        given: Names | None = None,
         proportion: float = MiQuestion.proportion,
         permutations: int = MiQuestion.permutations,
         **common: Unpack[StoredOptions],
     ) -> Information:
-        """The HP mutual information of two groups of columns.
+        """The HP mutual information of two groups of columns, or what they share beyond `given` ones.
 
         >>> wdbc.mutual_information("mean_radius", "mean_area", permutations=2).estimate > 0.7
         True
         """
-        return self._ask(MiQuestion.of(common, x=x, y=y, proportion=proportion, permutations=permutations))
+        return self._ask(MiQuestion.of(common, x=x, y=y, given=given, proportion=proportion, permutations=permutations))
 
     def copula_dependence(
         self,
@@ -294,8 +295,9 @@ class Dataset:
         self,
         *,
         target: str | None = None,
+        direct: bool = False,
         proportion: float = DependenceQuestion.proportion,
-        permutations: int = DependenceQuestion.permutations,
+        permutations: int | None = None,
         alpha: float = DependenceQuestion.alpha,
         **common: Unpack[StoredOptions],
     ) -> Dependence:
@@ -304,7 +306,13 @@ class Dataset:
         >>> wdbc.dependence(features="mean_*", target="mean_radius").pairs[0]["x"]
         'mean_area'
         """
-        own = {"target": target, "proportion": proportion, "permutations": permutations, "alpha": alpha}
+        own = {
+            "target": target,
+            "direct": direct,
+            "proportion": proportion,
+            "permutations": permutations,
+            "alpha": alpha,
+        }
         return self._ask(DependenceQuestion.of(common, **own))
 
     def represent(

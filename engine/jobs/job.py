@@ -71,7 +71,7 @@ class Job:
 
     def _record(self, session: Session, status: str, work: str) -> int:
         """Write the job's record, over that of any unfinished job with the same question."""
-        given = self.question.given()
+        given = self.question.non_defaults()
         parameters = {name: given[name] for name in given.keys() - {"threads", "scheduler", "force", "refit"}}
         asked = {"dataset_id": self.dataset.dataset_id, "other_id": self.other_id}
         identity = asked | {"analysis": self.question.analysis, "parameters": as_json(parameters)}

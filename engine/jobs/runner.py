@@ -65,7 +65,7 @@ def answer(store: Store, question: Question[R], names: Sequence[str], with_edges
 def _result_key(job: Job, question: Question[Result], selections: Sequence[Selection]) -> str:
     """Everything that a result depends on. A refit may change the scale, so refits are counted."""
     ignored = {"threads", "scheduler", "force", "refit"}
-    options = {name: value for name, value in question.given().items() if name not in ignored}
+    options = {name: value for name, value in question.non_defaults().items() if name not in ignored}
     tables = [(one.dataset_id, one.name, one.fingerprint, one.default_exclusions) for one in job.datasets]
     filtered = [selection.fingerprint() for selection in selections if selection.is_computed]
     return job.key(options | {"scale": question.chosen_scale}, tables, filtered, job.dataset.refits + question.refit)

@@ -80,6 +80,15 @@ class PreparedData:
         taken: Record = {part: {name: take(one, rows) for name, one in vars(self)[part].items()} for part in parts}
         return replace(self, ids=self.ids[rows], _classes={}, **taken)
 
+    def with_features(self, names: Sequence[str]) -> "PreparedData":
+        """With some complete labels as the first features, in a space that is fitted anew."""
+        columns = {
+            name: self.labels[name] if name in self.plan.numeric else as_levels(self.labels[name]) for name in names
+        }
+        spec = self.plan.spec._replace(features=[*names, *self.columns])
+        space = spec.fit(columns := columns | self.columns, self.space.holes)
+        return replace(self, plan=replace(self.plan, spec=spec), columns=columns, space=space)
+
     def shuffled(self, labels: np.ndarray | None = None, among: np.ndarray | None = None) -> np.ndarray:
         """The positions of all the rows, or of those `among`, in a random order that depends only on their content."""
         from crossedge.statistics.draws import shuffled

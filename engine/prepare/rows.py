@@ -27,6 +27,9 @@ class RowReader:
         self.table, self.plan, self.sides = table, plan, table.sides
         self._among, self.dropped = self._draw_sample(plan.sample) if plan.sample else (None, 0)
         self.ids, self.labels = table.read([*plan.required_labels, *plan.optional_labels], self._among)
+        for name in plan.numeric.intersection(self.labels):  # the x and y of `mi`, given other columns
+            if isinstance(text := self.labels[name], Levels):
+                self.labels[name] = as_numbers(name, text, self.ids, name in plan.times)
         self.shown = table.read(plan.shown, self._among).columns if plan.shown else {}
         self._features: dict[str, Column] = {}
         self.unit_columns = self._read([plan.group] if plan.group else [])

@@ -1,5 +1,6 @@
 """The copula form of HP mutual information: the divergence of the rows' ranks from uniform points in the cube."""
 
+import functools
 import math
 
 import numpy as np
@@ -34,6 +35,7 @@ def raw_estimate(ranks: np.ndarray, others: int, seed: int, replicate: int) -> f
     return divergence.estimate(cross, 2 * rows * others / (rows + others))
 
 
+@functools.lru_cache(20_000)  # it depends on no data, so one process simulates it once
 def null_estimate(shape: tuple[int, int], others: int, seed: int, replicates: int, simulation: int) -> float:
     """The mean raw estimate for independent ranks, against the same uniform points that the data meet."""
     grid = np.arange(1, shape[0] + 1) / (shape[0] + 1)

@@ -8,6 +8,14 @@ import numpy as np
 MAX_AXES = 100
 
 
+def standardised(matrix: np.ndarray, limit: float | None = 8) -> np.ndarray:
+    """A column that is constant, but for rounding, becomes 0. Values beyond the `limit` are clipped."""
+    centred = matrix - matrix.mean(axis=0)
+    spreads = np.sqrt(np.einsum("ij,ij->j", centred, centred) / len(matrix))
+    scaled = (centred / np.where(spreads > 1e-6 * spreads.max() + 1e-300, spreads, np.inf)).astype(np.float32)
+    return scaled.clip(-limit, limit) if limit else scaled
+
+
 def whitened(points: np.ndarray) -> np.ndarray:
     """The leading principal components, each with a variance of 1, from the least of them to the greatest."""
     centred = points - points.mean(axis=0, dtype=np.float64)

@@ -23,6 +23,16 @@ class Margin(NamedTuple):
     def take(self, rows: np.ndarray | slice) -> "Margin":
         return self._replace(values=self.values[rows])
 
+    def gaps(self) -> np.ndarray:
+        return self.values < 0 if self.is_category else np.isnan(self.values)
+
+    def ranked(self) -> "Margin":
+        """With mid-ranks in place of numbers."""
+        if self.is_category:
+            return self
+        _, which, counts = np.unique(self.values, return_inverse=True, return_counts=True)
+        return Margin(np.where(self.gaps(), np.nan, (counts.cumsum() - counts / 2)[which]), False)
+
 
 class Inflation(NamedTuple):
     """How many times more a long sum of a column varies than if its rows were independent."""
@@ -154,7 +164,7 @@ def parts_of(margins: Sequence[Margin], null: Null) -> list[Part]:
                 found += [(at, *one) for one in _number_totals(values, null)]
                 totals, levels[at] = _value_totals(values, null)
                 found += [(at, "value", totals)] if len(levels[at]) else []
-            if 0 < (gaps := values < 0 if is_category else np.isnan(values)).sum() < len(values):
+            if 0 < (gaps := margins[at].gaps()).sum() < len(values):
                 found.append((at, "nulls", null.level_totals(gaps.astype(np.int64))[:, 1:]))
         if not found:
             continue

@@ -30,8 +30,9 @@ def upgrade() -> None:
         state = json.loads(text)
         file = {"path": path, "sheet": state["options"].get("sheet"), "digest": state["digest"]}
         connection.execute(inputs.insert().values(dataset_id=dataset_id, first_row=0, rows=rows, **file))
+    # A dataset may already have the name, and keeps it.
     connection.exec_driver_sql(
-        """CREATE VIEW inputs AS
+        """CREATE VIEW IF NOT EXISTS inputs AS
         SELECT d.name AS dataset, i.path, i.sheet, i.first_row AS first_row_id, i."rows"
         FROM _ce_inputs i JOIN _ce_datasets d USING (dataset_id)"""
     )

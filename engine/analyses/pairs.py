@@ -1,0 +1,94 @@
+"""The HP mutual information and the test of each pair of columns."""
+
+import itertools
+import math
+
+import numpy as np
+from scipy.stats import false_discovery_control
+
+from crossedge.analyses.exchanged import Shuffled
+from crossedge.analyses.mi import MIN_ROWS
+from crossedge.analyses.sources import Checkpoints, build_tree
+from crossedge.options import Record
+from crossedge.prepare import PreparedData, grouping
+from crossedge.prepare.columns import missing
+from crossedge.prepare.space import GAP
+from crossedge.statistics import information
+from crossedge.statistics.draws import row_keys
+from crossedge.statistics.exchanges import exchanges_for
+from crossedge.statistics.independence import NAMES
+from crossedge.statistics.sides import column_side
+from crossedge.statistics.units import Units
+
+MAX_REPLICATES, ENOUGH_ROWS = 10, 40_000  # over all of a pair's replicates
+
+
+def measure_pairs(
+    data: PreparedData,
+    table: Shuffled,
+    units: Units,
+    proportion: float,
+    permutations: int | None,
+    checkpoints: Checkpoints,
+) -> tuple[list[Record], int, int]:
+    """The pairs' records, how many have too few units, and the most replicates that one got.
+
+    Two features are compared on the rows that have both. Beside a target, a feature's null is one of its values.
+    """
+    (names, targets), owners = data.plan.feature_groups, np.array(data.space.owners())
+    pairs = list(itertools.product(names, targets) if targets else itertools.combinations(names, 2))
+    is_value = np.array([axis.part != GAP for axis in data.space.axes()])
+    blocks = {name: np.ascontiguousarray(data.points[:, (owners == name) & is_value]) for name in data.columns}
+    gaps, seed = {name: missing(data.columns[name]) for name in data.space.holes}, data.plan.seed
+    sides = {name: column_side(one) for name, one in table.margins.items() if len(table.rows) >= MIN_ROWS}
+    exchanges = exchanges_for(table.units, seed)
+
+    def by_tree(pair: tuple[str, str], own: Units, held_out: float) -> tuple[information.Estimate, int]:
+        """One replicate shows whether the tree sees more than the held-out rules do. Only then are more drawn."""
+        x, y = (blocks[name] for name in pair)
+        if absent := [gaps[name] for name in pair if name in gaps]:
+            rows = np.flatnonzero(~np.any(absent, axis=0))
+            x, y, own = x[rows], y[rows], own.take(rows)
+        if len(x) < MIN_ROWS or own.shortage() or (x == x[0]).all() or (y == y[0]).all():
+            return information.NOTHING, 0
+        keys, kept = row_keys(matrix := np.hstack([x, y]), seed), information.kept_rows(len(x), proportion)
+        values: list[list[float]] = []
+        for at in range(permutations or min(MAX_REPLICATES, math.ceil(ENOUGH_ROWS / len(x)))):
+            points, partner = information.split_and_permute(matrix, x.shape[1], keys, kept, own, at)
+            values.append(information.measure(own, build_tree(points), partner))
+            found = information.combine(np.array(values), proportion)
+            if not permutations and found.estimate - (found.estimate - found.interval[0]) / 2 <= held_out:
+                break
+        return found, len(values)
+
+    def step(number: int) -> list[float]:
+        pair, own, rows = pairs[number], units, table
+        holed = [name for name in pair if name in gaps and not targets]
+        if holed or units.beside is not None:
+            # How long a sequence's memory is, if it has any, depends on the pair.
+            own = units if units.beside is None else grouping.blocks(data, None, [[name] for name in pair])
+            margins = {name: table.margins[name] for name in pair}
+            rows = table._replace(margins=margins, units=own.take(table.rows)).complete(holed)
+        count = len(data.ids) - int(np.any([gaps[one] for one in holed or targets if one in gaps], axis=0).sum())
+        if len(rows.rows) < MIN_ROWS or rows.units.shortage():
+            return [0, 1, -1, count, 0, 0, len(rows.rows) >= MIN_ROWS]
+        x, y = map(column_side, rows.of(pair)) if holed else (sides[name] for name in pair)
+        evidence = rows.of_sides(x, y, proportion, exchanges if rows is table else None)
+        found = evidence.headline()
+        # The tree has no place for a null, so it may see fewer rows.
+        is_rival = found["pvalue"] <= 0.05 and not (targets and pair[0] in gaps)
+        tree, replicates = by_tree(pair, own, found["estimate"] if is_rival else 1)
+        estimate = evidence.headline(tree)["estimate"] if is_rival else found["estimate"]
+        view = NAMES.index(found["found_by"]) if found["found_by"] else -1
+        return [estimate, found["pvalue"], view, count, tree.unclipped, replicates, 0]
+
+    key = [data.digest(*units.columns()), owners.tolist(), bool(targets), proportion, permutations, seed]
+    values = checkpoints.run(key, len(pairs), step, "Pairs of columns")
+    records = [
+        {"x": x, "y": y, "estimate": estimate, "pvalue": pvalue, "adjusted_pvalue": adjusted}
+        | {"found_by": [*NAMES, None][int(view)], "rows": int(rows), "tree_estimate": max(0.0, tree), "unclipped": tree}
+        for (x, y), (estimate, pvalue, view, rows, tree, *_), adjusted in zip(
+            pairs, values.tolist(), false_discovery_control(values[:, 1]).tolist(), strict=True
+        )
+    ]
+    return records, int(values[:, 6].sum()), int(values[:, 5].max())
