@@ -29,7 +29,7 @@ soak: $(VENV)/installed-test install
 	CROSSEDGE_KILL_ROUNDS=100 $(BIN)/pytest -q tests/test_faults.py -k kill
 
 bench: $(VENV)/installed-bench install
-	for script in trees stored commands cluster calibration intervals labels mixed dependent power changes; do $(BIN)/python benchmarks/$$script.py || exit; done
+	for script in trees stored commands cluster calibration intervals labels mixed dependent power dependence changes; do $(BIN)/python benchmarks/$$script.py || exit; done
 
 docs: install
 	$(BIN)/python docs/reference.py

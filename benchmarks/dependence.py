@@ -98,9 +98,9 @@ def interval_run(task):
 
 
 def coverage():
-    header("1,000 normal rows, 200 runs", "truth", "`estimate`", "`tree_estimate`", "covered", "mean width")
+    header("1,000 normal rows, 150 runs", "truth", "`estimate`", "`tree_estimate`", "covered", "mean width")
     cases = [(0.3,), (0.6,), (0.9,), (0.9, 0, 0), (0.5,) * 3, (0.9, *[0] * 9), (0.4,) * 10]
-    for case, found in over_runs(interval_run, cases, 200):
+    for case, found in over_runs(interval_run, cases, 150):
         rho, (x, y) = np.array(case), normal_blocks(np.random.default_rng(0), 2_000_000, case)
         logs = (2 * rho * x * y - rho**2 * (x * x + y * y)) / (2 - 2 * rho**2) - np.log(1 - rho**2) / 2
         truth = 1 - 2 * expit(-logs.sum(axis=1)).mean()
@@ -151,9 +151,11 @@ def conditional_run(task):
 
 
 def conditional():
-    header("1,000 rows", "1 given", "3 given", "5 given", "5 given, and a partial correlation of 0.2")
+    header(
+        "1,000 rows; rejected, of 200", "1 given", "3 given", "5 given", "5 given, with noises correlated by 0.2; of 50"
+    )
     for link in LINKS:
-        nulls = [one.mean() for _, one in over_runs(conditional_run, [(link, at, 0) for at in (1, 3, 5)], 300)]
+        nulls = [one.mean() for _, one in over_runs(conditional_run, [(link, at, 0) for at in (1, 3, 5)], 200)]
         ((_, found),) = over_runs(conditional_run, [(link, 5, 0.2)], 50)
         row(link, *(f"{one:.1%}" for one in nulls), f"{found.mean():.0%}")
 

@@ -105,8 +105,6 @@ def repeats():
 
 
 def replicates():
-    from sklearn.feature_selection import mutual_info_regression
-
     points = cloud("gaussian", 100_000, 2)
     header("100,000 × 2", "one tree (s)", "one replicate (s)")
     tree, twenty = race(lambda: crossedge.emst(points), lambda: crossedge.mutual_information(*points.T))
@@ -117,16 +115,6 @@ def replicates():
         best(lambda: sets.pop().ask("tree"), 2),
         best(lambda: sets.pop().mutual_information("x0", "x1"), 2) / 20,
     )
-    table = cloud("gaussian", 20_000, 30)
-    ours = best(lambda: crossedge.dependence(table, permutations=1), 2)
-    theirs = min(
-        timed(lambda: [mutual_info_regression(table[:, :at], table[:, at], n_jobs=jobs) for at in range(1, 30)])[0]
-        for jobs in (-1, -1)
-    )
-    header("all pairs of 20,000 × 30", "seconds")
-    row("dependence, one replicate", ours)
-    row("dependence, the default ten", timed(lambda: crossedge.dependence(table))[0])
-    row("scikit-learn's mutual_info_regression, all cores", f"{theirs:.3g} ({theirs / ours:.1f}× one replicate)")
 
 
 REALS = (

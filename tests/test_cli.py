@@ -182,7 +182,7 @@ def test_text_stays_text(run, db, tmp_path, rng):
     run("report", "<i>", "--label", "<b>y", "-o", "r.html")
     for page in (tmp_path / "r.html").read_text(), data.suspects("<b>y")._repr_html_():
         assert "&lt;script&gt;" in page and not re.search("<script|<i>|<b>|https?:", page)
-    assert (tmp_path / "r.html").read_text().count("<img") == 4
+    assert (tmp_path / "r.html").read_text().count("<img") == 5
     run("transform", "<i>", "--representation", "<i>_linear", "--keep", "<b>y", "-o", "z.csv")
     for text in (
         run("sql", 'SELECT -1, "<b>y" FROM "<i>"', "--format", "csv", text=True),

@@ -1,6 +1,7 @@
 """Figures and reports show the result's own numbers."""
 
 import base64
+import html
 import io
 import re
 
@@ -93,9 +94,9 @@ def test_a_report_on_arrays_holds_the_answers(tmp_path):
     found, page = crossedge.report(X, Y, tmp_path / "r.html", target=0.3), (tmp_path / "r.html").read_text("utf-8")
     bayes = crossedge.bayes_error(X, Y, target=0.3)
     assert (found["lower"], found["upper"], found["bytes"]) == (bayes.lower, bayes.upper, len(page.encode()))
-    for part in bayes, crossedge.represent(X, Y), crossedge.suspects(X, Y), crossedge.dependence(X, permutations=5):
-        assert part.summary() in page
+    for part in bayes, crossedge.represent(X, Y), crossedge.suspects(X, Y), crossedge.dependence(X):
+        assert part.summary() in html.unescape(page)
     pictures = [imread(io.BytesIO(base64.b64decode(one))) for one in re.findall(r'base64,([^"]+)"', page)]
-    assert len(pictures) == 5 and all(picture.std() > 0.03 for picture in pictures)
+    assert len(pictures) == 6 and all(picture.std() > 0.03 for picture in pictures)
     with pytest.raises(crossedge.InputError, match=r"\.html"):
         crossedge.report(X, Y, tmp_path / "r.csv")

@@ -44,7 +44,7 @@ class Dependence(Result):
         fields = {
             name: one
             for name, one in super().shown().items()
-            if name not in ("pairs", "tree", "groups", "selected", "links")
+            if name not in ("pairs", "tree", "groups", "selected", "links", "direct")
         }
         hidden = {"unclipped", "tree_estimate", "pvalue", "is_direct", "explained_by", *["y"] * bool(self.target)}
         pairs = [{name: one for name, one in pair.items() if name not in hidden} for pair in self.links or self.pairs]

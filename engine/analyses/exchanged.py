@@ -91,7 +91,7 @@ class Shuffled(NamedTuple):
         """By default the sets of neighbours come from the tree of these rows' normal scores and levels."""
         if strata is None:
             axes = plain_axes(self.of(names), MAX_LEVELS)[0]
-            strata = strata_of(tree_of(axes)) if axes.size else np.zeros(len(axes), np.int64)
+            strata = strata_of(tree_of(axes), self.units) if axes.size else np.zeros(len(axes), np.int64)
         return Given(self.of(names), strata, self.units, self.seed, self.of(interest))
 
     def given(
@@ -106,7 +106,7 @@ class Shuffled(NamedTuple):
         first, second = given.rest(own.of(x)), given.rest(own.of(y))
         if not (len(first.kinds) and len(second.kinds)):
             return Evidence(Verdict(1.0), len(used), proportion)
-        scored = score_sides([given.crossed(first), second], own.units, proportion, self.seed, given.strata)
+        scored = score_sides([given.crossed(first), second], own.units, proportion, self.seed, given.neighbours)
         return Evidence(given.test(first, second), len(used), proportion, scored)
 
 

@@ -46,7 +46,7 @@ def in_order(
             break
         name, pvalue = others[at := max(clear)[1]], verdicts[at].pvalue * len(others)
         sides = given.crossed(given.rest(table.of([name]))), rest
-        scored = score_sides(sides, table.units, proportion, table.seed, given.strata)
+        scored = score_sides(sides, table.units, proportion, table.seed, given.neighbours)
         kept[name] = honest_information(scored, NOTHING, 0.0, proportion)[0], pvalue
     sides_of = {name: column_side(margin) for name, margin in table.margins.items()}
     return [

@@ -120,16 +120,17 @@ class MiQuestion(InformationQuestion[Information]):
         from crossedge.statistics.conditioning import strata_of
 
         (xs, ys), given = data.plan.feature_groups, data.plan.spec.features if self.given else []
-        strata = strata_of(trees.tree(data)) if given else None
+        tree = trees.tree(data) if given else None
         data = data.with_features(xs + ys) if given else data
         units, by_tree, found, notes = find_units(data, groups=[xs, ys]), information.UNDECIDED, UNDECIDED, []
         each: list[float] = []
         if not units.shortage():
             table = shuffled_rows(data, units)
-            if strata is None:
+            if tree is None:
                 by_tree, each = self._combined(self._replicates(data, units, trees))
                 evidence = table.between(xs, ys, self.proportion)
             else:
+                strata = strata_of(tree, units)
                 by_tree, each = self._combined(self._local_replicates(data, table.rows, strata, units, checkpoints))
                 evidence = table.given(xs, ys, given, strata[table.rows], self.proportion)
             # Neighbours differ in the given columns, which the tree takes for dependence.

@@ -20,7 +20,7 @@ from crossedge.statistics.units import Units
 from crossedge.trees.compiled import inlined, kernel
 from crossedge.trees.tree import Tree
 
-MIN_STRATUM = 4
+MIN_STRATUM = 4  # units
 MAX_BASIS, ROWS_PER_FUNCTION = 260, 4
 MAX_DEGREE, MAX_LEVELS, LANDMARKS, STEPS = 14, 40, 70, 3
 FEW_VALUES = 12  # a number with no more keeps its own features, since its residual would mostly show the given columns
@@ -28,20 +28,21 @@ ROOM, MAX_CROSSED = 80, 16
 DETERMINED = 1e-6  # a feature that has no more than this share of its variance left is a function of the given ones
 
 
-def strata_of(tree: Tree) -> np.ndarray:
+def strata_of(tree: Tree, units: Units) -> np.ndarray:
     """Each row's set of neighbours. The edges are taken shortest first, while either end's set is too small."""
     order = np.argsort(tree.squares[: tree.sizes[0]], kind="stable")
+    least = MIN_STRATUM * units.rows // units.count
     parents, sizes = np.arange(tree.points), tree.copies.astype(np.int64)
-    _join(tree.first[order].astype(np.int64), tree.second[order].astype(np.int64), parents, sizes)
+    _join(tree.first[order].astype(np.int64), tree.second[order].astype(np.int64), least, parents, sizes)
     return np.unique(parents, return_inverse=True)[1][tree.point]
 
 
 @kernel
-def _join(first: np.ndarray, second: np.ndarray, parents: np.ndarray, sizes: np.ndarray) -> None:
+def _join(first: np.ndarray, second: np.ndarray, least: int, parents: np.ndarray, sizes: np.ndarray) -> None:
     for edge in range(len(first)):
         a, b = _root(parents, first[edge]), _root(parents, second[edge])
         small, large = (a, b) if sizes[a] < sizes[b] else (b, a)
-        if sizes[small] < MIN_STRATUM:
+        if sizes[small] < least:
             parents[small] = large
             sizes[large] += sizes[small]
     for point in range(len(parents)):
@@ -61,15 +62,21 @@ class Given:
     def __init__(
         self, margins: Sequence[Margin], strata: np.ndarray, units: Units, seed: int, interest: Sequence[Margin] = ()
     ) -> None:
-        self.strata = np.unique(strata, return_inverse=True)[1]
-        room, axes = min(MAX_BASIS, units.rows // ROWS_PER_FUNCTION), plain_axes(margins, MAX_LEVELS)[0].clip(-5, 5)
+        self.neighbours = np.unique(strata, return_inverse=True)[1]
+        # Centring among neighbours would tie units to one another, so their test rests on the regression alone.
+        self.strata = self.neighbours * units.are_rows
+        count, axes = (
+            min(units.rows, units.count * (1 if units.beside is None else 3)),
+            plain_axes(margins, MAX_LEVELS)[0].clip(-5, 5),
+        )
+        room = min(MAX_BASIS, max(count, min(units.rows, 24 * axes.shape[1])) // ROWS_PER_FUNCTION)
         targets = plain_axes(interest, 3)[0][:, :8] if interest else axes[:, :0]
         self._basis = _orthonormal(_functions(margins, axes, targets, room))
         if targets.size and (steps := _steps(margins, self._basis, targets)):
             self._basis = _orthonormal(np.column_stack([self._basis, *steps]))
         self._crossed = np.hstack([axes, np.abs(axes) - 0.8])[:, :MAX_CROSSED].clip(-1.5, 1.5)  # so that no row rules
         # Residuals of one fit have fewer degrees of freedom than the rows that are exchanged.
-        self.exchanges = exchanges_for(units, seed, self.strata, units.rows / max(1, units.rows - self._basis.shape[1]))
+        self.exchanges = exchanges_for(units, seed, self.strata, 1 / max(0.5, 1 - self._basis.shape[1] / count))
         self._scales = (1 - np.sum(self._basis**2, axis=1) - 1 / units.rows).clip(min=0.05) ** -0.5
 
     def residuals(self, matrix: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ from crossedge.trees.compiled import U, kernel
 
 MAX_SHUFFLED, BINS = 3000, 128  # rows; and the bins whose signs are flipped beyond that
 CHUNK = 1_000_000  # values that are held at once
-SKEWED = 0.15
+SKEWED, LUMPY = 0.15, 0.06
 
 
 class Exchanges(ABC):
@@ -101,7 +101,8 @@ class Flips(Exchanges):
         self._bins = own % BINS if units.are_rows else between.bins_of(units)
         self._order, self._ends = np.argsort(self._bins, kind="stable"), np.bincount(self._bins).cumsum()
         self._gap, used = int(units.beside is not None), len(np.unique(self._bins))
-        self._is_plain, self.inflation = units.are_rows and strata is None, self.inflation * used / (used - 1)
+        self._are_rows, self._is_plain = units.are_rows, units.are_rows and strata is None
+        self.inflation *= used / (used - 1)
         self.least_pvalue = 1e-300 if units.are_rows else 0.5 ** (used - 1)
 
     def _draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
@@ -120,8 +121,14 @@ class Flips(Exchanges):
         variances = plain if self._is_plain else self.inflation * np.maximum(own, plain)
         yield _tamed((total / np.sqrt(variances, dtype=np.float32))[None], x, y)
         sums, size = (sums / np.sqrt(own)).reshape(len(sums), -1), max(1, CHUNK // total.size)
+        # A rare feature's sum comes from a few bins, whose flips have no tail. Normal weights give it that of a χ².
+        is_lumpy = (np.sum(np.square(sums * sums), axis=0) > LUMPY) & self._are_rows
         for start in range(1, count + 1, size):
-            yield np.square(self.draws(count)[start : start + size] @ sums).reshape(-1, *shape)
+            scores = (signs := self.draws(count)[start : start + size]) @ sums
+            if is_lumpy.any():
+                weights = np.random.default_rng([self.seed, start]).standard_normal(signs.shape, np.float32)
+                scores[:, is_lumpy] = weights @ sums[:, is_lumpy]
+            yield np.square(scores).reshape(-1, *shape)
 
     def along_edges(self, x: Side, y: Side, count: int) -> np.ndarray:
         (a, b), size, signs = self._bins[x.edges], len(self._ends), self.draws(count)

@@ -72,9 +72,11 @@ def independence_test(x: Side, y: Side, exchanges: Exchanges, level: float = 0.0
             views += _edge_views(x, y, exchanges, count)
         if isinstance(exchanges, Shuffles) and x.is_binned and y.is_binned and exchanges.rows <= SPARSE_ROWS:
             views += [View("a fine pattern", CLUMP_WEIGHT, one) for one in exchanges.clumping(x, y, count)]
-        pvalue, _, found_by = ranked(views, exchanges.least_pvalue, splits_ties=True)
+        pvalue, _, claims = ranked(views, exchanges.least_pvalue, splits_ties=True)
         if not SURE < pvalue < max(3 * level, 0.05):
             break
+    # A plain dependence shows in the finer views too, and is best named by the first that sees it clearly.
+    found_by = views[int(np.argmax(claims >= min(claims.max(), max(10, claims.max() / 4))))].name
     return Verdict(pvalue, found_by if pvalue <= 0.05 else None, strength)
 
 

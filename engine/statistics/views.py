@@ -66,16 +66,16 @@ def auto_test(tree: Tree, points: np.ndarray, margins: Sequence[Margin], null: N
     some = points[first(SMOOTH_ROWS, points.shape[1])].astype(np.float64)
     tasks: list[Callable[[], Any]] = [lambda: list(_joint_views(some, null)), of_columns]
     joint, (parts, pairs, views) = parallel(lambda task: task(), tasks)
-    pvalue, by_rank, view = ranked(views + joint, null.least_pvalue)
+    pvalue, by_rank, claims = ranked(views := views + joint, null.least_pvalue)
     changes = _changes(parts, pairs, len(margins), null)
     # A plain change of a column shows in many views, and is best named by its own.
     leader = min(changes, key=lambda one: one.pvalue)
-    found_by = f"a column's {leader.how}" if leader.pvalue <= max(pvalue, 0.01) else view
+    found_by = f"a column's {leader.how}" if leader.pvalue <= max(pvalue, 0.01) else views[claims.argmax()].name
     return Finding(pvalue, by_rank, found_by, changes)
 
 
-def ranked(views: Sequence[View], least_pvalue: float, splits_ties: bool = False) -> tuple[float, float, str]:
-    """The p-value, the same by rank alone, and the view that tells most. With `splits_ties` it is a mid-p-value."""
+def ranked(views: Sequence[View], least_pvalue: float, splits_ties: bool = False) -> tuple[float, float, np.ndarray]:
+    """The p-value, the same by rank alone, and how much each view tells. With `splits_ties` it is a mid-p-value."""
     weights = np.log([view.weight for view in views]) - math.log(sum(view.weight for view in views))
     claims = np.array([surprise(view.statistics) for view in views]) + weights[:, None]
     total = np.logaddexp.reduce(claims)
@@ -83,7 +83,7 @@ def ranked(views: Sequence[View], least_pvalue: float, splits_ties: bool = False
     pvalue = by_rank = float(np.count_nonzero(total >= total[0] - 1e-9) - ties / 2) / len(total)
     if by_rank * len(total) < 1.2:  # beyond every relabelling, the views' own tails speak, by Bonferroni's bound
         pvalue = min(by_rank, max(math.exp(-claims[:, 0].max()), least_pvalue))
-    return pvalue, by_rank, views[claims[:, 0].argmax()].name
+    return pvalue, by_rank, claims[:, 0]
 
 
 def column_test(margins: Sequence[Margin], null: Null, inflations: Sequence[Inflation]) -> list[Change]:
