@@ -61,14 +61,11 @@ def measure(rows):
     frame, batch = table(rows, 0), table(rows // 10, 1)
     frame.to_csv("a.csv", index=False)
     batch.to_csv("b.csv", index=False)
-    X, rng, only = frame.iloc[:, :12].to_numpy(), np.random.default_rng(0), {"features": "x*"}
+    X, only = frame.iloc[:, :12].to_numpy(), {"features": "x*"}
     X = (X - X.mean(axis=0)) / X.std(axis=0)
 
-    def trees(count, points, k=1):
-        return count * race(lambda: crossedge.emst(points, k=k))[0]
-
     reading = best(lambda: pa.Table.from_pandas(frame, nthreads=1))
-    one, nulls = trees(1, X), min(1000, max(20, 200_000 // rows))
+    one = race(lambda: crossedge.emst(X))[0]
     cases = [
         ("tree a", lambda: crossedge.tree(frame, **only), one),
         (
@@ -108,12 +105,7 @@ def measure(rows):
         seconds = race(function)[0]
         baseline = baseline and baseline + reading * (1 + (" a b" in words))
         row(
-            words,
-            baseline or "fits classifiers",
-            seconds,
-            seconds / baseline if baseline else "",
-            timed(command)[0],
-            timed(command)[0],
+            words, baseline or "", seconds, seconds / baseline if baseline else "", timed(command)[0], timed(command)[0]
         )
     db = crossedge.open()
     data, total = db["a"], " + ".join(frame.columns[:12])

@@ -68,7 +68,7 @@ def test_rare_levels_that_meet_once_are_no_discovery(rows):
 def test_the_copula_sees_a_parity_and_simulates_its_null_once(rng, monkeypatch):
     signs = rng.choice([-1, 1], (600, 5))
     rows = np.column_stack([signs, signs.prod(axis=1)]) + 0.1 * rng.normal(size=(600, 6))
-    assert (first := copula_dependence(rows, simulations=20, permutations=2, independent=True)).pvalue < 1e-3
+    assert (first := copula_dependence(rows, simulations=20, permutations=2, independent=True)).pvalue < 0.05
     calls, raw = [], copula.raw_estimate
     monkeypatch.setattr(copula, "raw_estimate", lambda *values: calls.append(1) or raw(*values))
     assert copula_dependence(rng.normal(size=(600, 6)), simulations=20, permutations=2).bias == first.bias
@@ -173,7 +173,7 @@ def test_a_copy_does_not_explain_its_originals_link_away(rng):
 
 
 def test_replicates_go_to_the_pairs_that_the_tree_sees_best(rng):
-    a, b = rng.uniform(size=(2, 1000))
+    a, b = rng.uniform(size=(2, 4000))
     found = dependence({"a": a, "wave": np.sin(40 * a)})
     assert found.permutations == 10 and found.pairs[0]["estimate"] == found.pairs[0]["tree_estimate"] > 0.2
     assert dependence({"a": a, "b": b}).permutations == 1

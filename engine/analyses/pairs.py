@@ -21,6 +21,7 @@ from crossedge.statistics.sides import column_side
 from crossedge.statistics.units import Units
 
 MAX_REPLICATES, ENOUGH_ROWS = 10, 40_000  # over all of a pair's replicates
+GLANCE_ROWS, GLANCE_MARGIN, STRONG = 2500, 0.02, 0.6
 
 
 def measure_pairs(
@@ -43,23 +44,16 @@ def measure_pairs(
     sides = {name: column_side(one) for name, one in table.margins.items() if len(table.rows) >= MIN_ROWS}
     exchanges = exchanges_for(table.units, seed)
 
-    def by_tree(pair: tuple[str, str], own: Units, held_out: float) -> tuple[information.Estimate, int]:
-        """One replicate shows whether the tree sees more than the held-out rules do. Only then are more drawn."""
-        x, y = (blocks[name] for name in pair)
-        if absent := [gaps[name] for name in pair if name in gaps]:
-            rows = np.flatnonzero(~np.any(absent, axis=0))
-            x, y, own = x[rows], y[rows], own.take(rows)
+    def by_tree(pair: tuple[str, str], own: Units, rows: np.ndarray, count: int) -> information.Estimate:
+        for name in (name for name in pair if name in gaps):
+            rows = rows[~gaps[name][rows]]
+        (x, y), own = (blocks[name][rows] for name in pair), own.take(rows)
         if len(x) < MIN_ROWS or own.shortage() or (x == x[0]).all() or (y == y[0]).all():
-            return information.NOTHING, 0
+            return information.NOTHING
         keys, kept = row_keys(matrix := np.hstack([x, y]), seed), information.kept_rows(len(x), proportion)
-        values: list[list[float]] = []
-        for at in range(permutations or min(MAX_REPLICATES, math.ceil(ENOUGH_ROWS / len(x)))):
-            points, partner = information.split_and_permute(matrix, x.shape[1], keys, kept, own, at)
-            values.append(information.measure(own, build_tree(points), partner))
-            found = information.combine(np.array(values), proportion)
-            if not permutations and found.estimate - (found.estimate - found.interval[0]) / 2 <= held_out:
-                break
-        return found, len(values)
+        draws = (information.split_and_permute(matrix, x.shape[1], keys, kept, own, at) for at in range(count))
+        values = [information.measure(own, build_tree(points), partner) for points, partner in draws]
+        return information.combine(np.array(values), proportion)
 
     def step(number: int) -> list[float]:
         pair, own, rows = pairs[number], units, table
@@ -77,7 +71,16 @@ def measure_pairs(
         found = evidence.headline()
         # The tree has no place for a null, so it may see fewer rows.
         is_rival = found["pvalue"] <= 0.05 and not (targets and pair[0] in gaps)
-        tree, replicates = by_tree(pair, own, found["estimate"] if is_rival else 1)
+        tree, replicates = information.NOTHING, permutations
+        if not replicates:  # a glance shows whether the tree may see more than the held-out rules do
+            tree, replicates = by_tree(pair, own, rows.rows[:GLANCE_ROWS], 1), 1
+            is_fine = found["found_by"] == "near neighbours" or found["estimate"] > STRONG
+            if is_rival and (is_fine or tree.estimate + tree.interval[0] > 2 * found["estimate"] + GLANCE_MARGIN):
+                replicates = int(np.clip(math.ceil(ENOUGH_ROWS / count), 2, MAX_REPLICATES))
+        if permutations or replicates > 1:
+            tree = by_tree(pair, own, np.arange(len(data.ids)), replicates)
+        else:
+            is_rival = False
         estimate = evidence.headline(tree)["estimate"] if is_rival else found["estimate"]
         view = NAMES.index(found["found_by"]) if found["found_by"] else -1
         return [estimate, found["pvalue"], view, count, tree.unclipped, replicates, 0]

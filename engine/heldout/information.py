@@ -38,7 +38,7 @@ def score_sides(
     own, strata = np.arange(rows), np.zeros(rows, np.int64) if strata is None else strata[:rows]
     takers = [np.tile(own, (count + 1, 1)), *(np.vstack([own, *others_within(strata, rng, count)]) for _ in sides[1:])]
     axes = [_axes(sides, kinds, rows) for kinds in (0, *(RICHER if len(sides) == 2 else ()))]
-    splits, found = units.dealt_folds(np.zeros(rows, np.int8)), []
+    splits, found = units.plain_folds, []
     for at, (train, test) in enumerate(splits):
         rules = [rule for parts in axes for rule in _canonical_rules(parts, train)]
         rules += _linked_rules(sides, train) if len(sides) > 2 else []

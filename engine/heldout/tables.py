@@ -25,7 +25,7 @@ class Scored(NamedTuple):
 
 def score_pair(x: Side, y: Side, units: Units, proportion: float) -> Scored:
     """By the rule that does best on held-out rows."""
-    shape, splits = (len(x.counts), len(y.counts)), units.dealt_folds(np.zeros(units.rows, np.int8))
+    shape, splits = (len(x.counts), len(y.counts)), units.plain_folds
     cells = x.cells.astype(np.int64) * shape[1] + y.cells
     trained, tested = (
         np.array([np.bincount(cells[rows], minlength=np.prod(shape)).reshape(shape) for rows in part], np.float32)

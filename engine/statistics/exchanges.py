@@ -4,6 +4,7 @@ Every array of scores has a line for the true pairing, followed by one for each 
 exchanged only within them, which is the null of independence given whatever they share.
 """
 
+import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -111,8 +112,8 @@ class Flips(Exchanges):
         return signs
 
     def squares(self, x: Side, y: Side, count: int) -> Iterator[np.ndarray]:
-        parts = (np.split(one.features.take(self._order, axis=0), self._ends[:-1]) for one in (x, y))
-        sums = np.array([first.T @ second for first, second in zip(*parts, strict=True)])
+        first, second = x.rows(self._order), y.rows(self._order)
+        sums = np.array([first[a:b].T @ second[a:b] for a, b in itertools.pairwise([0, *self._ends.tolist()])])
         total, shape = sums.sum(axis=0), sums.shape[1:]
         if self._is_plain:
             sums -= sums.mean(axis=0)
@@ -131,11 +132,9 @@ class Flips(Exchanges):
             yield np.square(scores).reshape(-1, *shape)
 
     def along_edges(self, x: Side, y: Side, count: int) -> np.ndarray:
-        (a, b), size, signs = self._bins[x.edges], len(self._ends), self.draws(count)
-        first, second = y.cells[x.edges]
-        alike, pairs = y.likeness.take(first.astype(np.int64) * len(y.counts) + second, axis=0), a * size + b
-        is_apart = np.abs(np.arange(size)[:, None] - np.arange(size)) > self._gap
-        sums = (np.bincount(pairs, one, size**2).reshape(size, size) * is_apart for one in alike.T)
+        size, signs = len(self._ends), self.draws(count)
+        _add_by_bins(*x.edges, self._bins, y.cells, y.likeness, len(y.counts), sums := np.zeros((2, size, size)))
+        sums *= np.abs(np.arange(size)[:, None] - np.arange(size)) > self._gap
         return np.column_stack([np.sum(signs @ one.astype(np.float32) * signs, axis=1) for one in sums])
 
 
@@ -195,3 +194,20 @@ def _count_pairs(
     for line in range(len(tables)):
         for at in range(len(first_rows)):
             tables[line, first[line, U(first_rows[at])], second[line, U(second_rows[at])]] += 1
+
+
+@kernel
+def _add_by_bins(
+    first: np.ndarray,
+    second: np.ndarray,
+    bins: np.ndarray,
+    cells: np.ndarray,
+    likeness: np.ndarray,
+    count: int,
+    sums: np.ndarray,
+) -> None:
+    """Add the likeness of each edge's two cells, of which there are `count`, to the pair of its bins."""
+    for edge in range(len(first)):
+        a, b = first[edge], second[edge]
+        for view in range(2):
+            sums[view, bins[a], bins[b]] += likeness[cells[a] * count + cells[b], view]

@@ -203,20 +203,21 @@ def null_for(labels: np.ndarray, units: Units, order: np.ndarray, count: int, se
 
 
 def surprise(null: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
-    """−log of each value's p-value, by default of the null's own. Large values are the extreme ones.
+    """−log of each value's p-value, by default of the null's own. Large values are extreme. Each line is a null.
 
     Beyond the top twentieth, ranks are too coarse. An exponential tail takes over, which is right for a χ² and
     cautious for a normal. It is fitted to quantiles, so no one value, not even the observed one, can bend it.
     """
     null = null.astype(np.float64)
-    ordered, values = np.sort(null), null if values is None else values.astype(np.float64)
-    # Equal statistics differ in their rounding.
-    slack, count = 1e-4 * (ordered[-2] - ordered[0]) + 1e-5 * abs(ordered[len(ordered) // 2]), len(ordered)
-    by_rank = -np.log((count - ordered.searchsorted(values - slack)).clip(min=1) / count)
+    ordered, values, count = np.sort(null), null if values is None else values.astype(np.float64), null.shape[-1]
+    least, middle, start, far, last = (
+        ordered[..., at, None] for at in (0, count // 2, -count // 20, -max(2, count // 200), -2)
+    )
+    slack = 1e-4 * (last - least) + 1e-5 * abs(middle)  # equal statistics differ in their rounding
+    below = np.array(list(map(np.searchsorted, np.atleast_2d(ordered), np.atleast_2d(values - slack))))
+    by_rank = np.log(count / np.arange(count, -1, -1).clip(min=1))[below.reshape(values.shape)]
     if count < 100:
         return by_rank
-    start, far = ordered[-count // 20], ordered[-max(2, count // 200)]
-    scale = max((far - start) / math.log(count // 20 / max(2, count // 200)), (ordered[-2] - start) / math.log(count))
-    if scale <= slack:
-        return by_rank
-    return np.where(values > start + slack, math.log(20) + (values - start) / scale, by_rank.clip(max=math.log(20)))
+    scale = np.maximum((far - start) / math.log(count // 20 / max(2, count // 200)), (last - start) / math.log(count))
+    tail = math.log(20) + (values - start) / scale.clip(min=1e-200)
+    return np.where(scale <= slack, by_rank, np.where(values > start + slack, tail, by_rank.clip(max=math.log(20))))

@@ -60,6 +60,9 @@ class Side:
     def features(self) -> np.ndarray:
         return self.functions.take(self.cells, axis=0) if self.is_tabled else self.functions
 
+    def rows(self, positions: np.ndarray) -> np.ndarray:
+        return self.functions.take(self.cells.take(positions) if self.is_tabled else positions, axis=0)
+
     def of(self, kinds: int) -> np.ndarray:
         """Rows × the features of some kinds."""
         chosen = self.functions[:, self.kinds & kinds > 0]

@@ -153,6 +153,11 @@ class Units:
         fold = ((turn + across * (turn // FOLDS)) % FOLDS)[whole]
         return [self._split(fold == at) for at in np.unique(fold)]
 
+    @cached_property
+    def plain_folds(self) -> list[Split]:
+        """Such folds where there are no classes."""
+        return self.dealt_folds(np.zeros(self.rows, np.int8))
+
     def smaller(self, folds: list[Split], divisor: int) -> list[Split]:
         """Two splits that test the same rows as the folds, and train on 1/divisor as many units."""
         splits, wanted = [], self.take(folds[0][0]).count / divisor

@@ -77,8 +77,8 @@ def auto_test(tree: Tree, points: np.ndarray, margins: Sequence[Margin], null: N
 def ranked(views: Sequence[View], least_pvalue: float, splits_ties: bool = False) -> tuple[float, float, np.ndarray]:
     """The p-value, the same by rank alone, and how much each view tells. With `splits_ties` it is a mid-p-value."""
     weights = np.log([view.weight for view in views]) - math.log(sum(view.weight for view in views))
-    claims = np.array([surprise(view.statistics) for view in views]) + weights[:, None]
-    total = np.logaddexp.reduce(claims)
+    claims = surprise(np.array([view.statistics for view in views])) + weights[:, None]
+    total = (top := claims.max(axis=0)) + np.log(np.exp(claims - top).sum(axis=0))
     ties = np.count_nonzero(np.abs(total[1:] - total[0]) <= 1e-9) * splits_ties
     pvalue = by_rank = float(np.count_nonzero(total >= total[0] - 1e-9) - ties / 2) / len(total)
     if by_rank * len(total) < 1.2:  # beyond every relabelling, the views' own tails speak, by Bonferroni's bound
