@@ -144,7 +144,7 @@ def measure(rows):
         shutil.copy2("crossedge.duckdb", "before.duckdb")
         least, seconds = min(plain(baseline) for _ in range(3)), min(afresh(function) for _ in range(3))
         if words == "check":  # it rebuilds the stored trees
-            least += sum(trees(1, X, stored["k"]) for stored in db.sql("FROM trees"))
+            least += sum(race(lambda: crossedge.emst(X, k=stored["k"]))[0] for stored in db.sql("FROM trees"))
         row(words, least, seconds, seconds / least, afresh(functools.partial(run, words)))
 
 

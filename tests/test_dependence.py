@@ -1,6 +1,7 @@
 """The default test of dependence, its estimate, and what is left given other columns."""
 
 import itertools
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -177,3 +178,39 @@ def test_replicates_go_to_the_pairs_that_the_tree_sees_best(rng):
     found = dependence({"a": a, "wave": np.sin(40 * a)})
     assert found.permutations == 10 and found.pairs[0]["estimate"] == found.pairs[0]["tree_estimate"] > 0.2
     assert dependence({"a": a, "b": b}).permutations == 1
+
+
+def test_an_offset_or_a_large_term_hides_no_conditional_dependence(rng):
+    a, b, c = rng.normal(size=(3, 300))
+    assert mi(1.7e9 + 600 * a, a + b, given=c).estimate == pytest.approx(mi(a, a + b, given=c).estimate, abs=0.04)
+    assert mi(b, 2000 * a + b, given=a).estimate > 0.5 and mi(b, 2 * a + c, given=np.column_stack([a, c])).pvalue == 1
+    with pytest.raises(InputError, match="'x0' is infinite"):
+        mi(np.where(a > 2, np.inf, a), b, given=c)
+
+
+def test_a_category_of_many_levels_explains_what_its_rows_share(rng):
+    store, pvalues = rng.integers(200, size=1000), []
+    for x, y, z in rng.normal(size=(8, 3, 1000)):
+        effect, given = rng.normal(size=200)[store], {"store": np.char.add("s", store.astype(str)), "z": z}
+        pvalues.append(mi(effect + x, effect + y, given=given, independent=True).pvalue)
+    assert np.sum(np.less_equal(pvalues, 0.05)) <= 2
+    assert mi(effect + x, effect + y + 0.3 * x, given=given, independent=True).pvalue < 1e-4
+
+
+def test_two_rough_functions_of_the_given_columns_are_not_called_dependent(rng):
+    z = rng.normal(size=(400, 2))
+    assert "undecided" in mi(z.max(axis=1), z.min(axis=1), given=z).summary()
+    found = dependence({"a": z[:, 0], "b": z[:, 1], "least": z.min(axis=1)}, target=z.max(axis=1))
+    assert "least" not in [one["column"] for one in found.selected[2:]]
+
+
+def test_what_cannot_be_tested_is_said(rng):
+    frame = pd.read_csv(Path(__file__).parents[1] / "examples" / "penguins.csv")
+    assert "undecided" in dependence(frame, target="sex", group="island").summary()
+    assert "11 rows were dropped" in dependence(frame, target="sex").summary()
+    with pytest.raises(InputError, match="under 10 rows"):
+        dependence(frame.assign(sex=frame.sex[:5]), target="sex")
+    a = rng.normal(size=(15, 1))
+    assert "couldn't be tested" in dependence(a + 0.2 * rng.normal(size=(15, 3)), direct=True).summary()
+    depth = [one for one in dependence(frame, direct=True).links if "bill_depth_mm" in (one["x"], one["y"])]
+    assert max(one["estimate"] for one in depth) > 0.1

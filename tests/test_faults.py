@@ -300,3 +300,9 @@ def test_a_database_of_the_first_format_opens_whole(db, first_format):
     assert iris.transform("iris_lda").shape == (150, 2)
     db["wide"].delete("row_id < 3")
     assert db["wide"].tree(scale="none").work == "updated" and db.check()["ok"]
+
+
+@pytest.mark.parametrize("name", ["inputs", "timelines", "dependences"])
+def test_a_table_of_the_first_format_keeps_a_name_that_a_later_view_wants(db, first_format, outside, name):
+    outside(f"ALTER TABLE iris RENAME TO {name}; UPDATE _ce_datasets SET table_name = '{name}' WHERE name = 'iris'")
+    assert db["iris"].rows == 150 and len(db.sql(f"FROM {name}")) == 150 and db.check()["ok"]

@@ -1,8 +1,10 @@
 """Which columns depend on which?"""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Unpack
+
+import numpy as np
 
 from crossedge.analyses.mi import MIN_ROWS, InformationQuestion, check_count, check_trees, sampled
 from crossedge.analyses.sources import Checkpoints, TreeSource
@@ -10,6 +12,7 @@ from crossedge.display import networks, plots
 from crossedge.errors import counted, find_name, listed, option, require
 from crossedge.options import CommonOptions, Record, declare
 from crossedge.prepare import Data, FeatureChooser, MemoryTable, Plan, PreparedData, find_units, make_plan
+from crossedge.prepare.columns import missing
 from crossedge.results import MAX_NAMED, Records, Result
 
 if TYPE_CHECKING:
@@ -56,13 +59,20 @@ class Dependence(Result):
         found, top = sum(pair["adjusted_pvalue"] <= self.alpha for pair in self.pairs), self.pairs[0]
         rate, count = f"at a false discovery rate of {self.alpha * 100:g}%", len(self.pairs)
         if self.target:
-            verb, lead = "tells" if found == 1 else "tell", f"{top['x']!r} ({top['estimate']:.3f}).{self._order()}"
-            text = f"{found} of {counted(count, 'column')} {verb} about {self.target!r} {rate}"
+            verb, lead = (
+                "tells" if 1 in (found, count) else "tell",
+                f"{top['x']!r} ({top['estimate']:.3f}).{self._order()}",
+            )
+            text = f"{found} of {counted(count, 'column')}, taken singly, {verb} about {self.target!r} {rate}"
         else:
-            verb, lead = "is" if found == 1 else "are", f"{top['x']!r} with {top['y']!r} ({top['estimate']:.3f})."
+            verb, lead = (
+                "is" if 1 in (found, count) else "are",
+                f"{top['x']!r} with {top['y']!r} ({top['estimate']:.3f}).",
+            )
             text = f"{found} of {counted(count, 'pair')} {verb} dependent {rate}"
         if self.direct:
-            lead += f" Of those, {len(self.links)} {'stay' if self.links[1:] else 'stays'} so given other columns."
+            left = counted(len(self.links), "direct link")
+            lead += f" Other columns explain {found - len(self.links)}, which leaves {left}."
         return f"{text}; the strongest is {lead}" if found else f"{text}."
 
     def _order(self) -> str:
@@ -118,30 +128,37 @@ class DependenceQuestion(InformationQuestion[Dependence]):
         check_trees(
             data.points[:, :2], (len(names) if targets else math.comb(len(names), 2)) * (self.permutations or 1)
         )
+        if targets and (gaps := missing(data.columns[targets[0]])).any():
+            few = f"Column {targets[0]!r} has a value in under {MIN_ROWS} rows; give {option('target')} another."
+            require(len(gaps) - gaps.sum() >= MIN_ROWS, few)
+            data = replace(data.take(np.flatnonzero(~gaps)), dropped=data.dropped + int(gaps.sum()))
         units = find_units(data, groups=[names, targets] if targets else ())
-        table = shuffled_rows(data, units).complete(targets).first(limit := row_limit(len(data.columns)))
-        pairs, undecided, replicates = measure_pairs(
+        table = shuffled_rows(data, units).first(limit := row_limit(len(data.columns)))
+        pairs, undecided, replicates, on_rows = measure_pairs(
             data, table, units, self.proportion, self.permutations, checkpoints
         )
         # Among pairs that may be chance, the estimates are mostly noise, and the p-values rank better.
         pairs.sort(key=lambda one: (-one["estimate"] * (one["adjusted_pvalue"] <= self.alpha), one["pvalue"]))
         dependent = [one for one in pairs if one["adjusted_pvalue"] <= self.alpha]
-        selected = links.in_order(table, targets[0], pairs, MAX_KEPT, self.alpha, self.proportion) if targets else []
+        selected = links.in_order(table, pairs, on_rows, MAX_KEPT, self.alpha, self.proportion) if targets else []
+        advice = f"give more rows, or {option('independent')} if the rows are unrelated"
+        doubts = [f"Too few units leave {counted(undecided, 'pair')} undecided; {advice}."] * bool(undecided)
         if self.direct:
-            explained = links.explanations(table, [(one["x"], one["y"]) for one in dependent])
+            explained, untested = links.explanations(
+                table, {(one["x"], one["y"]): one["estimate"] for one in dependent}, on_rows
+            )
+            doubts += [f"{untested} of those couldn't be tested given others; give more rows."] * bool(untested)
             for one in pairs:
                 given = explained.get((one["x"], one["y"]), [])
                 one |= {"is_direct": one["adjusted_pvalue"] <= self.alpha and not given, "explained_by": given}
         spanning = _pair_graph(names + targets, pairs).spanning_tree(range(1, len(pairs) + 1), return_tree=False)
         linked = _pair_graph(names + targets, dependent)
         groups = [linked.vs[group]["name"] for group in linked.connected_components() if len(group) > 1]
-        advice = f"give more rows, or {option('independent')} if the rows are unrelated"
-        doubt = f"{undecided} of the pairs have too few units, and are undecided; {advice}." if undecided else None
         notes = sampled(limit, data)
         if (most := links.MAX_ROWS if selected else links.LINK_ROWS if self.direct else limit) < len(table.rows):
             notes.append(f"The tests given other columns used a random {most:,} of the rows.")
         return Dependence(
-            **data.result_fields(checkpoints.work, notes, units=units, doubt=doubt),
+            **data.result_fields(checkpoints.work, notes, units=units, doubt=" ".join(doubts[::-1]) or None),
             pairs=Records(pairs),
             tree=Records(pairs[at] for at in sorted(spanning)),
             groups=sorted(groups, key=len, reverse=True),

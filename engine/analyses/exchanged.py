@@ -10,15 +10,15 @@ from crossedge.heldout.information import honest_information, score_sides
 from crossedge.heldout.tables import Scored
 from crossedge.options import Record
 from crossedge.prepare import PreparedData
-from crossedge.statistics.conditioning import MAX_LEVELS, Given, strata_of
-from crossedge.statistics.draws import digest_keys, row_keys
+from crossedge.prepare.columns import as_reals
+from crossedge.statistics.conditioning import Given
+from crossedge.statistics.draws import row_keys
 from crossedge.statistics.exchanges import Exchanges, exchanges_for
 from crossedge.statistics.independence import Verdict, independence_test, joint_test, two_sides
 from crossedge.statistics.information import NOTHING, Estimate
-from crossedge.statistics.margins import Margin, plain_axes
+from crossedge.statistics.margins import Margin
 from crossedge.statistics.sides import Side, column_side
 from crossedge.statistics.units import Units, turns
-from crossedge.trees.exact import tree_of
 
 MAX_VALUES, MAX_PAIR_ROWS = 10_000_000, 1_000_000
 MAX_ROWS = 20_000  # given other columns; and the rows that are used in any case
@@ -34,8 +34,8 @@ class Evidence(NamedTuple):
 
     def headline(self, by_tree: Estimate = NOTHING) -> Record:
         """The estimate, its interval, the p-value and the view that found it."""
-        estimate, interval = 0.0, [0.0, 0.0]
-        if self.scored:
+        estimate, interval = 0.0, [0.0, 1.0 * self.verdict.is_in_doubt]
+        if self.scored and not self.verdict.is_in_doubt:
             estimate, interval = honest_information(self.scored, by_tree, self.verdict.pvalue, self.proportion)
         return {
             "estimate": estimate,
@@ -65,6 +65,10 @@ class Shuffled(NamedTuple):
         gaps = np.any([one.gaps() for one in self.of(names)], axis=0)
         return self.take(np.flatnonzero(~gaps)) if gaps.any() else self
 
+    def as_rows(self, are_rows: bool) -> "Shuffled":
+        """A sequence has no memory that matters to some pairs of its columns."""
+        return self._replace(units=Units(len(self.rows))) if are_rows else self
+
     def of(self, names: Sequence[str]) -> list[Margin]:
         return [self.margins[name] for name in names]
 
@@ -88,11 +92,7 @@ class Shuffled(NamedTuple):
         return Evidence(verdict, len(own.rows), proportion, score_sides(sides, own.units, proportion, self.seed))
 
     def conditioned(self, names: Sequence[str], interest: Sequence[str], strata: np.ndarray | None = None) -> Given:
-        """By default the sets of neighbours come from the tree of these rows' normal scores and levels."""
-        if strata is None:
-            axes = plain_axes(self.of(names), MAX_LEVELS)[0]
-            strata = strata_of(tree_of(axes), self.units) if axes.size else np.zeros(len(axes), np.int64)
-        return Given(self.of(names), strata, self.units, self.seed, self.of(interest))
+        return Given(self.of(names), self.units, self.seed, self.of(interest), strata)
 
     def given(
         self, x: Sequence[str], y: Sequence[str], others: Sequence[str], strata: np.ndarray, proportion: float
@@ -117,9 +117,9 @@ def row_limit(columns: int) -> int:
 def shuffled_rows(data: PreparedData, units: Units, by_rank: bool = False) -> Shuffled:
     """`by_rank` puts ranks in place of the numbers, so that no monotone map changes anything."""
     margins, seed = dict(zip(data.columns, margins_of(data.columns), strict=True)), data.plan.seed
+    values = [as_reals(data.columns[name]) for name in sorted(margins)]
     if by_rank or data.space.scale == "rank":
         margins = {name: one.ranked() for name, one in margins.items()}
-        keys = row_keys(np.nan_to_num(np.column_stack([one.values for one in margins.values()]) + 0.0, nan=-1), seed)
-    else:
-        keys = digest_keys(data.contents, seed)
+        values = [as_reals(margins[name].values) for name in sorted(margins)]
+    keys = row_keys(np.column_stack(values), seed)
     return Shuffled(np.arange(len(keys)), margins, units, seed).take(units.spread(np.argsort(keys)))

@@ -21,6 +21,7 @@ from crossedge.trees.limits import check_time
 
 MIN_ROWS = 10
 MAX_LOCAL_ROWS = 20_000  # in the tree of a conditional replicate
+MISFIT = "Both follow the given columns more closely than can be fitted, which may be their only link; give more rows."
 UNDECIDED: Record = {"estimate": 0.0, "interval": [0.0, 1.0], "pvalue": 1.0, "found_by": None}
 MIN_TREE_SECONDS = 2e-4  # to draw, build and count a tiny tree
 
@@ -124,6 +125,7 @@ class MiQuestion(InformationQuestion[Information]):
         data = data.with_features(xs + ys) if given else data
         units, by_tree, found, notes = find_units(data, groups=[xs, ys]), information.UNDECIDED, UNDECIDED, []
         each: list[float] = []
+        doubt = None
         if not units.shortage():
             table = shuffled_rows(data, units)
             if tree is None:
@@ -135,8 +137,9 @@ class MiQuestion(InformationQuestion[Information]):
                 evidence = table.given(xs, ys, given, strata[table.rows], self.proportion)
             # Neighbours differ in the given columns, which the tree takes for dependence.
             found, notes = evidence.headline(information.NOTHING if given else by_tree), sampled(evidence.rows, data)
+            doubt = MISFIT if evidence.verdict.is_in_doubt else None
         return Information(
-            **data.result_fields(trees.work, notes, units=units, doubt=units.doubt_about(found["pvalue"])),
+            **data.result_fields(trees.work, notes, units=units, doubt=doubt or units.doubt_about(found["pvalue"])),
             **found,
             **tree_fields(by_tree),
             given=given,

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import false_discovery_control
@@ -21,7 +22,15 @@ from crossedge.statistics.sides import column_side
 from crossedge.statistics.units import Units
 
 MAX_REPLICATES, ENOUGH_ROWS = 10, 40_000  # over all of a pair's replicates
-GLANCE_ROWS, GLANCE_MARGIN, STRONG = 2500, 0.02, 0.6
+GLANCE_ROWS, GLANCE_MARGIN = 2500, 0.02
+STRONG = {"a trend": 0.6, "near neighbours": -1}  # estimates above which the cells may be too coarse
+
+
+class Measured(NamedTuple):
+    records: list[Record]
+    undecided: int  # pairs with too few units
+    replicates: int  # the most that one pair got
+    on_rows: set[tuple[str, str]]  # the pairs for which single rows are independent
 
 
 def measure_pairs(
@@ -31,11 +40,8 @@ def measure_pairs(
     proportion: float,
     permutations: int | None,
     checkpoints: Checkpoints,
-) -> tuple[list[Record], int, int]:
-    """The pairs' records, how many have too few units, and the most replicates that one got.
-
-    Two features are compared on the rows that have both. Beside a target, a feature's null is one of its values.
-    """
+) -> Measured:
+    """Two features are compared on the rows that have both. Beside a target, a feature's null is a value."""
     (names, targets), owners = data.plan.feature_groups, np.array(data.space.owners())
     pairs = list(itertools.product(names, targets) if targets else itertools.combinations(names, 2))
     is_value = np.array([axis.part != GAP for axis in data.space.axes()])
@@ -63,9 +69,9 @@ def measure_pairs(
             own = units if units.beside is None else grouping.blocks(data, None, [[name] for name in pair])
             margins = {name: table.margins[name] for name in pair}
             rows = table._replace(margins=margins, units=own.take(table.rows)).complete(holed)
-        count = len(data.ids) - int(np.any([gaps[one] for one in holed or targets if one in gaps], axis=0).sum())
+        count = len(data.ids) - int(np.any([gaps[one] for one in holed], axis=0).sum())
         if len(rows.rows) < MIN_ROWS or rows.units.shortage():
-            return [0, 1, -1, count, 0, 0, len(rows.rows) >= MIN_ROWS]
+            return [0.0, 1.0, -1, count, 0, 0, len(rows.rows) >= MIN_ROWS, False]
         x, y = map(column_side, rows.of(pair)) if holed else (sides[name] for name in pair)
         evidence = rows.of_sides(x, y, proportion, exchanges if rows is table else None)
         found = evidence.headline()
@@ -74,7 +80,7 @@ def measure_pairs(
         tree, replicates = information.NOTHING, permutations
         if not replicates:  # a glance shows whether the tree may see more than the held-out rules do
             tree, replicates = by_tree(pair, own, rows.rows[:GLANCE_ROWS], 1), 1
-            is_fine = found["found_by"] == "near neighbours" or found["estimate"] > STRONG
+            is_fine = found["estimate"] > STRONG.get(found["found_by"], 0.25)
             if is_rival and (is_fine or tree.estimate + tree.interval[0] > 2 * found["estimate"] + GLANCE_MARGIN):
                 replicates = int(np.clip(math.ceil(ENOUGH_ROWS / count), 2, MAX_REPLICATES))
         if permutations or replicates > 1:
@@ -83,7 +89,7 @@ def measure_pairs(
             is_rival = False
         estimate = evidence.headline(tree)["estimate"] if is_rival else found["estimate"]
         view = NAMES.index(found["found_by"]) if found["found_by"] else -1
-        return [estimate, found["pvalue"], view, count, tree.unclipped, replicates, 0]
+        return [estimate, found["pvalue"], view, count, tree.unclipped, replicates, False, own.are_rows]
 
     key = [data.digest(*units.columns()), owners.tolist(), bool(targets), proportion, permutations, seed]
     values = checkpoints.run(key, len(pairs), step, "Pairs of columns")
@@ -94,4 +100,5 @@ def measure_pairs(
             pairs, values.tolist(), false_discovery_control(values[:, 1]).tolist(), strict=True
         )
     ]
-    return records, int(values[:, 6].sum()), int(values[:, 5].max())
+    on_rows = {pair for pair, are_rows in zip(pairs, values[:, 7], strict=True) if are_rows}
+    return Measured(records, int(values[:, 6].sum()), int(values[:, 5].max()), on_rows)

@@ -22,6 +22,7 @@ from crossedge.statistics.units import Units
 
 MAX_ROWS, FALSE_PAIRS, MAX_EXCHANGES = 20_000, 12_000, 8
 RICHER = (Kind.SQUARE | Kind.CURVE, Kind.PRODUCT | Kind.RADIUS, Kind.KERNEL)
+FOLD_NOISE = 4
 BINS, WIDTHS, MAX_LINKED = 32, (0.03, 0.1), 100
 
 Rule = Callable[[Sequence[np.ndarray]], np.ndarray]  # from the row that each side takes to the log ratio
@@ -146,9 +147,10 @@ def honest_information(
     variance = (1.08 * scored.error) ** 2 + 12 * gap * least
     reach = divergence.Z95 * math.sqrt(max(least * (estimate < 0.05), variance / max(4 * estimate, 8 * least, 1e-9)))
     low, high = max(0.0, estimate**0.5 - reach) ** 2, (estimate**0.5 + reach) ** 2
-    if pvalue > 0.05:
-        return estimate, [0.0, divergence.clip(round(high, 6))]
-    if by_tree.interval[0] > estimate:
-        # The tree runs low too, and the more so where the rules have failed.
+    if pvalue <= 0.05 and by_tree.interval[0] > estimate:
         estimate, low, high = by_tree.estimate, by_tree.interval[0], max(high, by_tree.interval[1])
-    return estimate, [round(low, 6), divergence.clip(round(high, 6))]
+    # With few rows, the choice of folds and of a rule moves the estimate too.
+    low, high = (
+        estimate + sign * math.hypot(end - estimate, FOLD_NOISE / scored.rows) for sign, end in ((-1, low), (1, high))
+    )
+    return estimate, [divergence.clip(round(low, 6)) * (pvalue <= 0.05), divergence.clip(round(high, 6))]

@@ -85,6 +85,7 @@ class PreparedData:
         columns = {
             name: self.labels[name] if name in self.plan.numeric else as_levels(self.labels[name]) for name in names
         }
+        _refuse_infinities(columns, self.ids)
         spec = self.plan.spec._replace(features=[*names, *self.columns])
         space = spec.fit(columns := columns | self.columns, self.space.holes)
         return replace(self, plan=replace(self.plan, spec=spec), columns=columns, space=space)
@@ -188,10 +189,7 @@ def prepare(
     plan, every = rows.plan, rows.labels | features
     # One pass finds the few columns that have a gap or an infinity.
     irregular = {name for name, one in every.items() if isinstance(one, Levels) or not np.isfinite(one).all()}
-    for name in (name for name in features if name in irregular):
-        if isinstance(column := features[name], np.ndarray) and len(found := np.flatnonzero(np.isinf(column))):
-            row = row_name(rows.ids[found[0]])
-            raise InputError(f"Column {name!r} is infinite in {row}; correct it or filter it out.")
+    _refuse_infinities({name: one for name, one in features.items() if name in irregular}, rows.ids)
     complete = is_complete([every[name] for name in rows.needed() if name in irregular], len(rows.ids))
     if (count := int(complete.sum())) < plan.min_rows:
         gaps, worst = max(((int(missing(every[name]).sum()), name) for name in rows.needed()), default=(0, ""))
@@ -202,6 +200,12 @@ def prepare(
     if plan.takes_batches and rows.sides and plan.spec.fits_scale:
         space = _in_reference_scale(space, plan, columns, rows.ids[complete] >= 0)
     return assemble(rows, complete, adjust(space, columns) if adjust else space, columns)
+
+
+def _refuse_infinities(columns: dict[str, Column], ids: np.ndarray) -> None:
+    for name, column in columns.items():
+        if isinstance(column, np.ndarray) and len(found := np.flatnonzero(np.isinf(column))):
+            raise InputError(f"Column {name!r} is infinite in {row_name(ids[found[0]])}; correct it or filter it out.")
 
 
 def _in_reference_scale(pooled: Space, plan: Plan, columns: dict[str, Column], is_first: np.ndarray) -> Space:

@@ -156,7 +156,12 @@ def others_within(strata: np.ndarray, rng: np.random.Generator, count: int) -> l
     return [line[following][np.argsort(line)] for line in lenders_within(strata, rng, count)[:, order]]
 
 
-def stratum_sums(matrix: np.ndarray, strata: np.ndarray) -> np.ndarray:
+def stratum_means(matrix: np.ndarray, strata: np.ndarray) -> np.ndarray:
+    """For each row, those of its stratum."""
+    return (_stratum_sums(matrix, strata) / np.bincount(strata).astype(matrix.dtype)[:, None]).take(strata, axis=0)
+
+
+def _stratum_sums(matrix: np.ndarray, strata: np.ndarray) -> np.ndarray:
     from scipy.sparse import csc_array
 
     return csc_array((np.ones(len(strata), matrix.dtype), strata, np.arange(len(strata) + 1))) @ matrix
@@ -173,7 +178,7 @@ def _variances(x: Side, y: Side, strata: np.ndarray | None) -> np.ndarray | floa
     """Of each product's sum under the exchanges, over the number of rows. Features are centred in their strata."""
     if strata is None:
         return 1.0
-    first, second = (stratum_sums(one.features**2, strata) for one in (x, y))
+    first, second = (_stratum_sums(one.features**2, strata) for one in (x, y))
     return (first.T / (np.bincount(strata) - 1).clip(min=1)) @ second / len(strata) + 1e-9
 
 

@@ -60,6 +60,7 @@ class Verdict(NamedTuple):
     pvalue: float
     found_by: str | None = None
     strength: float = 0.0  # Pearson's φ² on the smooth features, less what chance gives; it ranks the clear cases
+    is_in_doubt: bool = False  # whether a conditional test can't be trusted
 
 
 def independence_test(x: Side, y: Side, exchanges: Exchanges, level: float = 0.05) -> Verdict:
