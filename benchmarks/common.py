@@ -4,7 +4,10 @@ import os
 import subprocess
 import sys
 import time
+from multiprocessing import Pool
 from pathlib import Path
+
+import numpy as np
 
 LABELS = {
     "wdbc": "diagnosis", "wine": "cultivar", "iris": "species", "digits": "digit", "banknote": "class",
@@ -31,6 +34,14 @@ def race(*functions, budget=1.0):
         for at in due:
             times[at].append(timed(functions[at])[0])
     return [min(own) for own in times]
+
+
+def over_runs(function, cases, runs):
+    """For each case, the array of `function((case, run))`."""
+    with Pool() as pool:
+        results = pool.imap(function, [(case, run) for case in cases for run in range(runs)], 10)
+        for case in cases:
+            yield case, np.array([next(results) for _ in range(runs)], float)
 
 
 def python(code, **environment):

@@ -1,25 +1,15 @@
 """`mi`, `copula` and `dependence`: power and speed beside their peers, size, coverage, and conditional tests."""
 
-from multiprocessing import Pool
-
 import numpy as np
 import pandas as pd
 import relations
-from common import header, main, race, row, timed
+from common import header, main, over_runs, race, row, timed
 from scipy import stats
 from scipy.special import expit
 
 import crossedge
 
 QUICK = {"permutations": 1, "threads": 1}  # the tree's replicates have no part in the test
-
-
-def over_runs(function, cases, runs):
-    """For each case, the array of `function((case, run))`."""
-    with Pool() as pool:
-        results = pool.imap(function, [(case, run) for case in cases for run in range(runs)], 10)
-        for case in cases:
-            yield case, np.array([next(results) for _ in range(runs)], float)
 
 
 def peer_statistics(x, y):

@@ -73,7 +73,7 @@ def score_sides(
 
 def _axes(sides: Sequence[Side], kinds: int, rows: int) -> list[np.ndarray]:
     """Each side's linear features and those of some other kinds, whitened."""
-    return [whitened(one.of(Kind.LINEAR | kinds)[:rows]) for one in sides]
+    return [whitened(np.hstack([one.linear[:rows], one.of(kinds)[:rows]])) for one in sides]
 
 
 def _canonical_rules(parts: list[np.ndarray], train: np.ndarray) -> Iterator[Rule]:

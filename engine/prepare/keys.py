@@ -104,7 +104,12 @@ def _judged(
 
     if label is None:
         groups = groups if len(groups) == 2 and all(groups) else [[other] for other in list(others)[:MAX_COLUMNS]]
-        hang_together = levels >= MIN_LEVELS and sum(alike(codes, 0 * codes, group) for group in groups) >= 2
+        clustered = (
+            alike(codes, 0 * codes, group)
+            or any(_has_level_effects(take(others[one], rows), codes) for one in group[:MAX_COLUMNS] if one in others)
+            for group in groups
+        )
+        hang_together = levels >= MIN_LEVELS and sum(clustered) >= 2
         return Key(name, True, names_subjects and levels >= MANY_LEVELS) if hang_together else None
     labels = as_levels(take(label, rows)).codes.astype(np.int64)
     (observed, count), chance = copies.agreement(codes, labels), (np.bincount(labels) / len(labels)) ** 2
@@ -120,6 +125,17 @@ def _judged(
     if is_named and levels >= MANY_LEVELS and alike(by_label, labels):
         return Key(name, False, False) if is_linked or alike(codes * classes + labels, codes) else None
     return None
+
+
+def _has_level_effects(column: Column, codes: np.ndarray) -> bool:
+    """Whether each level's mean rank differs from the next one's far more than the spread within levels explains."""
+    _, which, counts = np.unique(as_values(column), return_inverse=True, return_counts=True)
+    ranks, sizes = (counts.cumsum() - counts / 2)[which], np.bincount(codes)
+    means = np.bincount(codes, ranks) / sizes
+    within = np.sum((ranks - means[codes]) ** 2) / (len(codes) - len(sizes))
+    between = np.mean(np.diff(means) ** 2 / (1 / sizes[1:] + 1 / sizes[:-1]))
+    error = (3 / len(sizes) + 2 / (len(codes) - len(sizes))) ** 0.5
+    return bool(between > within * max(1.5, 1 + 5 * error))
 
 
 def _numbers_visits(column: Column, codes: np.ndarray) -> bool:

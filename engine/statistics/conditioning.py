@@ -86,7 +86,8 @@ class Given:
         used = side.kinds & (Kind.RIPPLE | Kind.GRAIN) == 0
         features = self._fit.residuals(side.features[:, used])
         is_left = (variances := np.mean(features**2, axis=0)) > DETERMINED
-        return Side(features[:, is_left] / np.sqrt(variances[is_left]), side.kinds[used][is_left], side.cells, NO_EDGES)
+        features, exact = features[:, is_left] / np.sqrt(variances[is_left]), self._fit.residuals(side.linear)
+        return Side(features, side.kinds[used][is_left], side.cells, NO_EDGES, exact=exact)
 
     def _rest_of(self, margin: Margin) -> Margin:
         scores, counts, which = normal_scores(margin.values)

@@ -167,7 +167,7 @@ def could_sway(copies: Copies, tree: Tree, labels: np.ndarray | None) -> bool:
     if np.sum(extra > 0) < MIN_SETS or extra[extra > 0].sum() < 0.2 * math.sqrt(2 * sizes[sizes > 0].min()):
         return False
     if labels is None:
-        return copies.are_sure
+        return copies.are_sure or bool(copies.reach and extra.max() < MAX_SET)
     observed, count = agreement(copies.sets, labels)
     if not is_surprising(observed, (sizes / len(labels)) ** 2, count):
         return False

@@ -43,7 +43,7 @@ class Exchanges(ABC):
 
     @abstractmethod
     def along_edges(self, x: Side, y: Side, count: int) -> np.ndarray:
-        """Lines × 2: how alike in y the rows are that are near in x, broadly and in detail."""
+        """For each line, how alike in y the rows are that are near in x."""
 
 
 class Shuffles(Exchanges):
@@ -76,7 +76,7 @@ class Shuffles(Exchanges):
     def along_edges(self, x: Side, y: Side, count: int) -> np.ndarray:
         cells = y.cells.take(self.draws(count))
         _count_pairs(cells, cells, *x.edges, tables := np.zeros((count + 1, *[len(y.counts)] * 2), np.float32))
-        return tables.reshape(count + 1, -1) @ y.likeness
+        return tables.reshape(count + 1, -1) @ y.likeness.ravel()
 
     def clumping(self, x: Side, y: Side, count: int) -> list[np.ndarray]:
         """How empty the gaps in two numbers' scatter are, and how full its clumps. Squares see less with few rows."""
@@ -133,9 +133,9 @@ class Flips(Exchanges):
 
     def along_edges(self, x: Side, y: Side, count: int) -> np.ndarray:
         size, signs = len(self._ends), self.draws(count)
-        _add_by_bins(*x.edges, self._bins, y.cells, y.likeness, len(y.counts), sums := np.zeros((2, size, size)))
+        _add_by_bins(*x.edges, self._bins, y.cells, y.likeness, sums := np.zeros((size, size)))
         sums *= np.abs(np.arange(size)[:, None] - np.arange(size)) > self._gap
-        return np.column_stack([np.sum(signs @ one.astype(np.float32) * signs, axis=1) for one in sums])
+        return np.sum(signs @ sums.astype(np.float32) * signs, axis=1)
 
 
 def exchanges_for(units: Units, seed: int, strata: np.ndarray | None = None, inflation: float = 1.0) -> Exchanges:
@@ -203,16 +203,9 @@ def _count_pairs(
 
 @kernel
 def _add_by_bins(
-    first: np.ndarray,
-    second: np.ndarray,
-    bins: np.ndarray,
-    cells: np.ndarray,
-    likeness: np.ndarray,
-    count: int,
-    sums: np.ndarray,
+    first: np.ndarray, second: np.ndarray, bins: np.ndarray, cells: np.ndarray, likeness: np.ndarray, sums: np.ndarray
 ) -> None:
-    """Add the likeness of each edge's two cells, of which there are `count`, to the pair of its bins."""
+    """Add the likeness of each edge's two cells to the pair of its bins."""
     for edge in range(len(first)):
-        a, b = first[edge], second[edge]
-        for view in range(2):
-            sums[view, bins[a], bins[b]] += likeness[cells[a] * count + cells[b], view]
+        a, b = U(first[edge]), U(second[edge])
+        sums[U(bins[a]), U(bins[b])] += likeness[cells[a], cells[b]]

@@ -25,11 +25,11 @@ FINE = RIPPLED | Kind.GRAIN
 # Each view sums the squares of some kinds of feature by some others, or takes the greatest. A view of two different
 # kinds counts both ways round. Trends are the commonest dependence, and weigh most.
 SUMS = [
-    ("a trend", 14, Kind.LINEAR, Kind.LINEAR),
+    ("a trend", 10, Kind.LINEAR, Kind.LINEAR),
     ("a trend", 6, Kind.WHITE, Kind.WHITE),
     ("a trend", 14, Kind.RAW, Kind.RAW),
     ("a trend", 3, Kind.RAW, Kind.LINEAR),
-    ("a trend", 6, Kind.HALF, Kind.LINEAR),
+    ("a trend", 10, Kind.HALF, Kind.LINEAR),
     ("a curve", 3, Kind.SQUARE, Kind.LINEAR),
     ("a curve", 2, CURVED, Kind.LINEAR),
     ("a wave", 1.5, WAVY, Kind.LINEAR),
@@ -48,8 +48,7 @@ MAXIMA = [
     ("an interaction", 3, Kind.PRODUCT, Kind.LINEAR),
     ("a fine pattern", 2, FINE | Kind.PRODUCT, FINE | Kind.PRODUCT),
 ]
-# For the likeness of neighbours, broadly and in detail: of y along x, and of x along y.
-EDGE_WEIGHTS = (14, 1.5), (4, 1.5)
+EDGE_WEIGHTS = 14, 4  # for the likeness of y along x, and of x along y
 CLUMP_WEIGHT, SPARSE_ROWS = 4, 800
 
 
@@ -105,10 +104,9 @@ def _feature_views(x: Side, y: Side, exchanges: Exchanges, count: int) -> tuple[
 
 def _edge_views(x: Side, y: Side, exchanges: Exchanges, count: int) -> Iterator[View]:
     """Whether rows that are near on one side are alike on the other: Friedman and Rafsky's test of association."""
-    for (near, alike), weights in zip(((x, y), (y, x)), EDGE_WEIGHTS, strict=True):
+    for (near, alike), weight in zip(((x, y), (y, x)), EDGE_WEIGHTS, strict=True):
         if near.edges.size:
-            sums = exchanges.along_edges(near, alike, count).T
-            yield from (View("near neighbours", *one) for one in zip(weights, sums, strict=True))
+            yield View("near neighbours", weight, exchanges.along_edges(near, alike, count))
 
 
 def two_sides(x: Sequence[Margin], y: Sequence[Margin]) -> tuple[Side, Side]:

@@ -55,6 +55,7 @@ class Side:
     is_tabled: bool = False
     ordered: int = 0  # how many cells are ranges in order; any after those are levels, or hold the nulls
     is_binned: bool = False  # whether a cell may hold several values
+    exact: np.ndarray | None = None  # the linear features by each row's own rank, which an estimate needs
 
     @property
     def features(self) -> np.ndarray:
@@ -62,6 +63,10 @@ class Side:
 
     def rows(self, positions: np.ndarray) -> np.ndarray:
         return self.functions.take(self.cells.take(positions) if self.is_tabled else positions, axis=0)
+
+    @property
+    def linear(self) -> np.ndarray:
+        return self.of(Kind.LINEAR) if self.exact is None else self.exact
 
     def of(self, kinds: int) -> np.ndarray:
         """Rows × the features of some kinds."""
@@ -79,12 +84,12 @@ class Side:
 
     @cached_property
     def likeness(self) -> np.ndarray:
-        """Cells² × 2: how alike two cells are, broadly and in detail. Each has a mean of 0 for either cell."""
+        """How alike each two cells are, with a mean of 0. It is broad, since near copies would rule a finer one."""
         means = self.functions
         if not self.is_tabled:
             means = (self.cells == np.arange(len(self.counts))[:, None]) @ means / self.counts.clip(min=1)[:, None]
         broad = np.select([self.kinds & kind > 0 for kind in (Kind.LINEAR, Kind.SQUARE, Kind.CURVE)], [1, 0.15, 0.05])
-        return np.column_stack([(means * broad @ means.T).ravel(), (means @ means.T).ravel()]).astype(np.float32)
+        return (means * broad @ means.T).astype(np.float32)
 
 
 def column_side(margin: Margin) -> Side:
@@ -114,16 +119,11 @@ def column_side(margin: Margin) -> Side:
     if len(distinct) > functions.shape[1] + 1:  # on a line, the 2-MST joins each row to the next two
         order = np.argsort(which, kind="stable")
         edges = np.array([np.append(order[:-1], order[:-2]), np.append(order[1:], order[2:])])
-    cells = cell.astype(np.uint8)[which]
-    return Side(
-        functions.astype(np.float32),
-        np.array(kinds, np.int64),
-        cells,
-        edges,
-        True,
-        ordered,
-        ordered > 0 and len(distinct) > limit,
-    )
+    cells, is_binned, exact = cell.astype(np.uint8)[which], ordered > 0 and len(distinct) > limit, None
+    if is_binned:
+        exact = np.column_stack([mid_scores(present), np.isnan(distinct)])[:, : 1 + len(sizes) - ordered]
+        exact = standardised(exact[which], None)
+    return Side(functions.astype(np.float32), np.array(kinds, np.int64), cells, edges, True, ordered, is_binned, exact)
 
 
 def _of_number(scores: np.ndarray, means: np.ndarray, sizes: np.ndarray, ordered: int) -> tuple[np.ndarray, list[Kind]]:
@@ -184,7 +184,9 @@ def side_of(margins: Sequence[Margin], room: int = 150) -> Side:
     kinds = np.concatenate([np.full(one.shape[1], kind, np.int64) for kind, one in blocks.items()])
     landmarks = points[: min(FEW_CELLS, len(points) // 4)]
     cells = np.argmin(np.sum(landmarks**2, axis=1) - 2 * points @ landmarks.T, axis=1).astype(np.uint8)
-    return Side(standardised(np.hstack(list(blocks.values())), None), kinds, cells, _near_rows(points[:GRAPH_ROWS]))
+    exact = np.hstack([one.linear[:, : part.shape[1]] for one, part in zip(columns, parts, strict=True)])
+    features = standardised(np.hstack(list(blocks.values())), None)
+    return Side(features, kinds, cells, _near_rows(points[:GRAPH_ROWS]), exact=exact)
 
 
 def _near_rows(points: np.ndarray) -> np.ndarray:
