@@ -17,7 +17,7 @@ demo: install
 	$(BIN)/crossedge bayes examples/wdbc.csv --label diagnosis --target 0.05 --db demo.duckdb
 
 test: lint
-	$(BIN)/pytest -q -n 2
+	OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: $(VENV)/installed-test install
 	$(BIN)/ruff check .

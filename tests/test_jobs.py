@@ -130,8 +130,10 @@ def test_other_rows_under_the_same_name_get_their_own_scale(db, rng, is_pair):
     db.add("reference", reference)
     for day in days:
         data = db.add("latest", day, replace=True)
-        found = data.compare("reference").statistic if is_pair else data.tree().total_length
-    assert found == (crossedge.compare(day, reference).statistic if is_pair else crossedge.tree(day).total_length)
+        found = data.compare("reference", test="original").statistic if is_pair else data.tree().total_length
+    assert found == (
+        crossedge.compare(day, reference, test="original").statistic if is_pair else crossedge.tree(day).total_length
+    )
     assert len(db.sql("FROM trees")) == (1 if is_pair else 2)
 
 

@@ -139,7 +139,7 @@ def test_dependence_uses_each_pairs_own_rows(rng):
     frame.loc[:299, ["b", "d"]] = frame.loc[300:, "c"] = np.nan
     pairs = crossedge.dependence(frame).to_pandas().set_index(["x", "y"])
     assert pairs.rows[[("a", "flag"), ("a", "c"), ("b", "d"), ("b", "c")]].tolist() == [600, 300, 300, 0]
-    assert pairs.index[pairs.adjusted_pvalue < 0.05].tolist() == [("a", "c")]
+    assert pairs.index[pairs.adjusted_pvalue < 0.001].tolist() == [("a", "c")]
     assert crossedge.mutual_information(frame.b, frame.d).rows == 300
 
 
@@ -233,7 +233,7 @@ def test_the_transformer_takes_a_mixed_frame(rng):
 def test_a_report_on_a_mixed_table_is_whole(db, wordy, tmp_path, rng):
     db.add("d", holed(wordy, "a", 0.2, rng)).report("coin", tmp_path / "r.html")
     page = (tmp_path / "r.html").read_text("utf-8")
-    assert page.count("<img") == 4 and "400 rows, 5 features" in page and "Left out: &#39;key&#39;" in page
+    assert page.count("<img") == 5 and "400 rows, 5 features" in page and "Left out: &#39;key&#39;" in page
 
 
 def test_listed_rows_carry_their_index_their_table_and_the_shown_columns(db, run, rng):

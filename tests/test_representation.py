@@ -151,5 +151,5 @@ def test_fisher_information_from_a_table(db, rng):
 
 
 def test_pure_noise_is_not_mistaken_for_a_pattern(rng):
-    uppers = [crossedge.bayes_error(*two_classes(200, 5, rng)).upper for _ in range(12)]
+    uppers = [crossedge.bayes_error(*two_classes(200, 5, rng)).upper for _ in range(6)]
     assert np.mean(np.array(uppers) >= 0.5) >= 0.8

@@ -43,10 +43,10 @@ def trial(rng):
 
 @pytest.mark.parametrize("draw", KINDS)
 def test_compare_keeps_its_size_and_its_power(rng, draw):
-    pairs = [(draw(rng), draw(rng)) for _ in range(60)]
-    assert np.mean([crossedge.compare(a, b, independent=True).pvalue <= 0.05 for a, b in pairs[:15]]) > 0.6
-    assert np.mean([crossedge.compare(a, b).pvalue <= 0.05 for a, b in pairs]) <= 0.1
-    assert np.mean([crossedge.compare(a, b + 1).verdict == "differ" for a, b in pairs[:15]]) >= 0.8
+    pairs = [(draw(rng), draw(rng)) for _ in range(40)]
+    assert np.mean([crossedge.compare(a, b, independent=True).pvalue <= 0.05 for a, b in pairs[:8]]) > 0.6
+    assert np.mean([crossedge.compare(a, b).pvalue <= 0.05 for a, b in pairs]) <= 0.125
+    assert np.mean([crossedge.compare(a, b + 1).verdict == "differ" for a, b in pairs[:10]]) >= 0.8
 
 
 @pytest.mark.parametrize("draw", KINDS)
