@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(abspath $(VENV))/bin
-INSTALL = $(BIN)/python -m pip install --quiet
+INSTALL = $(BIN)/python -m pip install --quiet --no-compile
 
 # The package is installed as links to the source files, which editors and checkers can follow. The links are made
 # again whenever the list of files changes.
@@ -17,7 +17,7 @@ demo: install
 	$(BIN)/crossedge bayes examples/wdbc.csv --label diagnosis --target 0.05 --db demo.duckdb
 
 test: lint
-	OMP_WAIT_POLICY=passive $(BIN)/pytest -q -n 2 --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: $(VENV)/installed-test install
 	$(BIN)/ruff check .

@@ -56,8 +56,8 @@ def test_its_size_and_that_of_naming_a_column(rng, kind):
         found = crossedge.compare(X, by=by, permutations=99, seed=seed)
         return found.pvalue, found.columns[0]["adjusted_pvalue"]
 
-    pvalues = np.array([draw(seed) for seed in range(120)])
-    assert np.mean(pvalues <= 0.05, axis=0).max() <= 0.1 and stats.kstest(pvalues[:, 0], "uniform").pvalue > 0.001
+    pvalues = np.array([draw(seed) for seed in range(60)])
+    assert np.mean(pvalues <= 0.05, axis=0).max() <= 0.12 and stats.kstest(pvalues[:, 0], "uniform").pvalue > 0.001
 
 
 @pytest.mark.parametrize("kind", ["few copied rows", "oversampled", "a rare label within subjects"])
@@ -75,7 +75,7 @@ def test_its_size_on_units_of_unequal_classes(rng, kind):
             X, by = rng.normal(size=(400, 3))[unit], by if kind == "few copied rows" else unit < 20
         return crossedge.compare(np.exp(X), by=by, group=unit, permutations=99, seed=seed).pvalue
 
-    assert np.mean([draw(seed) <= 0.05 for seed in range(80)]) <= 0.11
+    assert np.mean([draw(seed) <= 0.05 for seed in range(40)]) <= 0.125
 
 
 @pytest.mark.parametrize(

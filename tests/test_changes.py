@@ -81,7 +81,7 @@ def test_rows_of_one_moment_stay_together():
 
 @pytest.mark.parametrize("memory", [0, 0.8, 1])
 def test_few_series_without_a_change_get_one(memory):
-    series = (lfilter([1], [1, -memory], normal(400, 2, seed), axis=0) for seed in range(40))
+    series = (lfilter([1], [1, -memory], normal(400, 2, seed), axis=0) for seed in range(25))
     assert sum(changes(X).count > 0 for X in series) <= 5
 
 

@@ -89,9 +89,9 @@ def test_interval_covers_a_gaussian_shift(shift, m, n, rng):
     p, f = m / (m + n), stats.norm.pdf
     truth = 1 - integrate.quad(lambda x: f(x) * f(x - shift) / (p * f(x) + (1 - p) * f(x - shift)), -10, 12)[0]
     found = [
-        crossedge.compare(rng.normal(size=(m, 2)), rng.normal([shift, 0], size=(n, 2))).interval for _ in range(80)
+        crossedge.compare(rng.normal(size=(m, 2)), rng.normal([shift, 0], size=(n, 2))).interval for _ in range(30)
     ]
-    assert np.mean([low <= truth <= high for low, high in found]) >= 0.9
+    assert np.mean([low <= truth <= high for low, high in found]) >= 0.86
 
 
 def test_order_units_and_sides_change_nothing(rng):

@@ -74,7 +74,9 @@ def test_kill_at_any_moment_leaves_whole_changes(db, tmp_path, rng):
 
 
 def test_eight_processes_lose_no_rows_and_see_none_stale(db, tmp_path, rng):
-    db.add("d", rng.normal(size=(500, 2))).tree()
+    db.add("d", rng.normal(size=(490, 2))).tree()
+    db["d"].append(rng.normal(size=(10, 2)))
+    db["d"].tree()  # so that the update isn't compiled eight times at once
     code = (
         "for _ in range(3):\n  rows = db['d'].append(rng.normal(size=(10,"
         " 2)))['rows']\n  assert db['d'].ask('tree').rows >= rows"

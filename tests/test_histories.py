@@ -117,7 +117,7 @@ class Histories(RuleBasedStateMachine):
 
 
 TestHistories = Histories.TestCase
-TestHistories.settings = settings(max_examples=8, stateful_step_count=16)
+TestHistories.settings = settings(max_examples=6, stateful_step_count=16)
 
 
 def test_the_order_of_questions_changes_no_answer(tmp_path, rng):

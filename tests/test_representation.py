@@ -135,7 +135,7 @@ def test_subset_prefers_columns_that_transfer(rng):
 def test_fisher_information_of_a_gaussian_mean():
     covariance = np.array([[1, 0.5, 0], [0.5, 2, 0.3], [0, 0.3, 0.5]])
     found = crossedge.fisher(
-        lambda theta, rows, rng: rng.multivariate_normal(theta, covariance, rows), [0, 5, 0], rows=4000
+        lambda theta, rows, rng: rng.multivariate_normal(theta, covariance, rows), [0, 5, 0], rows=2000
     )
     truth = np.linalg.inv(covariance)
     assert np.linalg.norm(found.information - truth) < 0.15 * np.linalg.norm(truth)

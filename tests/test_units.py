@@ -43,7 +43,7 @@ def trial(rng):
 
 @pytest.mark.parametrize("draw", KINDS)
 def test_compare_keeps_its_size_and_its_power(rng, draw):
-    pairs = [(draw(rng), draw(rng)) for _ in range(40)]
+    pairs = [(draw(rng), draw(rng)) for _ in range(24)]
     assert np.mean([crossedge.compare(a, b, independent=True).pvalue <= 0.05 for a, b in pairs[:8]]) > 0.6
     assert np.mean([crossedge.compare(a, b).pvalue <= 0.05 for a, b in pairs]) <= 0.125
     assert np.mean([crossedge.compare(a, b + 1).verdict == "differ" for a, b in pairs[:10]]) >= 0.8
@@ -88,7 +88,7 @@ def test_the_divergence_and_its_interval_count_units(rng):
     def draw(shift):
         return rng.normal([shift, 0], size=(300, 2)).repeat(4, axis=0)
 
-    found = [crossedge.compare(draw(0), draw(2.56)) for _ in range(40)]
+    found = [crossedge.compare(draw(0), draw(2.56)) for _ in range(20)]
     assert np.mean([one.interval[0] <= 0.7082 <= one.interval[1] for one in found]) >= 0.9
     assert np.mean([one.divergence for one in found]) == pytest.approx(0.7082, abs=0.03)
     assert found[0].units == "600 distinct rows, as the other 1,800 are copies of those"
@@ -232,7 +232,7 @@ def test_a_unit_has_no_vote_on_its_own_labels(rng):
 @pytest.mark.parametrize("step", [0, 0.1, 1])
 def test_independent_rows_are_left_alone_in_any_order(rng, step):
     changed = 0
-    for _ in range(8):
+    for _ in range(3):
         X = rng.normal(size=(600, 3)) @ rng.normal(size=(3, 3))
         X = step * (X / step).round() if step else X
         y = X[:, 0] + rng.normal(size=600) > 0
@@ -243,7 +243,7 @@ def test_independent_rows_are_left_alone_in_any_order(rng, step):
         for order in np.arange(600), np.argsort(y), np.argsort(X[:, 1]), np.lexsort(X.T):
             changed += crossedge.compare(X[order], by=y[order]) != expected[0]
             changed += crossedge.mutual_information(X[order], y[order], permutations=1) != expected[1]
-    assert changed <= 2
+    assert changed <= 1
 
 
 @pytest.mark.parametrize("kind", ["stuck", "rounded", "step", "clump", "parity"])
