@@ -237,3 +237,11 @@ def test_a_sample_keeps_the_rows_numbers_and_a_stub_of_a_period_is_told():
     X[2000:] += 3
     assert changes(X, sample=500).changes[0]["time"] == pytest.approx(2000, abs=30)
     assert "The newest, from 3000, has too few rows" in changes(X, every=1000).summary()
+
+
+def test_a_new_level_is_dated_among_levels_that_come_in_spells(rng):
+    meal, x = np.repeat(rng.choice(["bed", "half", "full"], 300), 10).astype(object), rng.normal(size=3000)
+    assert changes({"meal": meal, "x": x}).count == 0
+    meal[2000:][rng.random(1000) < 0.08] = "new"
+    (found,) = changes({"meal": meal, "x": x}).changes
+    assert abs(found["point"] - 2000) < 40 and found["how"] == "'meal' (more 'new')"

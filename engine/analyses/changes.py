@@ -206,6 +206,7 @@ def _first_period(starts: np.ndarray, rows: int) -> np.ndarray:
 
 def _changes(chronicle: "Chronicle") -> list[Record]:
     from crossedge.heldout.boundary import locate
+    from crossedge.statistics.onsets import find_onsets
     from crossedge.statistics.scan import MIN_ROWS
     from crossedge.statistics.segments import Change, find_changes
 
@@ -233,6 +234,8 @@ def _changes(chronicle: "Chronicle") -> list[Record]:
         alike = [one for one in records if low <= one["point"] <= high and set(new["columns"][:1]) <= {*one["columns"]}]
         if not alike and all(abs(one["point"] - new["point"]) >= reach for one in records):
             records.append(new)
+    for onset in find_onsets(series):
+        chronicle.add_onset(records, onset)
     return sorted(records, key=lambda one: one["point"])
 
 

@@ -7,13 +7,15 @@ import numpy as np
 
 from crossedge.analyses.differences import column_records, compared_columns, margins_of
 from crossedge.analyses.sources import TreeSource, build_tree
-from crossedge.errors import option, require
+from crossedge.errors import listed, option, require
+from crossedge.heldout.boundary import divergence_of
 from crossedge.options import Record
 from crossedge.prepare import PreparedData
 from crossedge.prepare.columns import as_levels, as_values
 from crossedge.prepare.times import written
 from crossedge.statistics.draws import digest_keys
 from crossedge.statistics.nulls import Permutations
+from crossedge.statistics.onsets import Onset
 from crossedge.statistics.persistence import inflation_of
 from crossedge.statistics.scan import MIN_ROWS
 from crossedge.statistics.series import Series, changes_heap, edges_in_time, thinned
@@ -52,6 +54,22 @@ class Chronicle(NamedTuple):
             if changes[at].pvalue > 0.05 and spells >= MIN_SPELLS and (sign := changes_heap(one.take(rows), labels)):
                 changes[at] = Change(0.01, "location", sign)
         return column_records(compared_columns(self.data), changes, 2)
+
+    def add_onset(self, records: list[Record], onset: Onset) -> None:
+        """Add a new level to the changes: to one that falls at its start, or else as a change of its own."""
+        name, column = list(compared_columns(self.data).items())[onset.column]
+        how, cut = f"{name!r} (more {listed([as_levels(column).names[onset.level]])})", onset.cut
+        for one in records:
+            if cut.low - MIN_ROWS < one["point"] < 2 * cut.high - cut.low + MIN_ROWS:
+                if name not in one["columns"]:
+                    one |= {"columns": [name, *one["columns"]], "how": ", ".join(filter(None, [how, one["how"]]))}
+                return
+        points = np.sort([0, len(self.series), *(one["point"] for one in records)])
+        start, stop = points[(at := points.searchsorted(cut.position)) - 1 : at + 1].tolist()
+        size = divergence_of(self.series.part(start, stop).parted(cut.position - start), self.data.plan.seed)
+        time, *interval = self.written(self.times[list(cut)])
+        found = {"time": time, "interval": interval, "point": cut.position, "pvalue": onset.pvalue}
+        records.append(found | {"divergence": size, "columns": [name], "how": how})
 
 
 def chronicle_of(data: PreparedData, trees: TreeSource, independent: bool) -> Chronicle:
