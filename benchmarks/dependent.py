@@ -104,42 +104,7 @@ def dependence():
         row(name, *(f"{one:.1%}" for one in found.mean(axis=0)))
 
 
-def logistic(rng, rows=3000):
-    """Its Bayes error is 0.2991."""
-    X = rng.normal(size=(rows, 10))
-    return X, rng.logistic(size=rows) < 0.6 * X[:, :4].sum(axis=1)
-
-
-def resampled(choose, noise=0.0):
-    def draw(rng):
-        (X, y), rows = logistic(rng), choose(rng, np.arange(3000))
-        return X[rows] + noise * rng.normal(size=X.shape), y[rows]
-
-    return draw
-
-
-def oversampled(rng):
-    y = np.arange(3000) % 2
-    rows = np.where(y, rng.choice(np.arange(1, 333, 2), 3000), np.arange(3000))
-    return (rng.normal(size=(3000, 10)) + np.outer(y, [0.6] * 4 + [0] * 6))[rows], y
-
-
-def bayes(runs=20):
-    problems = {
-        "10% copies": (resampled(lambda rng, rows: rows % 2700), 0.2991),
-        "a bootstrap sample": (resampled(lambda rng, rows: rng.choice(rows, len(rows))), 0.2991),
-        "a class resampled ninefold": (oversampled, 0.2743),
-        "five near copies of each subject": (resampled(lambda rng, rows: rows // 5, 0.1), 0.2991),
-    }
-    header("3,000 × 10", "truth", "mean interval", "covered", "upper end under `independent`")
-    for name, (draw, truth) in problems.items():
-        tables = [draw(np.random.default_rng(seed)) for seed in range(runs)]
-        lower, upper = np.array([(one.lower, one.upper) for one in (crossedge.bayes_error(*X) for X in tables)]).T
-        covered, naive = (
-            np.sum((lower <= truth) & (truth <= upper)),
-            crossedge.bayes_error(*tables[0], independent=True),
-        )
-        row(name, f"{truth:.3f}", f"{lower.mean():.3f}–{upper.mean():.3f}", f"{covered}/{runs}", f"{naive.upper:.3f}")
+def bayes():
     header("panel", "units", "upper end", "boosted trees' error, with folds by subject", "under `independent`")
     for name, label, key in ("survival/pbcseq", "trt", "id"), ("plm/Males", "ethn", "nr"):
         frame = table(name)
