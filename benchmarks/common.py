@@ -9,6 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
+FOLDER = Path(os.environ.get("CROSSEDGE_DATA", Path(__file__).parents[1] / "build" / "data"))
+if not FOLDER.exists():
+    FOLDER.mkdir(parents=True)
+
 LABELS = {
     "wdbc": "diagnosis", "wine": "cultivar", "iris": "species", "digits": "digit", "banknote": "class",
     "letter": "letter", "winequality_red": "quality", "skin": "class", "magic": "class", "htru2": "pulsar",
@@ -48,6 +52,17 @@ def python(code, **environment):
     """What a fresh process prints."""
     env = os.environ | {"PYTHONPATH": str(Path(__file__).parent)} | environment
     return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True, env=env).stdout
+
+
+def kernels():
+    """Say which BLAS kernels each loaded library runs, and which byte products crossedge does."""
+    from threadpoolctl import threadpool_info
+
+    from crossedge.trees.bytes import AVAILABLE, VNNI
+
+    found = (one for one in threadpool_info() if one["user_api"] == "blas")
+    blas = [f"{Path(one['filepath']).parent.name} {one['version']} {one.get('architecture')}" for one in found]
+    print(f"\nBLAS: {'; '.join(blas)}. Bytes: {'VNNI' if VNNI else 'AVX2' if AVAILABLE else 'none'}.")
 
 
 def header(*names):

@@ -3,13 +3,14 @@
 import numpy as np
 
 
-def kruskal(matrix, layers=1):
+def kruskal(matrix, layers=1, categories=0):
     """The edges between rows, with ties broken by the ends' coordinates and copies hung on their first row."""
     points, first, inverse = np.unique(np.asarray(matrix, float) + 0.0, axis=0, return_index=True, return_inverse=True)
     low, high = np.triu_indices(len(points), 1)
     squares = np.zeros(len(low))
-    for column in points.T:
-        squares += (column[low] - column[high]) ** 2
+    for axis, column in enumerate(points.T):
+        gaps = column[low] - column[high]
+        squares += gaps**2 if axis < points.shape[1] - categories else 2.0 * (gaps != 0)
     edges = {(first[point], row) for row, point in enumerate(inverse) if first[point] != row}
     waiting = np.lexsort((high, low, squares))
     for _ in range(layers):

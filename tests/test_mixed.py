@@ -39,7 +39,7 @@ def test_the_tree_is_that_of_the_documented_distance(rng):
 def test_a_mismatch_weighs_the_same_however_many_levels_there_are(levels):
     lengths = crossedge.tree({"kind": [f"k{at % levels}" for at in range(3 * levels)]}).lengths
     assert np.count_nonzero(lengths) == levels - 1
-    assert lengths[lengths > 0] == pytest.approx(2**0.5, rel=0.3 if levels > 128 else 1e-12)
+    assert lengths[lengths > 0] == pytest.approx(2**0.5, rel=1e-12)
 
 
 def test_a_mismatch_is_weighed_against_ranks_and_directions():

@@ -11,13 +11,16 @@ from scipy.spatial.distance import pdist, squareform
 import crossedge
 from crossedge.analyses.rowtree import RowTree
 from crossedge.runtime import Threads, using_threads
+from crossedge.trees import bytes as byte_products
 from crossedge.trees.building.choice import cheaper
 from crossedge.trees.building.lattice import short_edges
 from crossedge.trees.building.merge import build_in_groups
 from crossedge.trees.building.prim import prim
-from crossedge.trees.exact import update_or_build
+from crossedge.trees.exact import tree_of, update_or_build
 from crossedge.trees.points import distinct
-from crossedge.trees.tree import Tree, positions
+from crossedge.trees.searching import products
+from crossedge.trees.searching.products import Bounds
+from crossedge.trees.tree import Coded, Tree, positions
 
 
 @settings(max_examples=300)
@@ -47,6 +50,83 @@ def test_searches_threads_and_groups_agree_on_larger_input(kind, columns, rng):
     unique, point = distinct(points)
     if len(unique.rows) > 100:
         assert np.array_equal(one.edges, RowTree(Tree.of(point, [build_in_groups(unique, Threads())])).edges)
+
+
+def with_categories(numbers, levels, rng):
+    """Some levels are far commoner than others."""
+    ends = np.cumsum([numbers.shape[1] + len(levels), *levels])
+    codes = [
+        first + (count * rng.random(len(numbers)) ** 2).astype(int) for first, count in zip(ends, levels, strict=False)
+    ]
+    return Coded(np.column_stack([numbers, *codes]), len(levels), 2.0, np.arange(1, ends[-1] + 1))
+
+
+LEVELS = [2], [7], [3, 40], [25, 90, 2], [2, 3, 4, 2, 3]
+
+
+@settings(max_examples=150)
+@given(
+    st.sampled_from(KINDS),
+    st.integers(1, 200),
+    st.sampled_from([1, 3, 20]),
+    st.sampled_from(LEVELS),
+    st.sampled_from([1, 3]),
+    st.integers(0, 99),
+)
+def test_trees_with_categories_equal_brute_force(kind, rows, columns, levels, k, seed):
+    rng = np.random.default_rng(seed)
+    coded = with_categories(awkward(kind, rows, columns, rng), levels, rng)
+    expected = kruskal(coded.matrix, k, len(levels))
+    for algorithm in "auto", "kd", "blas":
+        edges = RowTree(tree_of(coded, k, algorithm)).edges
+        assert pairs(edges) == expected and len(edges) == len(expected)
+
+
+@pytest.mark.parametrize("kind", ["normal", "grid", "equal", "cauchy"])
+@pytest.mark.parametrize("levels", [*LEVELS[1:], [2000]])
+def test_larger_trees_with_categories_agree_however_they_are_made(kind, levels, rng):
+    coded = with_categories(awkward(kind, 5000, 3, rng), levels, rng)
+    unique, point = distinct(coded)
+    expected = RowTree(tree_of(coded, algorithm="prim")).edges
+    trees = [tree_of(coded, algorithm="kd"), update_or_build(coded, update_or_build(coded[:4700], None)).tree]
+    trees += [Tree.of(point, [build_in_groups(unique, Threads())])] if len(unique.rows) > 100 else []
+    assert all(np.array_equal(RowTree(one).edges, expected) for one in trees)
+    thinned = update_or_build(coded[300:], update_or_build(coded, None)).tree
+    assert np.array_equal(RowTree(thinned).edges, RowTree(tree_of(coded[300:], algorithm="prim")).edges)
+    assert np.array_equal(*(RowTree(tree_of(coded[:1500], 4, name)).edges for name in ("kd", "blas")))
+
+
+needs_bytes = pytest.mark.skipif(not byte_products.AVAILABLE, reason="this processor has no products of bytes")
+
+
+@needs_bytes
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "equal"])
+@pytest.mark.parametrize("columns", [41, 64, 300])
+def test_bounds_from_bytes_hold_and_are_close(kind, columns, rng):
+    """The binary points have every byte at an extreme, which is where sums would overflow."""
+    points = distinct(awkward(kind, 400, columns, rng))[0].subset(np.arange(64))
+    bounds, matrix = Bounds.of(points), points.data[points.rows].astype(float)
+    bounds.prepare(10**9, bounds.take(np.zeros(448, int)))
+    exact, nothing = squareform(pdist(matrix, "sqeuclidean")) * bounds.unit, np.full(64, -np.inf, np.float32)
+    for row in range(64):
+        one, first = slice(row, row + 1), np.zeros(1, int)
+        # With each pair's own distance as its limit, every pair must pass.
+        tile = bounds.tile(one, bounds, first, nothing[:1], exact[row].astype(np.float32))
+        assert tile.near[0, 0] == -1 and (tile.bounds[0] <= exact[row]).all()
+        short = exact[row] - 0.1 * (bounds.vectors[row, -2] + bounds.vectors[:, -2])
+        assert kind == "cauchy" or not bounds.tile(one, bounds, first, nothing[:1], short.astype(np.float32)).near[0, 0]
+
+
+@needs_bytes
+@pytest.mark.parametrize("kind", ["normal", "binary", "blobs", "cauchy", "offset"])
+def test_bytes_change_no_tree(kind, monkeypatch, rng):
+    points = awkward(kind, 2600, 70, rng)
+    expected = crossedge.emst(points, k=2, algorithm="kd").edges, crossedge.emst(points, algorithm="kd").edges
+    monkeypatch.setattr(products, "MIN_PAIRS", 0)
+    monkeypatch.setattr(products, "MIN_QUERIES", 0)
+    assert np.array_equal(crossedge.emst(points, k=2, algorithm="blas").edges, expected[0])
+    base = update_or_build(np.vstack([points[:2400], points[:100] * 1.5]), None)
+    assert np.array_equal(RowTree(update_or_build(points, base).tree).edges, expected[1])
 
 
 def test_length_equals_scipys_and_output_is_canonical(rng):
@@ -186,7 +266,7 @@ def test_crowded_lattices_equal_the_general_search(side, columns, rng):
 
 
 @pytest.mark.parametrize(
-    ("dimension", "columns", "search"), [(3, 3, "kd"), (64, 64, "blas"), (2, 16, "kd"), (24, 24, "blas")]
+    ("dimension", "columns", "search"), [(3, 3, "kd"), (64, 64, "blas"), (2, 16, "kd"), (24, 24, "blas"), (2, 64, "kd")]
 )
 def test_the_search_suits_the_intrinsic_dimension(dimension, columns, search, rng):
     points = rng.normal(size=(30_000, dimension)) @ np.linalg.qr(rng.normal(size=(columns, dimension)))[0].T

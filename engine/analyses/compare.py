@@ -30,7 +30,7 @@ from crossedge.statistics.between import unit_mixing, unit_test
 from crossedge.statistics.edgetests import Outcome, Test, default_permutations, edge_test, holm, within_pvalues
 from crossedge.statistics.units import Units
 from crossedge.storage.names import SIDE
-from crossedge.trees.tree import Tree
+from crossedge.trees.tree import Coded, Tree
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -153,7 +153,7 @@ class CompareQuestion(Question[Comparison]):
         units = find_units(data, groups.codes, tree)
         is_auto = self.test == "auto" and count <= MAX_PAIRED and not units.shortage(groups.codes)
         permutations = 0 if is_auto else self.permutations
-        fields, first = self._measure(tree, lambda: data.points, groups.codes, units, permutations)
+        fields, first = self._measure(tree, lambda: data.coded, groups.codes, units, permutations)
         fields |= {"columns": [], "found_by": "the tree" if fields["pvalue"] <= 0.05 else None}
         if is_auto:
             order = data.shuffled(groups.codes)
@@ -184,7 +184,7 @@ class CompareQuestion(Question[Comparison]):
         )
 
     def _measure(
-        self, tree: Tree, points: Callable[[], np.ndarray], labels: np.ndarray, units: Units, permutations: int | None
+        self, tree: Tree, points: Callable[[], Coded], labels: np.ndarray, units: Units, permutations: int | None
     ) -> tuple[Record, Outcome]:
         """The tree's test, and the counts behind its divergence.
 
@@ -206,7 +206,7 @@ class CompareQuestion(Question[Comparison]):
 
     def _pairs(self, data: PreparedData, units: Units, trees: TreeSource, checkpoints: Checkpoints) -> list[Record]:
         """Each pair of groups on the tree of its own rows."""
-        (codes, groups), points, build_subset = data.classes(), data.points, trees.subset_builder()
+        (codes, groups), points, build_subset = data.classes(), data.coded, trees.subset_builder()
         pairs = list(itertools.combinations(range(len(groups)), 2))
         names = ["cross_edges", "statistic", "divergence", "pvalue"]
 

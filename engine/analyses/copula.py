@@ -21,6 +21,7 @@ from crossedge.options import CommonOptions, declare
 from crossedge.prepare import Data, FeatureChooser, MemoryTable, Plan, PreparedData, find_units, make_plan
 from crossedge.prepare.columns import as_values
 from crossedge.statistics import information
+from crossedge.trees.tree import Coded
 
 TREE_WEIGHT = 0.03
 
@@ -65,7 +66,7 @@ class CopulaQuestion(InformationQuestion[CopulaDependence]):
             estimate = information.UNDECIDED
         elif points.shape[1] > 1:
             ranks, shape = copula.random_ranks(points, seed), (len(points), points.shape[1])
-            check_trees(ranks, draws * (count + 1) / self.proportion)
+            check_trees(Coded(ranks), draws * (count + 1) / self.proportion)
 
             def replicate(number: int) -> list[float]:
                 return [copula.raw_estimate(ranks, others, seed, number)]

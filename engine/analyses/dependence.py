@@ -14,6 +14,7 @@ from crossedge.options import CommonOptions, Record, declare
 from crossedge.prepare import Data, FeatureChooser, MemoryTable, Plan, PreparedData, find_units, make_plan
 from crossedge.prepare.columns import missing
 from crossedge.results import MAX_NAMED, Records, Result
+from crossedge.trees.tree import Coded
 
 if TYPE_CHECKING:
     import igraph
@@ -126,7 +127,8 @@ class DependenceQuestion(InformationQuestion[Dependence]):
 
         names, targets = data.plan.feature_groups
         check_trees(
-            data.points[:, :2], (len(names) if targets else math.comb(len(names), 2)) * (self.permutations or 1)
+            Coded(data.coded.matrix[:, :2]),
+            (len(names) if targets else math.comb(len(names), 2)) * (self.permutations or 1),
         )
         if targets and (gaps := missing(data.columns[targets[0]])).any():
             few = f"Column {targets[0]!r} has a value in under {MIN_ROWS} rows; give {option('target')} another."

@@ -67,7 +67,7 @@ class FisherQuestion(Question[Fisher]):
 
         labels = data.labels.items()
         values = [as_numbers(name, one, data.ids) if isinstance(one, Levels) else one for name, one in labels]
-        count, points, thetas = len(values), data.points, np.column_stack(values).astype(np.float64)
+        count, points, thetas = len(values), data.coded, np.column_stack(values).astype(np.float64)
         settings, setting, sizes = np.unique(thetas, axis=0, return_inverse=True, return_counts=True)
         require(sizes.min() >= MIN_ROWS, f"A setting has {sizes.min()} rows; draw at least {MIN_ROWS} at each.")
         pairs = np.column_stack(np.triu_indices(len(settings), 1))

@@ -18,6 +18,7 @@ from crossedge.runtime import executor
 from crossedge.statistics import information
 from crossedge.statistics.units import Units
 from crossedge.trees.limits import check_time
+from crossedge.trees.tree import Coded
 
 MIN_ROWS = 10
 MAX_LOCAL_ROWS = 20_000  # in the tree of a conditional replicate
@@ -158,13 +159,13 @@ class MiQuestion(InformationQuestion[Information]):
         from crossedge.statistics.draws import digest_keys
         from crossedge.trees.digests import row_digests
 
-        points, width = data.points, sum(name in data.plan.feature_groups[0] for name in data.space.owners())
-        if not (varies := np.ptp(points, axis=0) > 0)[:width].any() or not varies[width:].any():
+        points, is_y = data.coded, _axes_of_y(data)
+        if not (varies := np.ptp(points.matrix, axis=0) > 0)[is_y].any() or not varies[~is_y].any():
             return np.empty(0)
         check_trees(points, self.permutations)
-        kept = information.kept_rows(len(points), self.proportion)
-        keys = digest_keys(row_digests(points, data.space.axis_keys()), self.seed)
-        draw = functools.partial(information.split_and_permute, points, width, keys, kept, units)
+        kept = information.kept_rows(len(data.ids), self.proportion)
+        keys = digest_keys(row_digests(points), self.seed)
+        draw = functools.partial(information.split_and_permute, points, is_y, keys, kept, units)
         key: list[object] = [
             "mi" if units.are_rows else "mi of units",
             len(data.plan.feature_groups[0]),
@@ -184,8 +185,8 @@ class MiQuestion(InformationQuestion[Information]):
         draws = np.random.default_rng(self.seed).random(2 * len(rows))
         is_large = np.bincount(strata)[strata[rows]] * share > 4
         rows = rows[np.where(is_large, draws[len(rows) :], draws[strata[rows]]) < share]
-        points, strata, units = data.points[rows], strata[rows], units.take(rows)
-        is_y = np.isin(data.space.owners(), data.plan.feature_groups[1])
+        points, strata, units = data.coded[rows], strata[rows], units.take(rows)
+        is_y = _axes_of_y(data)
         check_trees(points, self.permutations)
 
         def step(number: int) -> list[float]:
@@ -194,10 +195,14 @@ class MiQuestion(InformationQuestion[Information]):
             (partner,) = others_within(np.where(is_kept, alone, strata), rng, 1)
             if np.array_equal(partner, np.arange(len(rows))):
                 return [1, 1, 0, 1]
-            return information.measure(units, build_tree(np.where(is_y, points[partner], points)), partner)
+            return information.measure(units, build_tree(information.exchanged(points, is_y, partner)), partner)
 
         key = [data.digest(), *data.plan.feature_groups, units.count, self.proportion, self.seed]
         return checkpoints.run(key, self.permutations, step, "Replicates")
+
+
+def _axes_of_y(data: PreparedData) -> np.ndarray:
+    return np.isin([axis.feature for axis in data.space.coded_axes()], data.plan.feature_groups[1])
 
 
 def tree_fields(by_tree: information.Estimate) -> Record:
@@ -214,14 +219,14 @@ def check_count(trees: float, what: str, smaller: str) -> None:
     check_time(trees * MIN_TREE_SECONDS * (1 if executor().remote else executor().workers), what, smaller)
 
 
-def check_trees(points: np.ndarray, trees: float) -> None:
+def check_trees(points: Coded, trees: float) -> None:
     """Refuse so many trees of this size if they would take hours."""
     check_count(trees, f"{trees:,.0f} trees", f"ask for fewer {option('permutations')}")
-    if trees * points.size * len(points) > 1e12:
+    if trees * points.matrix.size * (rows := len(points.matrix)) > 1e12:
         from crossedge.trees.exact import cost
         from crossedge.trees.points import distinct
 
-        check_time(trees * cost(distinct(points)[0]), f"{trees:,.0f} trees of {len(points):,} rows")
+        check_time(trees * cost(distinct(points)[0]), f"{trees:,.0f} trees of {rows:,} rows")
 
 
 def mutual_information(

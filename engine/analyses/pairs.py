@@ -20,6 +20,7 @@ from crossedge.statistics.exchanges import exchanges_for
 from crossedge.statistics.independence import NAMES
 from crossedge.statistics.sides import column_side
 from crossedge.statistics.units import Units
+from crossedge.trees.tree import Coded
 
 MAX_REPLICATES, ENOUGH_ROWS = 10, 40_000  # over all of a pair's replicates
 GLANCE_ROWS, GLANCE_MARGIN = 2500, 0.02
@@ -42,10 +43,10 @@ def measure_pairs(
     checkpoints: Checkpoints,
 ) -> Measured:
     """Two features are compared on the rows that have both. Beside a target, a feature's null is a value."""
-    (names, targets), owners = data.plan.feature_groups, np.array(data.space.owners())
+    names, targets = data.plan.feature_groups
     pairs = list(itertools.product(names, targets) if targets else itertools.combinations(names, 2))
-    is_value = np.array([axis.part != GAP for axis in data.space.axes()])
-    blocks = {name: np.ascontiguousarray(data.points[:, (owners == name) & is_value]) for name in data.columns}
+    coded, axes = data.coded, data.space.coded_axes()
+    own_axis = {axis.feature: coded.matrix[:, at].copy() for at, axis in enumerate(axes) if axis.part != GAP}
     gaps, seed = {name: missing(data.columns[name]) for name in data.space.holes}, data.plan.seed
     sides = {name: column_side(one) for name, one in table.margins.items() if len(table.rows) >= MIN_ROWS}
     exchanges = exchanges_for(table.units, seed)
@@ -53,13 +54,18 @@ def measure_pairs(
     def by_tree(pair: tuple[str, str], own: Units, rows: np.ndarray, count: int) -> information.Estimate:
         for name in (name for name in pair if name in gaps):
             rows = rows[~gaps[name][rows]]
-        (x, y), own = (blocks[name][rows] for name in pair), own.take(rows)
+        (x, y), own = (own_axis[name][rows] for name in pair), own.take(rows)
         if len(x) < MIN_ROWS or own.shortage() or (x == x[0]).all() or (y == y[0]).all():
             return information.NOTHING
-        keys, kept = row_keys(matrix := np.hstack([x, y]), seed), information.kept_rows(len(x), proportion)
-        draws = (information.split_and_permute(matrix, x.shape[1], keys, kept, own, at) for at in range(count))
-        values = [information.measure(own, build_tree(points), partner) for points, partner in draws]
-        return information.combine(np.array(values), proportion)
+        is_coded = np.array([name in data.space.levels for name in pair])
+        # Numbers come before codes, and there must be one.
+        columns = [np.zeros(len(x)), x, y] if is_coded.all() else [y, x] if is_coded[0] else [x, y]
+        both = Coded(np.column_stack(columns), int(is_coded.sum()), coded.mismatch)
+        keys, kept = row_keys(both.matrix, seed), information.kept_rows(len(x), proportion)
+        is_y = np.array([one is y for one in columns])
+        draws = (information.split_and_permute(both, is_y, keys, kept, own, at) for at in range(count))
+        measures = [information.measure(own, build_tree(points), partner) for points, partner in draws]
+        return information.combine(np.array(measures), proportion)
 
     def step(number: int) -> list[float]:
         pair, own, rows = pairs[number], units, table
@@ -91,7 +97,7 @@ def measure_pairs(
         view = NAMES.index(found["found_by"]) if found["found_by"] else -1
         return [estimate, found["pvalue"], view, count, tree.unclipped, replicates, False, own.are_rows]
 
-    key = [data.digest(*units.columns()), owners.tolist(), bool(targets), proportion, permutations, seed]
+    key = [data.digest(*units.columns()), data.space.features, bool(targets), proportion, permutations, seed]
     values = checkpoints.run(key, len(pairs), step, "Pairs of columns")
     records = [
         {"x": x, "y": y, "estimate": estimate, "pvalue": pvalue, "adjusted_pvalue": adjusted}

@@ -106,7 +106,7 @@ class ShiftQuestion(Question[Shift]):
 
         thinned = order[turns(side[order]) < MAX_SKEW * np.bincount(side).min()]
         balanced, labels, own = data.take(thinned), side[thinned], units.take(thinned)
-        graph = build_tree(balanced.points) if len(thinned) < len(order) else replace(tree, point=tree.point[order])
+        graph = build_tree(balanced.coded) if len(thinned) < len(order) else replace(tree, point=tree.point[order])
         by_tree = _tree_test(graph, balanced.points, labels, own)
         size = size_of(by_tree, balanced, labels, own, np.arange(len(labels)))
         variation = divergence.total_variation(size.interval[1], float(labels.mean()))

@@ -65,7 +65,7 @@ class SketchQuestion(Question[Sketch]):
     def run(self, data: PreparedData, trees: TreeSource, checkpoints: Checkpoints) -> Sketch:
         classes = data.target(is_number=self.loss and self.loss == "squared").classes()
         rows = data.shuffled(classes.codes)[:MAX_ROWS]
-        drawn = RowTree(build_tree(data.points[rows]))
+        drawn = RowTree(build_tree(data.coded[rows]))
         return Sketch(
             **data.result_fields("built"),
             classes=classes.names,

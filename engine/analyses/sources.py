@@ -10,15 +10,15 @@ from crossedge.runtime import executor
 from crossedge.statistics.between import linking_edges
 from crossedge.statistics.information import measure
 from crossedge.statistics.units import Units, turns
-from crossedge.trees.tree import Tree, Work
+from crossedge.trees.tree import Coded, Tree, Work
 
 MIN_LINKS, LAYERS, ROWS_PER_UNIT = 2000, 5, 12
 
 Step = Callable[[int], list[float]]  # from its number to its values
-Draw = Callable[[int], tuple[np.ndarray, np.ndarray]]  # from a replicate's number to its points and each row's partner
+Draw = Callable[[int], tuple[Coded, np.ndarray]]  # from a replicate's number to its points and each row's partner
 
 
-def build_tree(points: np.ndarray, layers: int = 1) -> Tree:
+def build_tree(points: Coded | np.ndarray, layers: int = 1) -> Tree:
     """A tree that isn't kept. Numba loads only here, since a stored answer needs none."""
     from crossedge.trees.exact import tree_of
 
@@ -26,7 +26,7 @@ def build_tree(points: np.ndarray, layers: int = 1) -> Tree:
 
 
 def graph_between(
-    tree: Tree, points: Callable[[], np.ndarray], labels: np.ndarray, units: Units
+    tree: Tree, points: Callable[[], Coded | np.ndarray], labels: np.ndarray, units: Units
 ) -> tuple[Tree, np.ndarray, Units]:
     """A graph with enough edges between units to compare the classes on, with the labels and units of its rows.
 
@@ -74,9 +74,9 @@ class TreeSource:
     def tree(self, data: PreparedData) -> Tree:
         """The planned tree. If the analysis needs points, they are numbered in lexicographic order."""
         self.work = "built"
-        return build_tree(data.points, data.plan.layers)
+        return build_tree(data.coded, data.plan.layers)
 
-    def subset_builder(self) -> Callable[[np.ndarray], Tree]:
+    def subset_builder(self) -> Callable[[Coded], Tree]:
         """A function that gives the tree of some of the planned tree's points."""
         return build_tree
 

@@ -95,7 +95,7 @@ class SuspectsQuestion(Question[Suspects]):
         units = find_units(data, codes, tree := trees.tree(data))
         # A unit's own rows take up edges and have no vote, so it takes more layers to leave as many votes.
         layers = self.k if units.are_rows else min(2 * self.k, (len(codes) - 1) // 2)
-        graph = build_tree(data.points, layers) if layers > self.k else tree
+        graph = build_tree(data.coded, layers) if layers > self.k else tree
         found = doubts_of(data, target, graph, units, checkpoints)
 
         def record(row: int) -> Record:

@@ -27,7 +27,7 @@ from crossedge.storage.catalogue import datasets, trees
 from crossedge.storage.catalogue.selection import Selection
 from crossedge.storage.schema import EdgeRecord, MemberRecord, SpaceRecord, TreeRecord
 from crossedge.storage.session import Session, digest
-from crossedge.trees.tree import Tree, Work
+from crossedge.trees.tree import Coded, Tree, Work
 
 if TYPE_CHECKING:
     from crossedge.trees.exact import UpdatableTree
@@ -122,9 +122,7 @@ class TreeStore(TreeSource):
         if not self._base:
             return self.job.question.keeps_replicates
         step = slice(None, None, len(columns[next(iter(space.fitted))]) // 200 + 1)
-        digests = np.unique(
-            row_digests(space.points({n: take(one, step) for n, one in columns.items()}), space.axis_keys())
-        )
+        digests = np.unique(row_digests(space.coded({n: take(one, step) for n, one in columns.items()})))
         return len(np.unique(match(self._base.updatable.digests, digests))) > MIN_KNOWN * len(digests)
 
     def tree(self, data: PreparedData) -> Tree:
@@ -136,7 +134,7 @@ class TreeStore(TreeSource):
             with self.job.read() as session:  # only now is it known whether the batch is in the reference's scale
                 self.read_base(session)
         start, base = time.monotonic(), self._base.updatable if self._base else None
-        self._new = new = update_or_build(data.points, base, self.plan.layers, keys=data.space.axis_keys())
+        self._new = new = update_or_build(data.coded, base, self.plan.layers)
         self.work = new.work
         if not self._current():
             patch = TreePatch(new, data.ids, self._base if self.record else None)
@@ -153,21 +151,21 @@ class TreeStore(TreeSource):
         if replicate is None:
             self.record, self.job.store.last_trees[bool(self.scope)] = written.record, written
 
-    def subset_builder(self) -> Callable[[np.ndarray], Tree]:
+    def subset_builder(self) -> Callable[[Coded], Tree]:
         from crossedge.trees.exact import update_or_build
 
         whole = self._new
-        return lambda points: update_or_build(points, whole, keep=False, keys=whole and whole.keys).tree
+        return lambda points: update_or_build(points, whole, keep=False).tree
 
     def replicates(self, data: PreparedData, units: Units, key: list[object], count: int, draw: Draw) -> np.ndarray:
         from crossedge.trees.exact import update_or_build
 
-        settings, owner, keys = json.dumps(key), self.job.dataset.dataset_id, data.space.axis_keys()
+        settings, owner = json.dumps(key), self.job.dataset.dataset_id
         state = self.job.key(owner, key, data.digest(*units.columns()), self.scope)
 
         def step(item: "tuple[int, UpdatableTree | None]") -> "tuple[list[float], UpdatableTree, np.ndarray]":
             points, partner = draw(item[0])
-            new = update_or_build(points, item[1], keys=keys).as_stored()
+            new = update_or_build(points, item[1]).as_stored()
             return measure(units, new.tree, partner), new, partner
 
         def run(batch: list[int]) -> list[list[float]]:

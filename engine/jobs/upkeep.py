@@ -94,13 +94,9 @@ def _examine(store: Store, tree_id: int, names: list[str]) -> tuple[str | None, 
     except InputError:  # its columns or its filter no longer apply
         return None, False
     at = positions(stored.members["row_id"], data.ids)
-    if (
-        len(at) != record.rows
-        or at.min() < 0
-        or (stored.members["digest"][at] != row_digests(data.points, data.space.axis_keys())).any()
-    ):
+    if len(at) != record.rows or at.min() < 0 or (stored.members["digest"][at] != row_digests(data.coded)).any():
         return ("it is not the tree of its data", True) if state == record.state else (None, False)
-    ours, fresh = tree_over(record, stored.edges, data.ids), tree_of(data.points, record.layers)
+    ours, fresh = tree_over(record, stored.edges, data.ids), tree_of(data.coded, record.layers)
     return (None if np.array_equal(_canonical(ours), _canonical(fresh)) else "it is not the tree of its data"), True
 
 

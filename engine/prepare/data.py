@@ -19,6 +19,7 @@ from crossedge.prepare.targets import Target, are_codes, is_continuous, quantile
 from crossedge.statistics.units import Units
 from crossedge.storage.names import SIDE, unused
 from crossedge.storage.reading import patterns
+from crossedge.trees.tree import Coded
 
 MAX_CLASSES = 1000
 MIN_REFERENCE, MAX_BATCH = 2000, 0.25  # rows; and as a share of them, or of a spread
@@ -40,7 +41,11 @@ class PreparedData:
 
     @cached_property
     def points(self) -> np.ndarray:
-        return self.space.points(self.columns)
+        return self.space.points(self.columns) if self.space.levels and not self.space.map else self.coded.matrix
+
+    @cached_property
+    def coded(self) -> Coded:
+        return self.space.coded(self.columns)
 
     def classes(self, name: str | None = None) -> Levels:
         """A label column, by default the first, checked to hold classes."""
@@ -95,14 +100,14 @@ class PreparedData:
         from crossedge.statistics.draws import shuffled
 
         if among is None:
-            return shuffled(self.points, self.plan.seed, labels)
-        return among[shuffled(self.points[among], self.plan.seed, None if labels is None else labels[among])]
+            return shuffled(self.coded, self.plan.seed, labels)
+        return among[shuffled(self.coded[among], self.plan.seed, None if labels is None else labels[among])]
 
     def digest(self, *labels: np.ndarray) -> str:
         """Identifies the points, each with its labels, whatever their order."""
         from crossedge.trees.digests import column_digests, row_digests
 
-        return f"{self.points.shape}{column_digests([row_digests(self.points), *labels]).sum()}"
+        return f"{self.coded.matrix.shape}{column_digests([row_digests(self.coded), *labels]).sum()}"
 
     @cached_property
     def contents(self) -> np.ndarray:
@@ -114,7 +119,7 @@ class PreparedData:
     def measured(self) -> list[np.ndarray]:
         """The columns in which rows are near or far: the features, with categories as codes, unless those are mixed."""
         is_mixed = self.space.map or self.space.metric == "cosine"
-        return list(self.points.T) if is_mixed else [as_values(one) for one in self.columns.values()]
+        return list(self.coded.matrix.T) if is_mixed else [as_values(one) for one in self.columns.values()]
 
     def owners(self) -> np.ndarray:
         """For each coordinate, the position of its feature. Under a representation, each coordinate is its own."""

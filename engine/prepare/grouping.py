@@ -48,11 +48,11 @@ def _find_copies(data: PreparedData, labels: np.ndarray | None, tree: Tree | Non
         from crossedge.trees.exact import tree_of
 
         if len(data.ids) > MAX_TREE:  # a slab holds whole sets of copies, where a random sample would part them
-            heights = data.points @ np.random.default_rng(0).normal(size=data.points.shape[1])
+            heights = data.coded.matrix @ np.random.default_rng(0).normal(size=data.coded.matrix.shape[1])
             slab = heights <= np.partition(heights, MAX_TREE)[MAX_TREE]
-            if not copies.find_copies(tree_of(data.points[slab]), [one[slab] for one in columns]):
+            if not copies.find_copies(tree_of(data.coded[slab]), [one[slab] for one in columns]):
                 return None, False
-        tree = tree_of(data.points)
+        tree = tree_of(data.coded)
     candidates = copies.find_copies(tree := tree.layers(1), columns)
     for found in candidates:
         if copies.could_sway(found, tree, labels):

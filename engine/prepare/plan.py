@@ -11,7 +11,7 @@ from crossedge.prepare.space import Space, SpaceSpec
 from crossedge.prepare.times import TimeKind
 
 #: Part of every stored key. Raise it whenever the same table and options would give other rows or points.
-PREPARATION_VERSION = 3
+PREPARATION_VERSION = 4
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,14 +1,17 @@
 """A space: which columns make a row's point, and the fitted transform that they go through.
 
-A number is one axis. A category is an indicator axis for each level, so two levels are √2 apart, which is the root
-mean square difference of two standardised numbers. A missing value sits at its column's centre, and at 1 on an
-indicator axis of its own.
+A number is one axis. Two levels of a category are √2 apart, which is the root mean square difference of two
+standardised numbers. A missing number sits at its column's centre, and at 1 on an indicator axis of its own.
+
+Trees take a category as one axis of codes (`Space.coded`). Fitted rules take an indicator for each of its levels
+(`Space.points`).
 """
 
 import dataclasses
 import hashlib
+import itertools
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
@@ -21,6 +24,7 @@ from crossedge.prepare.scaling import drawn_in, location
 from crossedge.representation import maps
 from crossedge.runtime import in_chunks, parallel
 from crossedge.trees.limits import check_memory
+from crossedge.trees.tree import Coded
 
 T = TypeVar("T")
 
@@ -28,11 +32,12 @@ MAX_WIDTH = 100_000
 MAX_INDICATORS = 128  # a category with more levels gets this many axes, on which each level has random signs
 STRIP = 16  # columns are transposed this many at a time, so that they fit the processor's cache
 GAP = ""  # stands for the missing value among a column's levels, none of which is blank
+CODE = -1
 
 
 class Axis(NamedTuple):
     feature: str
-    part: str | int | None = None  # None for a number; otherwise a level, GAP, or the position of a sign
+    part: str | int | None = None  # None for a number; otherwise a level, GAP, the position of a sign, or CODE
 
 
 @dataclass(frozen=True)
@@ -64,13 +69,30 @@ class Space:
         """The feature behind each coordinate."""
         return [axis.feature for axis in self.axes()]
 
-    def axis_keys(self) -> np.ndarray | None:
-        """What `row_digests` needs so that a new level or a first missing value changes no other row's digest."""
+    def _categories(self) -> list[str]:
+        return [] if self.map or self.missing is None else [name for name in self.features if name in self.levels]
+
+    def coded_axes(self) -> list[Axis]:
+        """The axes of `coded`. If there are only categories, an axis of zeros stands for the numbers."""
+        categories = self._categories()
+        numbers = [axis for axis in self.axes() if axis.feature not in categories] or [Axis(categories[0], GAP)]
+        return numbers + [Axis(name, CODE) for name in categories]
+
+    def coded(self, columns: Mapping[str, Column]) -> Coded:
+        """Its keys are such that a new level or a first missing value changes no other row's digest."""
         if not self.has_indicators():
-            return None
-        numbers = iter(range(1, len(self.features) + 1))
-        keys = [next(numbers) if axis.part is None else -1 - _hash(repr(tuple(axis))) % 2**62 for axis in self.axes()]
-        return np.array(keys, np.int64)
+            return Coded(self.points(columns))
+        categories, axes, numbers = self._categories(), self.coded_axes(), itertools.count(1)
+        plain = [name for name in self.features if name not in categories]
+        values = [one for name in plain for one in self._values(name, columns[name])]
+        named: list[Axis] = list(axes)
+        for name in categories:
+            codes, levels = columns[name]
+            values.append(codes + (len(named) + 1))
+            named += [Axis(name, level) for level in (GAP, *levels)]
+        keys = [next(numbers) if axis.part is None else -1 - _hash(repr(tuple(axis))) % 2**62 for axis in named]
+        matrix = self._matrix(axes, values if plain else [np.zeros_like(values[0]), *values])
+        return Coded(matrix, len(categories), 2 * self._weight(axes) ** 2, np.array(keys, np.int64))
 
     def spelled_as(self, names: Collection[str]) -> "Space":
         """The same space for a table that may spell the features in another letter case."""
@@ -122,15 +144,23 @@ class Space:
         return drawn_in(values, *fitted[1:]) if fitted[2:] else values
 
     def points(self, columns: Mapping[str, Column]) -> np.ndarray:
-        axes, first_column = self.axes(), columns[self.features[0]]
-        count, width = len(first_column.codes if isinstance(first_column, Levels) else first_column), len(axes)
+        values = (one for name in self.features for one in self._values(name, columns[name]))
+        matrix = self._matrix(self.axes(), values)
+        return maps.apply(self.map, matrix) if self.map else matrix
+
+    def _weight(self, axes: Sequence[Axis]) -> float:
+        """An indicator has the weight of one scaled number's standard deviation."""
+        if self.metric == "cosine" and self.missing:
+            return float(max(1, sum(axis.part is None for axis in axes)) ** -0.5)
+        return math.sqrt(1 / 12) if self.scale == "rank" else 1.0
+
+    def _matrix(self, axes: Sequence[Axis], coming: Iterable[np.ndarray]) -> np.ndarray:
+        values = [next(coming := iter(coming))]
+        count, width, weight = len(values[0]), len(axes), self._weight(axes)
         require(width <= MAX_WIDTH, f"The features make {width:,} coordinates, over {MAX_WIDTH:,}; name fewer.")
         check_memory(count, width, copies=2)
-        values = [one for name in self.features for one in self._values(name, columns[name])]
+        values += coming
         numeric = np.array([axis.part is None or self.missing is None for axis in axes])
-        # An indicator has the weight of one scaled number's standard deviation.
-        weight = math.sqrt(1 / 12) if self.scale == "rank" else 1.0
-        weight = max(1, numeric.sum()) ** -0.5 if self.metric == "cosine" and self.missing else weight
         centres, spreads = np.array([self._location(axis, weight) for axis in axes], np.float64).T
         is_scaled = bool(self.fitted) or (spreads != 1).any()
         narrow = not is_scaled and self.metric == "euclidean" and all(one.dtype == np.float32 for one in values)
@@ -152,13 +182,15 @@ class Space:
                 np.divide(rows, lengths, out=rows, where=numeric.all() or numeric & (lengths > 0))
 
         in_chunks(fill, count, 130_000 // min(width, STRIP))
-        return maps.apply(self.map, matrix) if self.map else matrix
+        return matrix
 
     def _location(self, axis: Axis, weight: float) -> Sequence[float]:
         """What is subtracted from an axis, and what it is then divided by."""
         if axis.part is None:
             centre, spread = self.fitted.get(axis.feature, (0, 1))[:2]
             return centre, spread or 1
+        if axis.part == CODE:
+            return 0, 1
         return 0, (math.sqrt(MAX_INDICATORS) if isinstance(axis.part, int) else 1) / weight
 
 

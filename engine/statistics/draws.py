@@ -3,9 +3,10 @@
 import numpy as np
 
 from crossedge.trees.digests import row_digests, salted
+from crossedge.trees.tree import Coded
 
 
-def row_keys(matrix: np.ndarray, seed: int, labels: np.ndarray | None = None) -> np.ndarray:
+def row_keys(matrix: Coded | np.ndarray, seed: int, labels: np.ndarray | None = None) -> np.ndarray:
     """A random key for each row. Copies get different keys, and no row's key changes when other rows come or go."""
     return digest_keys(row_digests(matrix) if labels is None else salted(row_digests(matrix), labels), seed)
 
@@ -19,6 +20,6 @@ def digest_keys(digests: np.ndarray, seed: int) -> np.ndarray:
     return salted(salted(digests, copy), seed)
 
 
-def shuffled(matrix: np.ndarray, seed: int, labels: np.ndarray | None = None) -> np.ndarray:
+def shuffled(matrix: Coded | np.ndarray, seed: int, labels: np.ndarray | None = None) -> np.ndarray:
     """The rows in a random order."""
     return np.argsort(row_keys(matrix, seed, labels))

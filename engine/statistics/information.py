@@ -8,7 +8,7 @@ import numpy as np
 from crossedge.statistics import divergence
 from crossedge.statistics.between import unit_test
 from crossedge.statistics.units import Units
-from crossedge.trees.tree import Tree
+from crossedge.trees.tree import Coded, Tree
 
 
 class Estimate(NamedTuple):
@@ -27,9 +27,9 @@ def kept_rows(rows: int, proportion: float) -> int:
 
 
 def split_and_permute(
-    matrix: np.ndarray, width: int, keys: np.ndarray, kept: int, units: Units, replicate: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return one replicate's points, and the row that lends each row its Y, the columns from `width` on.
+    rows: Coded, is_y: np.ndarray, keys: np.ndarray, kept: int, units: Units, replicate: int
+) -> tuple[Coded, np.ndarray]:
+    """Return one replicate's points, and the row that lends each row its values on the axes of Y.
 
     Rows are shuffled by their keys. The first `kept` keep their own Y, and each of the others takes the next one's.
     A new row therefore changes few of the pairs.
@@ -37,9 +37,14 @@ def split_and_permute(
     from crossedge.trees.digests import salted
 
     partner = units.partners(salted(keys, replicate), kept)
-    points = matrix.take(partner, axis=0)
-    points[:, :width] = matrix[:, :width]
-    return points, partner
+    return exchanged(rows, is_y, partner), partner
+
+
+def exchanged(rows: Coded, is_y: np.ndarray, partner: np.ndarray) -> Coded:
+    matrix = rows.matrix.take(partner, axis=0)
+    for axis in np.flatnonzero(~is_y):
+        matrix[:, axis] = rows.matrix[:, axis]
+    return rows.holding(matrix)
 
 
 def measure(units: Units, tree: Tree, partner: np.ndarray) -> list[float]:

@@ -9,6 +9,7 @@ import numpy as np
 from crossedge.runtime import in_chunks
 from crossedge.trees.compiled import inlined, kernel
 from crossedge.trees.points import read_only
+from crossedge.trees.tree import Coded
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
@@ -21,23 +22,27 @@ def mix(word: np.uint64) -> np.uint64:
     return word ^ (word >> np.uint64(31))
 
 
-def row_digests(matrix: np.ndarray, keys: np.ndarray | None = None) -> np.ndarray:
+def row_digests(rows: Coded | np.ndarray) -> np.ndarray:
     """A digest of each row's values.
 
-    `keys` identify the axes, by default as 1, 2, …. A zero on an axis with a negative key doesn't count, so adding
-    or removing such an axis leaves the digests of the rows that are zero on it.
+    The axes' keys are by default 1, 2, …. A zero on an axis with a negative key doesn't count, so adding or removing
+    such an axis leaves the digests of the rows that are zero on it. A level counts by its key, and not by its code.
     """
-    data, out = read_only(np.ascontiguousarray(matrix)), np.empty(len(matrix), np.int64)
-    keys = np.arange(1, data.shape[1] + 1) if keys is None else keys
-    in_chunks(lambda start, stop: _digest(data, keys, out, start, stop), len(data), 2**19 // data.shape[1] + 1)
+    coded = Coded.of(rows)
+    data, out = read_only(np.ascontiguousarray(coded.matrix)), np.empty(len(coded.matrix), np.int64)
+    keys = np.arange(1, data.shape[1] + 1) if coded.keys is None else coded.keys.copy()
+    numbers, size = data.shape[1] - coded.categories, 2**19 // data.shape[1] + 1
+    in_chunks(lambda start, stop: _digest(data, numbers, keys, out, start, stop), len(data), size)
     return out
 
 
 @kernel
-def _digest(data: np.ndarray, keys: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
+def _digest(data: np.ndarray, numbers: int, keys: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
     for row in range(start, stop):
         total = np.uint64(0)
-        for axis in range(data.shape[1]):
+        for axis in range(numbers, data.shape[1]):
+            total += mix(np.uint64(keys[int(data[row, axis])]))
+        for axis in range(numbers):
             word = np.float64(data[row, axis] + 0.0).view(np.uint64)
             total += mix(word + GOLDEN * np.uint64(keys[axis])) * np.uint64((keys[axis] > 0) | (word != 0))
         out[row] = mix(total)

@@ -14,7 +14,7 @@ from crossedge.trees.limits import check_memory, check_time
 from crossedge.trees.points import Points, distinct
 from crossedge.trees.searching.neighbour_cache import NeighbourCache
 from crossedge.trees.searching.search import NONE
-from crossedge.trees.tree import Tree, Work
+from crossedge.trees.tree import Coded, Tree, Work
 from crossedge.trees.updating.update import update
 
 MAX_CHANGE = 0.25  # an update pays while the points added and removed are at most this share of the earlier ones
@@ -30,30 +30,31 @@ class UpdatableTree(NamedTuple):
     digests: np.ndarray  # of each point
     cache: NeighbourCache | None
     work: Work = "reused"
-    keys: np.ndarray | None = None  # of the axes
+    keys: np.ndarray | None = None  # of the axes and levels
 
     def as_stored(self) -> "UpdatableTree":
         """The same tree, without the cached data that is kept only in memory."""
         return self._replace(cache=self.cache._replace(index=None) if self.cache and self.cache.storable else None)
 
 
-def tree_of(matrix: np.ndarray, layers: int = 1, algorithm: str = "auto") -> Tree:
-    """Build the tree of a matrix's rows."""
-    check_memory(len(matrix), matrix.shape[1], copies=2)
-    points, point = distinct(matrix)
+def tree_of(rows: Coded | np.ndarray, layers: int = 1, algorithm: str = "auto") -> Tree:
+    """Build the tree of some rows."""
+    count, dimension = Coded.of(rows).matrix.shape
+    check_memory(count, dimension, copies=2)
+    points, point = distinct(rows)
     return Tree.of(point, _build(points, layers, algorithm, keep=False)[0])
 
 
 def update_or_build(
-    matrix: np.ndarray, base: UpdatableTree | None, layers: int = 1, keep: bool = True, keys: np.ndarray | None = None
+    rows: Coded | np.ndarray, base: UpdatableTree | None, layers: int = 1, keep: bool = True
 ) -> UpdatableTree:
     """The same tree as `tree_of` gives, starting from the tree of other rows in the same space where that pays.
 
-    Without `keep`, a tree that is built comes without a neighbour cache. `keys` are as for `row_digests`: axes on
-    which the earlier points are zero may have come or gone, since that changes no distance and no order among them.
+    Without `keep`, a tree that is built comes without a neighbour cache. Levels may have come or gone, and so may
+    axes on which the earlier points are zero, since that changes no distance and no order among them.
     """
-    points, point = distinct(matrix)
-    digests = row_digests(points.data, keys)[points.rows]
+    points, point = distinct(coded := Coded.of(rows))
+    digests, keys = row_digests(coded.holding(points.data))[points.rows], coded.keys
     if base:
         if base.cache and not np.array_equal(base.keys, keys):  # type: ignore[arg-type]
             base = base._replace(cache=base.cache._replace(index=None))  # that k-d tree has other axes
@@ -65,7 +66,7 @@ def update_or_build(
         # Once the slots of removed points outnumber the others, a build clears them away.
         worn = base.cache and added and len(base.cache.lists.lower_bounds) + added > 2 * len(digests)
         few = added + removed <= MAX_CHANGE * len(number) and not worn
-        few = few and added <= max(FEW_ADDED, MAX_ADDED_BY_COLUMN * matrix.shape[1] * len(number))
+        few = few and added <= max(FEW_ADDED, MAX_ADDED_BY_COLUMN * points.data.shape[1] * len(number))
         thinned = base.cache and base.cache.storable and not added and removed <= MAX_REMOVED * len(number)
         if same:
             tree = Tree(point, *earlier.renumbered(number), base.tree.sizes)

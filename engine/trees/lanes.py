@@ -121,6 +121,24 @@ def words(_: Any, values: Any) -> Any:
 
 
 @intrinsic
+def as_singles(_: Any, values: Any) -> Any:
+    """Integer lanes as float32."""
+    singles = Lanes(types.float32)
+    return singles(values), lambda context, builder, _, args: builder.sitofp(args[0], context.get_value_type(singles))
+
+
+@intrinsic
+def fused(_: Any, values: Any, factor: Any, addend: Any) -> Any:
+    """`values * factor + addend`, rounded once or twice as the processor likes. It is for bounds, not for distances."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        product = builder.fmul(args[0], _spread(context, builder, args[1], factor, values), flags=["contract"])
+        return builder.fadd(product, args[2], flags=["contract"])
+
+    return values(values, factor, values), emit
+
+
+@intrinsic
 def lowest_bit(_: Any, value: Any) -> Any:
     """The position of the lowest set bit of a non-zero integer."""
     return types.int64(types.int64), lambda context, builder, _, args: builder.cttz(args[0], ir.IntType(1)(1))

@@ -4,13 +4,15 @@ A point's number is its place in that order, so comparing numbers compares coord
 length, then lower end, then higher end. That order is total, which makes the tree unique.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from crossedge.errors import InputError, require
 from crossedge.runtime import in_chunks
-from crossedge.trees.compiled import inlined, kernel
+from crossedge.trees.compiled import U, inlined, kernel
+from crossedge.trees.lanes import spread, where
+from crossedge.trees.tree import Coded
 
 LARGEST = 1e150  # squares of coordinates beyond this, or all below its inverse, leave float64's range
 
@@ -20,17 +22,34 @@ class Points(NamedTuple):
 
     data: np.ndarray  # the matrix, float32 or float64
     rows: np.ndarray  # for each point, the first row that holds it
+    penalties: np.ndarray  # a row for each category, which are the last axes: what it adds if SAME, and if DIFFERENT
 
     def subset(self, chosen: np.ndarray) -> "Points":
-        return Points(self.data, self.rows.take(chosen))
+        return self._replace(rows=self.rows.take(chosen))
+
+    def holding(self, data: np.ndarray) -> "Points":
+        """A point for each row of another matrix on the same axes."""
+        return Points(read_only(data), np.arange(len(data), dtype=np.int32), self.penalties)
+
+    def code_ranges(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each category's least code, and how many codes it spans."""
+        columns = self.data.T[self.data.shape[1] - len(self.penalties) :]
+        low, high = np.array([(one.min(), one.max()) for one in columns], np.int64).reshape(-1, 2).T.copy()
+        return low, high - low + 1
 
 
-def distinct(matrix: np.ndarray) -> tuple[Points, np.ndarray]:
-    """Return a matrix's distinct points, and the point of each row."""
+SAME, DIFFERENT = range(2)
+
+
+def distinct(given: Coded | np.ndarray) -> tuple[Points, np.ndarray]:
+    """Return the distinct points of some rows, and the point of each row."""
+    coded = Coded.of(given)
+    matrix, penalties = coded.matrix, np.zeros((coded.categories, 2))
+    penalties[:, DIFFERENT] = coded.mismatch
     data = read_only(np.ascontiguousarray(matrix, dtype=np.float32 if matrix.dtype == np.float32 else np.float64))
     order, fresh = lexical_order(data)
     rows, point = np.empty(len(data), np.int32), np.empty(len(data), np.int32)
-    return Points(data, rows[: _number(order, fresh, rows, point)]), point
+    return Points(data, rows[: _number(order, fresh, rows, point)], penalties), point
 
 
 def lexical_order(data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -207,25 +226,33 @@ def _number(order: np.ndarray, fresh: np.ndarray, rows: np.ndarray, point: np.nd
 
 
 @inlined
-def squared_distance(data: np.ndarray, a: int, b: int) -> float:
-    """The squared distance of two rows: float64, summed in column order, with no fused or reordered operation."""
-    total = 0.0
-    for axis in range(data.shape[1]):
+def squared_distance(points: Points, first: int, second: int) -> float:
+    """The squared distance of two points: float64, summed in column order, with no fused or reordered operation."""
+    data, rows, penalties = points
+    a, b, numbers, total = U(rows[U(first)]), U(rows[U(second)]), data.shape[1] - len(penalties), 0.0
+    for axis in range(U(numbers)):
         gap = np.float64(data[a, axis]) - np.float64(data[b, axis])
         total += gap * gap
+    for own in range(U(len(penalties))):
+        total += penalties[own, U(data[a, U(numbers + own)] != data[b, U(numbers + own)])]
     return total
+
+
+@inlined
+def penalty(penalties: np.ndarray, category: int, is_same: Any) -> Any:
+    """What a category adds to the squared distance in each lane."""
+    return where(is_same, spread(penalties[U(category), SAME]), spread(penalties[U(category), DIFFERENT]))
 
 
 def squared_distances(points: Points, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The squared distances of pairs of points."""
-    out = np.empty(len(first))
-    a, b = points.rows[first], points.rows[second]
-    size = 2**20 // points.data.shape[1] + 1
-    in_chunks(lambda start, stop: _squares(points.data, a, b, out, start, stop), len(out), size)
+    out, size = np.empty(len(first)), 2**20 // points.data.shape[1] + 1
+    a, b = (np.ascontiguousarray(ends, np.int32) for ends in (first, second))
+    in_chunks(lambda start, stop: _squares(points, a, b, out, start, stop), len(out), size)
     return out
 
 
 @kernel
-def _squares(data: np.ndarray, first: np.ndarray, second: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
+def _squares(points: Points, first: np.ndarray, second: np.ndarray, out: np.ndarray, start: int, stop: int) -> None:
     for at in range(start, stop):
-        out[at] = squared_distance(data, first[at], second[at])
+        out[at] = squared_distance(points, first[at], second[at])

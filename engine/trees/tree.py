@@ -1,13 +1,34 @@
 """A finished tree: which point each row holds, and the edges between points."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 Work = Literal["reused", "updated", "built"]  # how a tree was got, from the least work to the most
+
+
+@dataclass(frozen=True)
+class Coded:
+    """Rows of numbers and categories, with one axis for each category however many levels it has."""
+
+    matrix: np.ndarray  # at least one axis of numbers, and then the categories' codes
+    categories: int = 0
+    mismatch: float = 0.0  # what two different levels add to a squared distance
+    keys: np.ndarray | None = None  # identify each axis and, at the position of its code, each level
+
+    @classmethod
+    def of(cls, rows: "Coded | np.ndarray") -> "Coded":
+        return rows if isinstance(rows, Coded) else cls(rows)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Coded":
+        return self.holding(self.matrix[rows])
+
+    def holding(self, matrix: np.ndarray) -> "Coded":
+        """Other rows on the same axes."""
+        return replace(self, matrix=matrix)
 
 
 @dataclass(frozen=True)

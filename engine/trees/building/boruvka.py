@@ -204,8 +204,7 @@ def _advance(points: Points, lists: Neighbours, state: Round, block: np.ndarray,
         moved += outside != 0
     for stale in range(U(start), U(moved)):  # a short loop of its own lets the processor fetch many points at once
         at = U(scratch[stale])
-        a, b = points.rows[U(heads.first[at])], points.rows[U(heads.second[at])]
-        heads.squares[at] = squared_distance(points.data, U(a), U(b))
+        heads.squares[at] = squared_distance(points, heads.first[at], heads.second[at])
     end = start
     for at in range(U(start), U(stop)):
         heads.first[U(end)], heads.second[U(end)] = heads.first[at], heads.second[at]
@@ -250,7 +249,7 @@ def _bridge(points: Points, state: Round) -> None:
             place = first + lowest_bit(apart)
             apart &= apart - 1
             if max(lower_bounds[place], lower_bounds[place + 1]) < np.inf:
-                value = squared_distance(points.data, points.rows[place], points.rows[place + 1])
+                value = squared_distance(points, np.int32(place), np.int32(place + 1))
                 _offer(state, np.int32(place), np.int32(place + 1), value)
                 _offer(state, np.int32(place + 1), np.int32(place), value)
 

@@ -27,7 +27,7 @@ def short_edges(points: Points) -> tuple[Edges, float] | None:
     """The tree's shortest edges and a lower bound on the others, if the points are integers and it finds most edges."""
     count, dimension = len(points.rows), points.data.shape[1]
     some = points.data[points.rows[:: count // 64 + 1]]
-    if dimension > 30 or (some != some.round()).any():
+    if dimension > 30 or len(points.penalties) or (some != some.round()).any():
         return None
     ends = np.empty((2, dimension))
     if not _integer_ends(points.data, ends) or math.prod((ends[1] - ends[0] + 1).tolist()) > SPARSEST * count:

@@ -16,7 +16,7 @@ import numpy as np
 from crossedge.runtime import Executor
 from crossedge.trees.building.boruvka import Edges, boruvka
 from crossedge.trees.building.build import build
-from crossedge.trees.points import Points, read_only
+from crossedge.trees.points import Points
 from crossedge.trees.searching.search import Eligibility, Neighbours
 
 GROUP_BYTES = 2**30  # the most that one worker is sent at a time
@@ -34,16 +34,21 @@ def build_in_groups(points: Points, executor: Executor) -> Edges:
     q = plane_order(executor.workers, count * points.data[0].nbytes)
     x, y = divmod(np.arange(count) % (q * q), q)
     known = Edges.blank(0)
+
+    def copied(group: np.ndarray) -> Points:
+        return points.holding(points.data[points.rows[group]])
+
     for first in range(0, q + 1, SLOPES):
         intercepts = [x if slope == q else (y - slope * x) % q for slope in range(first, min(first + SLOPES, q + 1))]
         groups = [np.flatnonzero(line == at).astype(np.int32) for line in intercepts for at in range(q)]
-        trees = executor.map(_tree_of, groups, "Building groups' trees", lambda group: points.data[points.rows[group]])
+        trees = executor.map(_tree_of, groups, "Building groups' trees", copied)
         known = spanning(points, Edges.joined(known, *map(Edges.renumbered, trees, groups)))
     return known
 
 
-def _tree_of(ordered: np.ndarray) -> Edges:
-    return build(Points(read_only(ordered), np.arange(len(ordered), dtype=np.int32)))[0][0]
+def _tree_of(points: Points) -> Edges:
+    """Arrays arrive at a worker read-only or not, and each mix would be compiled anew."""
+    return build(points._replace(penalties=points.penalties.copy()).holding(points.data))[0][0]
 
 
 def spanning(points: Points, candidates: Edges) -> Edges:

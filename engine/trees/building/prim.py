@@ -5,7 +5,7 @@ import numpy as np
 from crossedge.trees.building.boruvka import Edges, precedes
 from crossedge.trees.compiled import U, kernel
 from crossedge.trees.lanes import WIDTH, aligned, bits, least, load, lowest_bit, spread, store, where
-from crossedge.trees.points import Points
+from crossedge.trees.points import Points, penalty
 
 
 def prim(points: Points) -> Edges:
@@ -23,7 +23,8 @@ def _prim(points: Points, values: np.ndarray, links: np.ndarray, edges: Edges) -
     `values` holds its coordinates and its squared distance to the tree; `links` holds its
     number and that of the tree's point at that distance.
     """
-    data, rows = points
+    data, rows, penalties = points
+    numbers = data.shape[1] - len(penalties)
     dimension, stride, outside = data.shape[1], values.shape[1], len(rows) - 1
     for column in range(stride):
         links[0, column] = links[1, column] = column
@@ -35,9 +36,12 @@ def _prim(points: Points, values: np.ndarray, links: np.ndarray, edges: Edges) -
         nearest, row = spread(np.inf), U(rows[latest])
         for column in range(0, outside, WIDTH):
             total = spread(0.0)
-            for axis in range(dimension):
+            for axis in range(numbers):
                 gap = load(values, axis * stride + column) - data[row, axis]
                 total = total + gap * gap
+            for axis in range(numbers, dimension):
+                is_same = load(values, axis * stride + column) == data[row, axis]
+                total = total + penalty(penalties, axis - numbers, is_same)
             held, anchor = load(values, dimension * stride + column), load(links, stride + column)
             wins = (total < held) | ((total == held) & (spread(latest) < anchor))
             held = where(wins, total, held)

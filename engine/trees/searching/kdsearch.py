@@ -13,7 +13,7 @@ import numpy as np
 from crossedge.runtime import in_chunks
 from crossedge.trees.compiled import U, inlined, kernel
 from crossedge.trees.lanes import WIDTH, aligned, bits, load, lowest_bit, pick, spread, store, where, words
-from crossedge.trees.points import Points
+from crossedge.trees.points import Points, penalty
 from crossedge.trees.searching import kdtree
 from crossedge.trees.searching.kdtree import AXIS, DEEPEST, RIGHT, START, STOP, KdTree, to_box, to_leaf
 from crossedge.trees.searching.search import NONE, Eligibility, Neighbours
@@ -40,6 +40,11 @@ class Candidates(NamedTuple):
     tags: np.ndarray  # of each: its number above its place, so that tags compare as numbers do; NONE hides it
     owners: np.ndarray  # of each node: the component that holds all its points, or MIXED
     places: int  # the mask of a tag's place
+
+
+class Queries(NamedTuple):
+    places: np.ndarray
+    spots: np.ndarray  # ascending; queries whose spots are close are mostly near one another
 
 
 class Packet(NamedTuple):
@@ -74,8 +79,16 @@ class KdSearch:
         allowed = Eligibility.others(len(self.order))
         return self.query(allowed.component, np.empty(0), width, allowed)
 
-    def query(self, queries: np.ndarray, cutoffs: np.ndarray, width: int, allowed: Eligibility) -> Neighbours:
-        """Empty `cutoffs` stand for none."""
+    def query(
+        self,
+        queries: np.ndarray,
+        cutoffs: np.ndarray,
+        width: int,
+        allowed: Eligibility,
+        spots: np.ndarray | None = None,
+    ) -> Neighbours:
+        """Empty `cutoffs` stand for none. With `spots`, the queries ascend in those positions of another layout."""
+        asked = Queries(queries, queries if spots is None else spots)
         found, dimension = Neighbours.blank(len(queries), width), self.laid_out.data.shape[1]
         tree = self.index.tree
         candidates = Candidates(tree, self.tags, np.empty(len(tree.nodes), np.int32), (1 << self.shift) - 1)
@@ -86,7 +99,7 @@ class KdSearch:
             names, slots = memory[-2:].view(np.int32).reshape(-1, WIDTH), memory[dimension:-3]
             tags, stack = slots[width + 1 :].view(np.int64), np.empty(DEEPEST, np.int32)
             packet = Packet(memory[:dimension].ravel(), names, slots[: width + 1], tags, memory[-3], stack)
-            return _query(candidates, self.laid_out, queries, cutoffs, allowed, packet, found, start, stop)
+            return _query(candidates, self.laid_out, asked, cutoffs, allowed, packet, found, start, stop)
 
         # A chunk stays short of a second even if nothing can be pruned, so that Ctrl-C is seen.
         fewest = 256 if len(cutoffs) else 64  # packets that are worth a second thread
@@ -112,7 +125,7 @@ def _find_owners(nodes: np.ndarray, component: np.ndarray, owners: np.ndarray) -
 def _query(
     candidates: Candidates,
     points: Points,
-    queries: np.ndarray,
+    queries: Queries,
     cutoffs: np.ndarray,
     allowed: Eligibility,
     packet: Packet,
@@ -131,7 +144,7 @@ def _query(
         if not count:
             break
         for lane in range(WIDTH):
-            place = U(queries[U(packet.names[2, min(lane, count - 1)])])
+            place = U(queries.places[U(packet.names[2, min(lane, count - 1)])])
             packet.names[0, lane], packet.names[1, lane] = place, allowed.component[place]
             cutoff = cutoffs[U(allowed.component[place])] if len(cutoffs) else np.inf
             packet.squares[0, lane] = cutoff if lane < count else -1.0  # a spare lane wants nothing
@@ -161,7 +174,7 @@ def _query(
 
 @inlined
 def _fill_packet(
-    queries: np.ndarray,
+    queries: Queries,
     cutoffs: np.ndarray,
     allowed: Eligibility,
     positions: np.ndarray,
@@ -172,9 +185,9 @@ def _fill_packet(
     """Take the next queries whose lower bounds are within their cutoffs; return how many, and where to resume."""
     count, first = 0, 0
     while count < WIDTH and start < stop:
-        place = queries[U(start)]
-        first = first if count else place
-        if place - first >= SPAN:
+        place, spot = queries.places[U(start)], queries.spots[U(start)]
+        first = first if count else spot
+        if spot - first >= SPAN:
             break
         positions[U(count)], found.places[U(start), 0], found.lower_bounds[U(start)] = start, place, 0.0
         bounds = allowed.lower_bounds
@@ -206,7 +219,7 @@ def _walk(candidates: Candidates, allowed: Eligibility, packet: Packet, last: in
     while top:
         top -= 1
         node = U(stack[U(top)])
-        total = to_box(boxes, node, packet.coordinates, 0)
+        total = to_box(candidates.tree, node, packet.coordinates, 0)
         # A query skips a box beyond its last entry (an equal distance may still win the tie), and a node that lies
         # wholly in its own component.
         foreign, right = components != candidates.owners[node], U(nodes[node, RIGHT])
@@ -250,6 +263,8 @@ def _admit(
 ) -> int:
     """Offer those points to every query; return whether a key overwrote more than zeros."""
     dimension, overwritten = len(packet.coordinates) // WIDTH, spread(0)
+    columns, penalties = candidates.tree.columns, candidates.tree.penalties
+    numbers = dimension - len(penalties)
     while near:
         offset = lowest_bit(near)
         near &= near - 1
@@ -261,11 +276,13 @@ def _admit(
         if len(allowed.starts):
             for at in range(allowed.starts[place], allowed.starts[place + 1]):
                 eligible = eligible & (load(packet.names, 0) != allowed.barred[at])
-        total = spread(0.0)
-        for axis in range(dimension):
-            value = candidates.tree.columns[np.uint64(start * dimension + axis * size + offset)]
-            gap = load(packet.coordinates, axis * WIDTH) - value
+        total, first = spread(0.0), start * dimension + offset
+        for axis in range(numbers):
+            gap = load(packet.coordinates, axis * WIDTH) - columns[np.uint64(first + axis * size)]
             total = total + gap * gap
+        for axis in range(numbers, dimension):
+            is_same = load(packet.coordinates, axis * WIDTH) == columns[np.uint64(first + axis * size)]
+            total = total + penalty(penalties, axis - numbers, is_same)
         if mask:
             overwritten = overwritten | words(total)
             key = words(where(eligible, words(words(total) & ~mask | tag & mask), spread(np.inf)))

@@ -8,7 +8,7 @@ import numpy as np
 from crossedge.runtime import in_chunks, parallel, thread_count
 from crossedge.trees.compiled import U, inlined, kernel
 from crossedge.trees.lanes import WIDTH, aligned, bit_count, bits, least, load, pick, spread, summed, where
-from crossedge.trees.points import Points, partition, read_only
+from crossedge.trees.points import DIFFERENT, SAME, Points, partition, penalty, read_only
 
 LEAF = 2 * WIDTH
 MIN_SIDE = 8  # points on the smaller side of a cut between values, which also holds at least 1/32 of its node
@@ -23,6 +23,7 @@ class KdTree(NamedTuple):
     columns: np.ndarray  # flat: from its first place × the dimension, a leaf's coordinates, axis after axis
     nodes: np.ndarray  # per node: first place, end, right child (0 in a leaf), axis
     boxes: np.ndarray  # per node: the least coordinates, then the greatest
+    penalties: np.ndarray  # as in `Points`
 
 
 START, STOP, RIGHT, AXIS = range(4)
@@ -32,6 +33,8 @@ def build(points: Points) -> tuple[KdTree, np.ndarray, Points]:
     """Return the tree, the point at each of its places, and a copy of the points in that order."""
     count, dimension = len(points.rows), points.data.shape[1]
     values = np.empty(count)
+    # How far apart two levels are, for choosing the axis of a cut.
+    steps = np.sqrt(points.penalties[:, DIFFERENT] - points.penalties[:, SAME])
     flat = [aligned(count * dimension + LEAF, points.data.dtype) for _ in range(2)]
     first, second = (one[:-LEAF].reshape(count, dimension) for one in flat)
     order, local = (np.arange(count, dtype=np.int32) for _ in range(2))
@@ -44,16 +47,16 @@ def build(points: Points) -> tuple[KdTree, np.ndarray, Points]:
     while level:
         tasks += [node for node in level if room[node, STOP] - room[node, START] <= large]
         level = [node for node in level if room[node, STOP] - room[node, START] > large]
-        parallel(lambda node: _split(read_only(first), order, values, np.empty(WIDTH), room, node, False), level)
+        parallel(lambda node: _split(read_only(first), steps, order, values, np.empty(WIDTH), room, node, False), level)
         upper += level
         level = [child for node in level for child in (node + 1, int(room[node, RIGHT]))]
-    source = Points(read_only(first), order) if upper else points
+    source = (read_only(first), order) if upper else (points.data, points.rows)
     in_chunks(lambda start, stop: _gather(*source, second, start, stop), count, CACHED)
 
     def finish(node: int) -> None:
         """A task's points now lie together, and stay in the cache while it splits them."""
         start, stop = room[node, :2].tolist()
-        _split(read_only(second), local, values, np.empty(WIDTH), room, node, True)
+        _split(read_only(second), steps, local, values, np.empty(WIDTH), room, node, True)
         _gather(read_only(second), local, first, start, stop)
         order[start:stop] = order.take(local[start:stop])
 
@@ -61,26 +64,31 @@ def build(points: Points) -> tuple[KdTree, np.ndarray, Points]:
     number = np.empty(len(room), np.int32)
     nodes = room[: _close_up(room, number)].copy()
     flat[1][-LEAF:] = 0  # a scan reads a whole leaf's worth
-    tree, laid_out = KdTree(flat[1], nodes, np.empty((len(nodes), 2, dimension))), read_only(first)
+    tree, laid_out = KdTree(flat[1], nodes, np.empty((len(nodes), 2, dimension)), points.penalties), read_only(first)
     parallel(functools.partial(_enclose, laid_out, tree, True), number[tasks].tolist())
     for node in number[upper[::-1]]:
         _enclose(laid_out, tree, False, node)
-    return tree, order, Points(laid_out, np.arange(count, dtype=np.int32))
+    return tree, order, points.holding(laid_out)
 
 
 @inlined
-def to_box(boxes: np.ndarray, node: int, coordinates: np.ndarray, first: int) -> Any:
+def to_box(tree: KdTree, node: int, coordinates: np.ndarray, first: int) -> Any:
     """The squared distances to a node's box from WIDTH points, whose lanes lie axis after axis from `first` on.
 
     Rounding is monotone and the sum runs as in `points.squared_distance`, so no point in a box is nearer than the box.
     """
-    total = spread(0.0)
-    for axis in range(boxes.shape[2]):
+    boxes, total = tree.boxes, spread(0.0)
+    numbers = boxes.shape[2] - len(tree.penalties)
+    for axis in range(U(numbers)):
         value = load(coordinates, first + axis * WIDTH)
         low, high = spread(boxes[node, 0, axis]), spread(boxes[node, 1, axis])
         inside = where(value < low, low, value)
         gap = value - where(high < inside, high, inside)
         total = total + gap * gap
+    for axis in range(U(numbers), U(boxes.shape[2])):
+        code = load(coordinates, first + axis * WIDTH)
+        is_inside = (spread(boxes[node, 0, axis]) <= code) & (code <= boxes[node, 1, axis])
+        total = total + penalty(tree.penalties, axis - numbers, is_inside)
     return total
 
 
@@ -88,11 +96,16 @@ def to_box(boxes: np.ndarray, node: int, coordinates: np.ndarray, first: int) ->
 def to_leaf(tree: KdTree, start: int, size: int, coordinates: np.ndarray, first: int) -> Any:
     """The squared distances to both halves of a leaf from one lane of flat `coordinates`, laid out as for `to_box`."""
     columns, dimension = tree.columns, tree.boxes.shape[2]
+    numbers = dimension - len(tree.penalties)
     front = back = spread(0.0)
-    for axis in range(dimension):
+    for axis in range(numbers):
         value, at = spread(coordinates[U(first + axis * WIDTH)]), start * dimension + axis * size
         gap, other = value - load(columns, at), value - load(columns, at + WIDTH)
         front, back = front + gap * gap, back + other * other
+    for axis in range(numbers, dimension):
+        code, at = spread(coordinates[U(first + axis * WIDTH)]), start * dimension + axis * size
+        front = front + penalty(tree.penalties, axis - numbers, code == load(columns, at))
+        back = back + penalty(tree.penalties, axis - numbers, code == load(columns, at + WIDTH))
     return front, back
 
 
@@ -105,16 +118,18 @@ def _gather(data: np.ndarray, rows: np.ndarray, out: np.ndarray, start: int, sto
 
 
 @inlined
-def _widest_axis(data: np.ndarray, order: np.ndarray, start: int, stop: int) -> int:
+def _widest_axis(data: np.ndarray, steps: np.ndarray, order: np.ndarray, start: int, stop: int) -> int:
     """The axis on which a sample of the node's points lie farthest from one another."""
     half = (stop - start) // 2
     step = half // (SAMPLE // 2) + 1
-    widest, most = 0, -1.0
+    widest, most, numbers = 0, -1.0, data.shape[1] - len(steps)
     for axis in range(data.shape[1]):
-        total = 0.0
+        total, longest = 0.0, np.inf if axis < numbers else 1.0
         for at in range(start, start + half, step):
-            total += abs(data[order[at], axis] - data[order[at + half], axis])
-            total += abs(data[order[at], axis] - data[order[at + 1], axis])
+            total += min(abs(data[order[at], axis] - data[order[at + half], axis]), longest)
+            total += min(abs(data[order[at], axis] - data[order[at + 1], axis]), longest)
+        if axis >= numbers and total:
+            total *= steps[axis - numbers]
         if total > most:
             widest, most = axis, total
     return widest
@@ -149,10 +164,13 @@ def _pivot(values: np.ndarray, sample: np.ndarray, low: int, middle: int, high: 
 
 
 @inlined
-def _select(values: np.ndarray, order: np.ndarray, sample: np.ndarray, start: int, middle: int, stop: int) -> int:
+def _select(
+    values: np.ndarray, order: np.ndarray, sample: np.ndarray, start: int, middle: int, stop: int, are_codes: bool
+) -> int:
     """Quickselect. Returns where to cut: at `middle`, or at the nearer end of a long run of equal values there.
 
     Boxes that share a value can't be told apart by it, and in a column of few values that would end all pruning.
+    Of a category's codes, any run counts as long.
     """
     low, high, fewest = start, stop, max(MIN_SIDE, (stop - start) // 32)
     while low < middle < high:
@@ -162,7 +180,8 @@ def _select(values: np.ndarray, order: np.ndarray, sample: np.ndarray, start: in
             cut = partition(values, order, low, high, np.nextafter(pivot, np.inf))
             if cut > middle:
                 end = low if low - start > stop - cut else cut
-                return end if 8 * (cut - low) > stop - start and min(end - start, stop - end) >= fewest else middle
+                is_long = are_codes or 8 * (cut - low) > stop - start
+                return end if is_long and min(end - start, stop - end) >= fewest else middle
         if cut <= middle:
             low = cut
         else:
@@ -173,6 +192,7 @@ def _select(values: np.ndarray, order: np.ndarray, sample: np.ndarray, start: in
 @kernel
 def _split(
     data: np.ndarray,
+    steps: np.ndarray,
     order: np.ndarray,
     values: np.ndarray,
     sample: np.ndarray,
@@ -186,14 +206,15 @@ def _split(
         start, stop = np.int64(room[node, START]), np.int64(room[node, STOP])
         if stop - start <= LEAF:
             continue
-        axis = _widest_axis(data, order, start, stop)
+        axis = _widest_axis(data, steps, order, start, stop)
         for at in range(start, stop):
             values[U(at)] = data[U(order[U(at)]), U(axis)]
         # On skewed data the median leaves long thin boxes. In a few dimensions those cost less than a deeper tree.
         leaves = (stop - start + LEAF - 1) // LEAF
         left = leaves // 2 if data.shape[1] <= 3 else (_below_centre(values, start, stop) + LEAF // 2) // LEAF
         left = min(max(left, leaves // 16 + 1), leaves - leaves // 16 - 1)
-        middle = _select(values, order, sample, start, min(start + left * LEAF, stop - MIN_SIDE), stop)
+        middle, are_codes = min(start + left * LEAF, stop - MIN_SIDE), axis >= data.shape[1] - len(steps)
+        middle = _select(values, order, sample, start, middle, stop, are_codes)
         right = node + 2 * ((middle - start) // MIN_SIDE)
         room[node, RIGHT], room[node, AXIS] = right, axis
         room[node + 1, START], room[node + 1, STOP] = start, middle
@@ -217,7 +238,7 @@ def _close_up(room: np.ndarray, number: np.ndarray) -> int:
 @kernel
 def _enclose(data: np.ndarray, tree: KdTree, whole: bool, root: int) -> None:
     """Fit a node's box. With `whole`, first fill the leaves below it and fit their boxes, children before parents."""
-    columns, nodes, boxes = tree
+    columns, nodes, boxes, _ = tree
     dimension, last = data.shape[1], root
     while whole and nodes[last, RIGHT]:
         last = nodes[last, RIGHT]

@@ -88,11 +88,11 @@ def _offer(update: NeighbourUpdate, own: int, other: int, value: float) -> None:
 @inlined
 def _open(update: NeighbourUpdate, own: int, places: np.ndarray, values: np.ndarray) -> None:
     """Measure a list, and close its gaps."""
-    data, rows, used = update.points.data, update.points.rows, 0
+    used = 0
     for rank in range(len(places)):
         place, places[rank], values[rank] = places[rank], own, np.inf
         if place != own:
-            places[used], values[used] = place, squared_distance(data, U(rows[U(own)]), U(rows[U(place)]))
+            places[used], values[used] = place, squared_distance(update.points, own, place)
             used += 1
 
 

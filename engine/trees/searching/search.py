@@ -30,6 +30,15 @@ class Neighbours(NamedTuple):
         """Lower bounds alone."""
         return cls(np.empty((0, 1), np.int32), lower_bounds)
 
+    def take_nearer(self, other: "Neighbours", queries: np.ndarray, order: np.ndarray) -> None:
+        """Merge lists of one entry, whose lower bounds are the distances of their points if they have any."""
+        nearer, tied = other.lower_bounds < self.lower_bounds, np.flatnonzero(other.lower_bounds == self.lower_bounds)
+        found = self.places[tied, 0], other.places[tied, 0]
+        ours, theirs = (np.where(one == queries[tied], len(order), order.take(one)) for one in found)
+        nearer[tied] = theirs < ours
+        np.copyto(self.places, other.places, where=nearer[:, None])
+        np.copyto(self.lower_bounds, other.lower_bounds, where=nearer)
+
 
 class Eligibility(NamedTuple):
     """A point is eligible for a query if it lies in another component and the pair isn't barred."""

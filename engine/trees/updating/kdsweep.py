@@ -145,7 +145,7 @@ def _filter(index: SweepIndex, node: int, batch: Batch, start: int, stop: int) -
     boxes, end, reach = index.tree.boxes, stop, index.reach[node]
     for at in range(U(start), U(stop)):
         packet = batch.active[at] >> WIDTH
-        total = to_box(boxes, U(node), batch.coordinates, packet * boxes.shape[2] * WIDTH)
+        total = to_box(index.tree, U(node), batch.coordinates, packet * boxes.shape[2] * WIDTH)
         wanted = bits((total <= reach) | (total <= load(batch.lower_bounds, packet * WIDTH)))
         batch.active[U(end)] = packet << WIDTH | wanted
         end += wanted != 0
@@ -154,7 +154,7 @@ def _filter(index: SweepIndex, node: int, batch: Batch, start: int, stop: int) -
 
 @kernel
 def _fill_batch(update: NeighbourUpdate, batch: Batch) -> None:
-    data, rows = update.points
+    data, rows, _ = update.points
     for at in range(len(batch.lower_bounds)):
         packet, lane, spare = at // WIDTH, at % WIDTH, at >= len(batch.places)
         place = U(batch.places[min(at, len(batch.places) - 1)])

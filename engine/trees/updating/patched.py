@@ -32,12 +32,8 @@ class PatchedSearch:
         kdsweep.add_new_points([(part.index.tree, part.places) for part in self.parts], update)
 
     def query(self, queries: np.ndarray, cutoffs: np.ndarray, width: int, allowed: Eligibility) -> Neighbours:
-        """For a width of 1, where a list's lower bound is the distance of its point if it has one."""
+        """For a width of 1."""
         first, *others = (part.query(queries, cutoffs, width, allowed) for part in self.parts)
         for other in others:
-            found = first.places[:, 0], other.places[:, 0]
-            ours, theirs = (np.where(one == queries, len(self.order), self.order.take(one)) for one in found)
-            wins_tie = (other.lower_bounds == first.lower_bounds) & (theirs < ours)
-            nearer = (other.lower_bounds < first.lower_bounds) | wins_tie
-            first.places[nearer], first.lower_bounds[nearer] = other.places[nearer], other.lower_bounds[nearer]
+            first.take_nearer(other, queries, self.order)
         return first
