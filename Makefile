@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(abspath $(VENV))/bin
 INSTALL = $(BIN)/python -m pip install --quiet --no-compile
+# Modules are compiled when first imported. Unless that is kept, every new process does it again.
+unexport PYTHONDONTWRITEBYTECODE
 
 # The package is installed as links to the source files, which editors and checkers can follow. The links are made
 # again whenever the list of files changes.
@@ -29,7 +31,7 @@ soak: $(VENV)/installed-test install
 	CROSSEDGE_KILL_ROUNDS=100 $(BIN)/pytest -q tests/test_faults.py -k kill
 
 bench: $(VENV)/installed-bench install
-	for script in trees stored commands cluster calibration intervals labels mixed dependent power dependence changes; do $(BIN)/python benchmarks/$$script.py || exit; done
+	for script in trees embeddings stored commands cluster calibration intervals labels mixed dependent power dependence changes; do $(BIN)/python benchmarks/$$script.py || exit; done
 
 docs: install
 	$(BIN)/python docs/reference.py

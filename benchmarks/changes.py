@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import header, main, race, real_tables, row, timed
+from common import header, main, race, row, timed
 from scipy.signal import lfilter
 from sklearn.metrics import adjusted_rand_score
+from tables import real_tables
 
 import crossedge
 
@@ -84,7 +85,7 @@ FIRST = {
     "iris": (by_class("iris"), 30),
     "wdbc": (by_class("wdbc"), 15),
     "pendigits": (by_class("pendigits"), 2),
-    "winequality_red": (by_class("winequality_red"), 15),
+    **{name: (by_class(name), 15) for name, *_ in real_tables("winequality_red")},
     "four moves of 0.2, 100,000 × 8": (small_moves, 1),
 }
 LATER = {

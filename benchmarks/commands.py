@@ -1,4 +1,4 @@
-"""Every command and function on a small and a large table, beside a baseline: the trees that it needs, plus I/O."""
+"""Every command and function on a small and a large mixed table. Those that manage data stand beside plain DuckDB."""
 
 import functools
 import os
@@ -11,8 +11,7 @@ from pathlib import Path
 import duckdb
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-from common import best, header, race, row, timed
+from common import header, race, row, timed
 
 import crossedge
 
@@ -20,7 +19,7 @@ COMMAND = str(Path(sys.executable).with_name("crossedge"))
 
 
 def table(rows, seed):
-    """Twelve correlated, skewed and rounded columns, three classes, and a parameter."""
+    """Twelve correlated numbers, some skewed, rounded or missing; text of 4, 12 and 60 levels; labels; a parameter."""
     rng = np.random.default_rng(seed)
     y, theta = rng.integers(3, size=rows), rng.integers(3, size=rows) / 2
     latent = (
@@ -28,10 +27,17 @@ def table(rows, seed):
     )
     X = latent @ np.random.default_rng(99).normal(size=(7, 12)) + 0.3 * rng.normal(size=(rows, 12))
     X[:, :3], X[:, 3:5] = np.exp(X[:, :3] / 4), X[:, 3:5].round()
+    X[rng.random(rows) < 0.05, 11] = np.nan
+    text = {
+        f"xc{levels}": np.char.add(
+            "kind ", (levels / (1 + np.exp(latent[:, at] + rng.normal(size=rows)))).astype(int).astype(str)
+        )
+        for at, levels in enumerate((4, 12, 60))
+    }
     return (
         pd.DataFrame(X.round(5))
         .add_prefix("x")
-        .assign(y=np.array(list("abc"))[y], half=np.array(list("ab"))[y % 2], theta=theta)
+        .assign(**text, y=np.array(list("abc"))[y], half=np.array(list("ab"))[y % 2], theta=theta)
     )
 
 
@@ -57,59 +63,42 @@ def plain(statement):
     return timed(execute)[0]
 
 
-def measure(rows):
-    frame, batch = table(rows, 0), table(rows // 10, 1)
-    frame.to_csv("a.csv", index=False)
-    batch.to_csv("b.csv", index=False)
-    X, only = frame.iloc[:, :12].to_numpy(), {"features": "x*"}
-    X = (X - X.mean(axis=0)) / X.std(axis=0)
-
-    reading = best(lambda: pa.Table.from_pandas(frame, nthreads=1))
-    one = race(lambda: crossedge.emst(X))[0]
-    cases = [
-        ("tree a", lambda: crossedge.tree(frame, **only), one),
-        (
-            "compare a --by half --test original",
-            lambda: crossedge.compare(frame, by="half", test="original", **only),
-            one,
-        ),
-        ("duplicates a", lambda: crossedge.duplicates(frame, **only), one),
-        ("bayes a --label y --quick", lambda: crossedge.bayes_error(frame, "y", quick=True, **only), one),
-        ("suspects a --label y", lambda: crossedge.suspects(frame, "y", **only), None),
-        ("graph a --label y", lambda: crossedge.graph(frame, "y", **only), one),
-        ("mi a --x x0,x1 --y x5", lambda: crossedge.mutual_information(X[:, :2], X[:, 5]), None),
-        ("copula a --features x0,x1", lambda: crossedge.copula_dependence(X[:, :2]), None),
-        ("dependence a", lambda: crossedge.dependence(frame, **only), None),
-        ("compare a --by half", lambda: crossedge.compare(frame, by="half", **only), None),
-        ("compare a b", lambda: crossedge.compare(frame, batch, **only), None),
-        ("compare a --by y", lambda: crossedge.compare(frame, by="y", **only), None),
-        ("fisher a --parameters theta", lambda: crossedge.fisher(frame, "theta", **only), None),
-        ("bayes a --label y", lambda: crossedge.bayes_error(frame, "y", **only), None),
-        ("represent a --label y", lambda: crossedge.represent(frame, "y", **only), None),
-        (
-            "represent a --label y --family subset",
-            lambda: crossedge.represent(frame, "y", family="subset", **only),
-            None,
-        ),
-        ("shift a b --label y", lambda: crossedge.shift(frame, "y", batch, **only), None),
-        ("report a --label y", lambda: crossedge.report(frame, "y", "r.html", **only), None),
-    ]
-    Path("crossedge.duckdb").unlink(missing_ok=True)
-    header(f"{rows:,} rows × 12", "baseline (s)", "Python (s)", "ratio", "command, first time (s)", "again (s)")
+def analyses(frame, batch):
+    """For each: the function's time on the frame, the command's on the stored table, and the command's again."""
+    only = {"features": "x*"}
     run("import a.csv")
     run("import b.csv")
     shutil.copy2("crossedge.duckdb", "imported.duckdb")
-    for words, function, baseline in cases:
+    for words, function in {
+        "tree a": lambda: crossedge.tree(frame, **only),
+        "compare a --by half --test original": lambda: crossedge.compare(frame, by="half", test="original", **only),
+        "compare a --by half": lambda: crossedge.compare(frame, by="half", **only),
+        "compare a b": lambda: crossedge.compare(frame, batch, **only),
+        "changes a": lambda: crossedge.changes(frame, **only),
+        "shift a b --label y": lambda: crossedge.shift(frame, "y", batch, **only),
+        "duplicates a": lambda: crossedge.duplicates(frame, **only),
+        "bayes a --label y": lambda: crossedge.bayes_error(frame, "y", **only),
+        "suspects a --label y": lambda: crossedge.suspects(frame, "y", **only),
+        "mi a --x x0,xc60 --y x5": lambda: crossedge.mutual_information(frame[["x0", "xc60"]], frame["x5"]),
+        "copula a --features x0,x1": lambda: crossedge.copula_dependence(frame[["x0", "x1"]]),
+        "dependence a": lambda: crossedge.dependence(frame, **only),
+        "dependence a --target y": lambda: crossedge.dependence(frame, target="y", **only),
+        "fisher a --parameters theta": lambda: crossedge.fisher(frame, "theta", **only),
+        "graph a --label y": lambda: crossedge.graph(frame, "y", **only),
+        "represent a --label y": lambda: crossedge.represent(frame, "y", **only),
+        "represent a --label y --family subset": lambda: crossedge.represent(frame, "y", family="subset", **only),
+        "report a --label y": lambda: crossedge.report(frame, "y", "r.html", **only),
+    }.items():
         shutil.copy2("imported.duckdb", "crossedge.duckdb")
         command = functools.partial(run, words + " --features x*" * (words.split()[0] not in ("mi", "copula")))
-        seconds = race(function)[0]
-        baseline = baseline and baseline + reading * (1 + (" a b" in words))
-        row(
-            words, baseline or "", seconds, seconds / baseline if baseline else "", timed(command)[0], timed(command)[0]
-        )
+        yield words, race(function)[0], timed(command)[0], timed(command)[0]
+
+
+def upkeep():
+    """For each: plain DuckDB's time for the bare job, the stored API's, and the command's."""
     db = crossedge.open()
-    data, total = db["a"], " + ".join(frame.columns[:12])
-    header(f"{rows:,} rows × 12", "plain DuckDB (s)", "Python (s)", "ratio", "command (s)")
+    data, total = db["a"], " + ".join(f"x{at}" for at in range(12))
+    data.represent("y", features="x*")
     for words, function, baseline in [
         (
             "import a.csv --name c --replace",
@@ -143,17 +132,22 @@ def measure(rows):
     ]:
         shutil.copy2("crossedge.duckdb", "before.duckdb")
         least, seconds = min(plain(baseline) for _ in range(3)), min(afresh(function) for _ in range(3))
-        if words == "check":  # it rebuilds the stored trees
-            least += sum(race(lambda: crossedge.emst(X, k=stored["k"]))[0] for stored in db.sql("FROM trees"))
-        row(words, least, seconds, seconds / least, afresh(functools.partial(run, words)))
+        yield words, least, seconds, afresh(functools.partial(run, words))
+
+
+def measure(rows):
+    frame, batch = table(rows, 0), table(rows // 10, 1)
+    frame.to_csv("a.csv", index=False)
+    batch.to_csv("b.csv", index=False)
+    Path("crossedge.duckdb").unlink(missing_ok=True)
+    return list(analyses(frame, batch)), list(upkeep())
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        shown, baseline = race(
-            lambda: run("--help"), lambda: subprocess.run([sys.executable, "-c", "import click"], check=True), budget=4
-        )
-        print(f"--help takes {shown:.3f} s, {shown / baseline:.1f}× the import of click.")
-        for size in 1000, 100_000:
-            measure(size)
+        small, large = measure(1000), measure(100_000)
+    for part, names in enumerate([("Python", "command", "again"), ("plain DuckDB", "Python", "command")]):
+        header("seconds", f"1,000 rows: {names[0]}", *names[1:], f"100,000 rows: {names[0]}", *names[1:])
+        for (words, *few), (_, *many) in zip(small[part], large[part], strict=True):
+            row(f"`{words}`", *(f"{one:.2g}" if one < 10 else f"{one:.0f}" for one in few + many))

@@ -10,14 +10,7 @@ from pathlib import Path
 import numpy as np
 
 FOLDER = Path(os.environ.get("CROSSEDGE_DATA", Path(__file__).parents[1] / "build" / "data"))
-if not FOLDER.exists():
-    FOLDER.mkdir(parents=True)
-
-LABELS = {
-    "wdbc": "diagnosis", "wine": "cultivar", "iris": "species", "digits": "digit", "banknote": "class",
-    "letter": "letter", "winequality_red": "quality", "skin": "class", "magic": "class", "htru2": "pulsar",
-    "pendigits": "digit", "penguins": "species", "mnist_5k": "digit", "synth_location": "group", "synth_scale": "group",
-}  # fmt: skip
+FOLDER.mkdir(parents=True, exist_ok=True)
 
 
 def timed(function):
@@ -75,17 +68,6 @@ def row(*cells):
     print(
         "| " + " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells) + " |", flush=True
     )
-
-
-def real_tables(*names):
-    """Those of the public tables that are in the folder $CROSSEDGE_DATA, as name, features and labels."""
-    import pandas as pd
-
-    for name in names or LABELS:
-        for path in Path(os.environ.get("CROSSEDGE_DATA", "data")).glob(f"{name}.csv*"):
-            frame = pd.read_csv(path)
-            features = frame.drop(columns=LABELS[name]).select_dtypes("number").dropna()
-            yield name, features.to_numpy(float).copy(order="C"), frame[LABELS[name]][features.index].to_numpy()
 
 
 def main(*parts):

@@ -7,8 +7,9 @@ import mixed
 import numpy as np
 import pandas as pd
 import problems
-from common import header, main, real_tables, row, timed
+from common import header, main, row, timed
 from scipy import stats
+from tables import real_tables
 from threadpoolctl import threadpool_limits
 
 import crossedge

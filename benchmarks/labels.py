@@ -6,12 +6,13 @@ from multiprocessing import Pool
 import mixed
 import numpy as np
 import pandas as pd
-from common import header, main, real_tables, row
+from common import header, main, row
 from scipy.special import expit
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.feature_selection import RFE, SelectKBest
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict
+from tables import real_tables
 from threadpoolctl import threadpool_limits
 
 import crossedge

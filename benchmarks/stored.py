@@ -1,14 +1,16 @@
 """What storing saves: updates, repeated questions, new labels, replicates, and import."""
 
 import itertools
+import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import duckdb
 import numpy as np
-from common import best, header, main, race, row, timed
+from common import best, header, main, python, race, row, timed
 from shapes import cloud
 
 import crossedge
@@ -80,7 +82,7 @@ def repeats():
     build, names = timed(lambda: data.ask("tree", features="x*"))[0], iter(labels)
     label = best(lambda: data.compare(by=next(names), features="x*", test="original"))
     permutations = best(lambda: data.compare(by=next(names), features="x*", test="original", permutations=1000))
-    command = [
+    asked = [
         str(Path(sys.executable).with_name("crossedge")),
         "compare",
         "d",
@@ -95,13 +97,53 @@ def repeats():
     ]
     imports = [sys.executable, "-c", "import click, duckdb, sqlalchemy, numpy"]
     again, floor = race(
-        *(lambda words=words: subprocess.run(words, check=True, capture_output=True) for words in (command, imports)),
+        *(lambda words=words: subprocess.run(words, check=True, capture_output=True) for words in (asked, imports)),
         budget=24,
     )
     header("on 1,000,000 stored rows × 3", "seconds", "compared with", "ratio")
     row("a repeated command", again, f"importing click, duckdb, sqlalchemy and numpy, {floor:.2f} s", again / floor)
     row("a new label, by `original`", label, f"the stored build, {build:.2f} s", label / build)
     row("a new label with 1,000 permutations", permutations, "the same", permutations / build)
+
+
+def command(*words):
+    """Its seconds, and its peak memory in GB."""
+    start = time.perf_counter()
+    process = subprocess.Popen(
+        [Path(sys.executable).with_name("crossedge"), *map(str, words)], stdout=subprocess.DEVNULL
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0
+    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
+
+
+def large():
+    """End to end through the command line, with a batch of 0.1%."""
+    sizes, found = (200_000, 5_000_000, 10_000_000), {}  # the first only warms up
+    for rows in sizes:
+        table, batch, db = (Path(FOLDER.name) / f"{rows}{name}" for name in (".parquet", "b.parquet", ".duckdb"))
+        python(f"""if True:  # in a process of its own, since a child's peak memory starts at its parent's
+            import pandas as pd, shapes
+            frame = pd.DataFrame(shapes.cloud("gaussian", {rows + rows // 1000}, 5)).add_prefix("x")
+            frame["y"] = shapes.cloud("uniform", len(frame), 1, 1) < 0.5
+            frame[:{rows}].to_parquet({str(table)!r}, index=False)
+            frame[{rows}:].to_parquet({str(batch)!r}, index=False)""")
+        test = "--test", "original"
+        for name, words in {
+            "import from Parquet": ("import", table, "--name", "d"),
+            "first answer": ("compare", "d", "--by", "y", *test),
+            "the same again": ("compare", "d", "--by", "y", *test),
+            "compare the batch with the table": ("compare", "d", batch, "--exclude", "y", *test),
+            "append the batch": ("append", "d", batch),
+            "answer after the append": ("compare", "d", "--by", "y", *test),
+            "then the default test": ("compare", "d", "--by", "y"),
+        }.items():
+            found.setdefault(name, []).append("{:.2f}, {:.1f}".format(*command(*words, "--db", db)))
+        for path in table, batch, db:
+            path.unlink()
+    header("seconds, GB", *(f"{rows:,} × 5" for rows in sizes[1:]))
+    for name, cells in found.items():
+        row(name, *cells[1:])
 
 
 def replicates():
@@ -155,4 +197,4 @@ def importing():
 
 
 if __name__ == "__main__":
-    main(updates, many_appends, repeats, replicates, importing)
+    main(large, updates, many_appends, repeats, replicates, importing)

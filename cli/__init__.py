@@ -10,11 +10,34 @@ from crossedge.cli import analyses, data  # noqa: F401  (they add their commands
 from crossedge.cli.common import COMMANDS
 from crossedge.version import __version__
 
+SECTIONS = {
+    "Do the samples differ, and when did it change?": ["compare", "changes", "shift"],
+    "How low can the error go, and which rows are in the way?": ["bayes", "suspects", "duplicates", "fisher"],
+    "Which columns depend on which?": ["dependence", "mi", "copula"],
+    "Which few dimensions should I keep?": ["represent", "transform"],
+    "What does it look like?": ["report", "graph", "tree", "sql"],
+    "Keep data:": ["import", "append", "delete", "relabel", "refresh", "list", "show", "drop"],
+    "Look after the database:": ["jobs", "check", "compact"],
+}
 
-@click.group(commands=COMMANDS, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+
+class _ByQuestion(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for title, names in SECTIONS.items():
+            formatter.write(f"\n{title}\n")
+            with formatter.indentation():
+                formatter.write_dl([(name.ljust(width), self.commands[name].get_short_help_str(200)) for name in names])
+
+
+@click.group(
+    cls=_ByQuestion,
+    commands=COMMANDS,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
 @click.version_option(__version__, prog_name="crossedge")
 def crossedge() -> None:
-    """Do these samples differ, how low can a classifier's error go, and which columns matter?
+    """Answer questions about a table, from exact minimum spanning trees.
 
     SOURCE is a stored dataset's name, or a file, which is imported on first use and again when it changes.
 

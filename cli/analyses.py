@@ -23,6 +23,7 @@ FAIL_ABOVE, FAIL_NEWEST = (
     for case in ("there is a difference whose divergence exceeds this", "the newest period differs by more than this")
 )
 PLOT = option("--plot", metavar="FILE", help="Also draw the result, as .png, .svg or .pdf.")
+DETAILS = option("--details", is_flag=True, help="Also print the statistics, the columns used and the work done.")
 
 
 @contextlib.contextmanager
@@ -41,7 +42,7 @@ def question(analysis: str, text: str, *examples: str, more: Sequence[Callable[[
         from crossedge.display import plots
         from crossedge.runtime import log
 
-        limit = options.pop("fail_above", None)
+        limit, details = options.pop("fail_above", None), options.pop("details")
         with _tables(db, source, other) as (first, second):
             for output in export, plot:
                 first.spare(output)
@@ -53,13 +54,14 @@ def question(analysis: str, text: str, *examples: str, more: Sequence[Callable[[
         if plot:
             plots.save(result.plot(), plot)
         status = 3 if limit is not None and result.exceeds(limit) else 0
-        return Output(result.to_dict(), result.summary(), status, options.get("top", 25), result.shown())
+        shown = {name: value for name, value in result.shown().items() if details or name in result.essentials}
+        return Output(result.to_dict(), result.summary(), status, options.get("top", 25), shown)
 
     lines = "".join(f"\n  crossedge {analysis} {example}" for example in examples)
     ask.__doc__ = f"{text}\n\n\b{lines}" if examples else text
     declaration = f"crossedge.analyses.{analysis}:{analysis.title()}Question"
     command(analysis, declaration)(
-        functools.reduce(lambda made, add: add(made), [PLOT, *more, argument("source")], ask)
+        functools.reduce(lambda made, add: add(made), [DETAILS, PLOT, *more, argument("source")], ask)
     )
 
 
@@ -80,7 +82,7 @@ question(
 )
 question(
     "bayes",
-    "Bound the least error, or other loss, that any model can reach.",
+    "Bound the least error or loss that any model can reach.",
     "wdbc.csv --label diagnosis --target 0.05",
     "loans.csv --label default --loss balanced",
     "houses.csv --label price",

@@ -5,7 +5,9 @@ import decimal
 import json
 import logging
 import math
+import shutil
 import sys
+import textwrap
 import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NoReturn
@@ -45,13 +47,21 @@ def _for_json(value: object) -> object:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+def _emphasised(text: str) -> str:
+    """On a terminal the answer is in bold, and breaks between words. In a pipe it stays one plain line."""
+    if not sys.stdout.isatty():
+        return text
+    width = min(shutil.get_terminal_size().columns - 1, 110)
+    return click.style(textwrap.fill(text, width, break_on_hyphens=False, break_long_words=False), bold=True)
+
+
 def show(output: Output, as_json: bool) -> None:
     if output.data is None:
         return
     if as_json:
         click.echo(json.dumps(_for_json(output.data), indent=2, default=str))
     else:
-        shown = output.shown or output.data
+        shown = output.data if output.shown is None else output.shown
         lines, grids = tables.split(shown, output.max_rows) if isinstance(shown, dict) else ({}, [])
         grids += [tables.grid("", shown, None)] if isinstance(shown, list) and shown else []
         for name, value in lines.items():
@@ -63,7 +73,7 @@ def show(output: Output, as_json: bool) -> None:
             if grid.omitted:
                 click.echo(f"({grid.omitted:,} more; --json has them all)")
         if output.sentence:
-            click.echo("\n" * bool(lines or grids) + printable(output.sentence))
+            click.echo("\n" * bool(lines or grids) + _emphasised(printable(output.sentence)))
     if output.status:
         raise click.exceptions.Exit(output.status)
 

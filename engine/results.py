@@ -43,6 +43,7 @@ class Result:
 
     headline: ClassVar[str] = "rows"  # the field that the `results` view shows as `value`
     main_table: ClassVar[str | None] = None  # the field that `to_pandas` gives by default
+    essentials: ClassVar[tuple[str, ...]] = ()  # of `shown`: what a terminal prints with the sentence by default
 
     rows: int  #: rows used
     dropped_rows: int  #: rows left out for a missing value
@@ -82,7 +83,7 @@ class Result:
         return Records([{name: one for name, one in self.to_dict().items() if name not in self._tables()}]).to_pandas()
 
     def shown(self) -> Record:
-        """The fields that a terminal or a notebook shows."""
+        """The fields that a notebook shows, and a terminal with `--details`."""
         hidden = {"notes", "doubt", *(one.name for one in dataclasses.fields(self) if not one.repr)}
         return {name: value for name, value in self.to_dict().items() if name not in hidden}
 

@@ -76,6 +76,25 @@ def test_bad_questions_change_nothing(run, words, cause, tmp_path, rng):
     assert cause in run("compare", "t", *words, fails=True) and (tmp_path / "test.duckdb").read_bytes() == before
 
 
+def test_the_help_lists_every_command_once_under_a_question(run):
+    from crossedge.cli import SECTIONS, crossedge as cli
+
+    assert sorted(name for names in SECTIONS.values() for name in names) == sorted(cli.commands)
+    assert "Which columns depend on which?\n  dependence  Find" in run("--help", text=True)
+
+
+def test_internals_are_printed_on_request(run):
+    plain, detailed = (run("compare", WDBC, "--by", "diagnosis", *more, text=True) for more in ([], ["--details"]))
+    assert "cross edges" in detailed and "cross edges" not in plain and "worst_radius" in plain.split("The groups")[0]
+    assert plain.splitlines()[-1] == detailed.splitlines()[-1]
+    assert run("tree", "wdbc", text=True).count("\n") == 1
+
+
+def test_tables_that_share_no_column_are_told_so(run, write):
+    files = write("a.csv", "x,y\n1,2.5\n3,1.5\n7,2\n"), write("b.csv", "u,v\n1,2.5\n3,1.5\n8,1\n")
+    assert "share no usable column: 'x' is only in a and 'u' is only in b" in run("compare", *files, fails=True)
+
+
 def test_a_first_question_needs_no_pandas(tmp_path):
     words = ["report", WDBC, "--label", "diagnosis", "--features", "mean_r*,mean_t*", "--sample", "200"]
     command = [sys.executable, "-X", "importtime", "-m", "crossedge.cli", *words]

@@ -21,17 +21,26 @@ def cluster():
         yield running
 
 
-def test_a_cluster_gives_the_local_answers(cluster, db, rng):
+def test_a_cluster_gives_the_local_answers(cluster, db, rng, monkeypatch):
     address, points = cluster.scheduler_address, awkward("grid", 6000, 7, rng)
     assert np.array_equal(crossedge.emst(points, scheduler=address).edges, crossedge.emst(points).edges)
     table = {"a": points[:600, 0], "b": points[:600, 1] + rng.normal(size=600), "y": points[:600, 1] > 0}
+    table["c"] = rng.choice(list("uvwxyz"), 600)
     here, there = db.add("here", table), db.add("there", table)
+    sent, send = [], cluster_module.Cluster.map
+    monkeypatch.setattr(cluster_module.Cluster, "map", lambda *given: sent.append(given) or send(*given))
     for name, options in (
         ("mi", {"x": "a", "y": "b", "permutations": 3}),
-        ("dependence", {}),
+        ("mi", {"x": "a", "y": "y", "given": "b", "permutations": 2}),
+        ("dependence", {"direct": True}),
+        ("dependence", {"target": "y"}),
+        ("changes", {"every": 150}),
+        ("bayes", {"label": "y", "features": "a,c"}),
         ("represent", {"label": "y", "family": "subset", "name": "s"}),
     ):
+        sent.clear()
         assert there.ask(name, scheduler=address, **options) == here.ask(name, **options)
+        assert sent, f"{name} sent nothing to the workers"
     assert len(db.sql("FROM replicates WHERE dataset = 'there'")) == 3
 
 

@@ -472,3 +472,24 @@ def test_odd_requests_get_answers_or_messages(db, data, outside):
             ask()
     outside("ALTER TABLE d DROP row_id")
     assert data.rows == 400
+
+
+@pytest.mark.parametrize(("scale", "test"), [("standard", "original"), ("standard", "auto"), ("none", "original")])
+def test_a_batch_uses_a_large_references_tree_and_stores_no_copy(scale, test, db, rng, monkeypatch):
+    from crossedge.jobs import tree_store
+
+    monkeypatch.setattr(tree_store, "MIN_LENDER", 1000)
+    points = rng.normal(size=(3200, 5))
+    reference, batch = db.add("reference", points[:3000]), db.add("batch", points[3100:] + 0.3)
+    reference.tree(scale=scale)
+    reference.append(points[3000:3100])
+    found = reference.compare(batch, test=test, scale=scale)
+    pooled = np.vstack([points[:3100], points[3100:] + 0.3]) / (points[:3000].std(axis=0) if scale == "standard" else 1)
+    ends = crossedge.emst(pooled).edges >= 3100
+    assert (found.work, found.cross_edges) == ("updated", np.sum(ends[:, 0] != ends[:, 1]))
+    assert len(db.sql("FROM trees")) == 1 and reference.tree(scale=scale).work == "updated"
+    # A batch that moves the scale gets a tree of its own, and so does any on request.
+    far = db.add("far", points[3100:] * 9)
+    assert reference.compare(far, test="original", scale=scale).work == ("updated" if scale == "none" else "built")
+    reference.compare(batch, test=test, scale=scale, refit=True)
+    assert db.sql("FROM trees WHERE other_dataset = 'batch'") and db.check()["ok"]

@@ -5,6 +5,7 @@ import random
 import subprocess
 import sys
 import xml.etree.ElementTree as ElementTree
+from pathlib import Path
 
 import numba
 import numpy as np
@@ -49,13 +50,23 @@ def test_a_containers_limits_count(tmp_path, write, monkeypatch, membership, fil
     assert (machine.cores.__wrapped__(), machine.free_memory()) == (1, 5000)
 
 
+def test_kernels_need_none_of_numbas_runtime():
+    """They are loaded from the cache without it."""
+    from crossedge.trees import exact
+
+    exact.tree_of(np.random.default_rng(0).normal(size=(3000, 3)))
+    compiled = list(Path(exact.__file__).parent.rglob("*.nbc"))
+    assert compiled or os.environ.get("NUMBA_CACHE_DIR")
+    assert not [path.name for path in compiled if b"NRT_" in path.read_bytes()]
+
+
 def test_a_damaged_or_full_cache_only_costs_a_compilation(tmp_path, write):
     write("own.py", "from crossedge.trees.compiled import kernel\n@kernel\ndef double(x):\n    return 2 * x\n")
 
     def run(before=""):
         code, environment = before + "import own; print(own.double(4))", os.environ | {"NUMBA_CACHE_DIR": "cache"}
         done = subprocess.run(
-            [sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True
+            [sys.executable, "-Bc", code], cwd=tmp_path, env=environment, capture_output=True, text=True
         )
         assert done.stdout == "8\n", done.stderr
         return "Compiling" in done.stderr

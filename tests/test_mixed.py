@@ -35,6 +35,19 @@ def test_the_tree_is_that_of_the_documented_distance(rng):
     assert crossedge.tree(frame).total_length == pytest.approx(minimum_spanning_tree(np.sqrt(squares)).sum())
 
 
+def test_a_trees_memory_does_not_grow_with_the_levels(rng):
+    import tracemalloc
+
+    peaks = []
+    for levels in 6, 6, 120:  # the first run loads the kernels
+        table = {"x": rng.normal(size=20_000), "c": rng.integers(levels, size=20_000).astype(str)}
+        tracemalloc.start()
+        crossedge.tree(table, features="x,c")
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] < 1.3 * peaks[1]
+
+
 @pytest.mark.parametrize("levels", [2, 30, 128, 900])
 def test_a_mismatch_weighs_the_same_however_many_levels_there_are(levels):
     lengths = crossedge.tree({"kind": [f"k{at % levels}" for at in range(3 * levels)]}).lengths

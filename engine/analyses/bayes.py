@@ -31,6 +31,7 @@ class BayesError(Result):
     """The result of `bayes`. Its ends, its estimate and its curve's `error` are in the units of the loss."""
 
     headline = "upper"
+    essentials = ("auc", "classes_that_overlap_most")
 
     loss: str  #: `error`, `balanced`, `costs` or `squared`
     lower: float

@@ -30,6 +30,7 @@ class Changes(Result):
     """The result of `changes`."""
 
     headline, main_table = "count", "changes"
+    essentials = ("changes", "periods_newest_first")
 
     count: int
     time: str | None  #: the column that orders the rows; without one, a time is a `row_id`

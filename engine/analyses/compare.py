@@ -44,6 +44,7 @@ class Comparison(Result):
     """The result of `compare`."""
 
     headline = "divergence"
+    essentials = ("groups", "columns", "pairs", "standouts")
 
     verdict: str  #: `differ`, `no evidence` or `undecided`, at the 5% level
     found_by: str | None  #: what showed the difference

@@ -28,6 +28,7 @@ class Dependence(Result):
     """The result of `dependence`."""
 
     main_table = "pairs"
+    essentials = ("pairs", "links", "groups", "selected")
 
     pairs: Records  #: strongest first, each on its own `rows`; `adjusted_pvalue` is Benjamini and Hochberg's
     tree: Records  #: the pairs of the maximum spanning (Chow-Liu) tree

@@ -26,6 +26,7 @@ class Duplicates(Result):
     """The result of `duplicates`."""
 
     headline, main_table = "count", "pairs"
+    essentials = ("pairs",)
 
     count: int  #: rows that copy an earlier one; of two tables, rows of the second that copy one of the first
     exact: int  #: those of them that are equal in every feature

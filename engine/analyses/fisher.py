@@ -30,6 +30,7 @@ class Fisher(Result):
     """The result of `fisher`."""
 
     headline = "settings"
+    essentials = ("parameters", "information", "cramer_rao")
 
     parameters: list[str]
     information: list[list[float]]  #: J, for one row

@@ -24,6 +24,8 @@ LISTED = 10
 class Graph(SpanningTree):
     """The result of `graph`. It has the fields and methods of `SpanningTree` too."""
 
+    essentials = ("degrees", "hubs", "path", "neighbourhood", "component_count", "components", "class_edges")
+
     degrees: Records  #: how many rows have each degree
     hubs: Records
     path: Records  #: the rows on the way between two, with the distance travelled

@@ -42,6 +42,7 @@ class Representation(Result):
     """The result of `represent`. Pass it, or its stored name, to any analysis as `representation`."""
 
     headline, main_table = "cv_error", "curve"
+    essentials = ("name", "guessing")
 
     family: str
     dimension: int  #: the cost: dimensions, or a quantizer's cells

@@ -30,6 +30,7 @@ class Shift(Result):
     """The result of `shift`."""
 
     headline, main_table = "bound", "columns"
+    essentials = ("columns",)
 
     kinds: list[str]  #: what has shifted: the `features`, the `class shares` alone, the `labelling rule`
     new_classes: list[str]  #: that only the target has, which count as a change of rule

@@ -39,6 +39,7 @@ class Suspects(Result):
     """The result of `suspects`."""
 
     headline, main_table = "count", "suspects"
+    essentials = ("suspects", "regions")
 
     loss: str  #: `error` for classes, and `squared` for a number
     count: int  #: rows whose label is very unlikely; of two tables, those whose neighbours favour the other

@@ -52,6 +52,10 @@ class Job:
         parts = {"where": question.where, "sample": sample, "with": other, "having": labels}
         return as_json(given) if (given := {name: part for name, part in parts.items() if part}) else ""
 
+    def pair_scope(self) -> str:
+        """The scope of two whole tables."""
+        return as_json({"with": self.datasets[-1].name})
+
     def read(self) -> contextlib.AbstractContextManager[Session]:
         return self.store.read(light=True)
 

@@ -38,6 +38,15 @@ class SpaceStore:
             return []
         return [tree for one, _ in alike for tree in session.find(TreeRecord, space_id=one.space_id, settings="")]
 
+    def of_reference(self, session: Session) -> tuple[Space, TreeRecord] | None:
+        """The first table's own space and tree, unless a new row moves every point, as it does among ranks."""
+        whole = self._matching(session, dataset_id=self.job.dataset.dataset_id, scope="")
+        if not whole or (self.spec.scale == "rank" and not self.spec.representation):
+            return None
+        return next(
+            ((whole[0][1], one) for one in session.find(TreeRecord, space_id=whole[0][0].space_id, settings="")), None
+        )
+
     def replace(self, space: Space) -> None:
         self.space, self.space_id = space, None
         self.job.unsaved.append(self._write)

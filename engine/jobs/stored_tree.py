@@ -1,20 +1,21 @@
 """Trees in the database: reading one back, and writing only what an update changed."""
 
 import functools
+import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from crossedge.errors import StorageError, option
 from crossedge.options import Record
-from crossedge.runtime import parallel
 from crossedge.storage import schema
 from crossedge.storage.catalogue import trees
 from crossedge.storage.catalogue.trees import Arrays
 from crossedge.storage.schema import TreeRecord
 from crossedge.storage.session import Session
-from crossedge.trees.tree import Tree, positions
+from crossedge.trees.tree import Tree, gather, positions
 
 if TYPE_CHECKING:
     from crossedge.trees.exact import UpdatableTree
@@ -22,42 +23,74 @@ if TYPE_CHECKING:
 MAX_OUTDATED = 2  # changed neighbour lists are appended; all are rewritten beyond this many rows for each slot
 
 
+class RowEdges(NamedTuple):
+    """Edges as they are stored, but between positions among the rows."""
+
+    low: np.ndarray
+    high: np.ndarray
+    squares: np.ndarray
+    layers: np.ndarray
+
+    @classmethod
+    def of(cls, record: TreeRecord, edges: Arrays, ids: np.ndarray) -> "RowEdges":
+        low, high = positions(ids, edges["source"]), positions(ids, edges["target"])
+        spans = np.count_nonzero(edges["layer"] <= 1) + 1 == record.rows == len(ids)
+        if not spans or min(low.min(initial=0), high.min(initial=0)) < 0:
+            raise StorageError(f"Stored tree {record.tree_id} is damaged; run `check` with {option('repair', True)}.")
+        return cls(low, high, edges["square"].copy(), edges["layer"].copy())  # a view would keep every column in memory
+
+
+def tree_over(record: TreeRecord, edges: Arrays, ids: np.ndarray) -> Tree:
+    """A stored tree, with its rows numbered by their positions in `ids`."""
+    return Tree.from_rows(record.rows, *RowEdges.of(record, edges, ids), record.layers)
+
+
 @dataclass
 class StoredTree:
-    record: TreeRecord
-    edges: Arrays
-    members: Arrays
-    neighbours: Arrays
+    record: TreeRecord | None  # None until it is written
+    ids: np.ndarray
+    partner_offsets: np.ndarray | None
+    parts: list[Arrays]  # as they were read; they are larger than the tree, and go once it has been made of them
 
     @classmethod
     def read(cls, session: Session, record: TreeRecord) -> "StoredTree":
-        return cls(record, *(trees.read(session, kind, record) for kind in schema.TREE_PARTS))
+        parts = [trees.read(session, kind, record) for kind in schema.TREE_PARTS]
+        offsets = parts[1]["partner_offset"]
+        return cls(record, parts[1]["row_id"].copy(), offsets.copy() if offsets.any() else None, parts)
+
+    @functools.cached_property
+    def row_edges(self) -> RowEdges:
+        if self.record and self.parts:
+            return RowEdges.of(self.record, self.parts[0], self.ids)
+        return RowEdges(*self.updatable.tree.row_edges(), self.updatable.tree.row_layers())
 
     @functools.cached_property
     def updatable(self) -> "UpdatableTree":
         from crossedge.trees.exact import UpdatableTree
         from crossedge.trees.searching.neighbour_cache import NeighbourCache
-        from crossedge.trees.searching.search import Neighbours
 
-        tree, cache = tree_over(self.record, self.edges, self.members["row_id"]), None
-        if self.record.algorithm:
-            slots = self.neighbours["slot"]
-            last = np.zeros(int(slots.max()) + 1, np.intp)
-            np.maximum.at(last, slots, np.arange(len(slots)))
-            places = np.column_stack([self.neighbours[name].take(last) for name in schema.NEIGHBOURS])
-            places += np.arange(len(last), dtype=np.int32)[:, None]
-            lists = Neighbours(places, self.neighbours["lower_bound"].take(last))
-            cache = NeighbourCache(self.members["slot"].take(tree.first_rows), lists, self.record.algorithm)
-        return UpdatableTree(tree, self.members["digest"].take(tree.first_rows), cache)
+        assert self.record
+        (_, members, log), record = self.parts, self.record
+        tree, cache = Tree.from_rows(record.rows, *self.row_edges, record.layers), None
+        if record.algorithm:
+            slots, offsets = gather(members["slot"], tree.first_rows), [log[name] for name in schema.NEIGHBOURS]
+            cache = NeighbourCache.from_log(slots, log["slot"], offsets, log["lower_bound"], record.algorithm)
+        self.parts = []
+        return UpdatableTree(tree, gather(members["digest"], tree.first_rows), cache)
 
+    def edges(self) -> Arrays:
+        low, high, squares, layers = self.row_edges
+        return {"source": gather(self.ids, low), "target": gather(self.ids, high), "layer": layers, "square": squares}
 
-def tree_over(record: TreeRecord, edges: Arrays, ids: np.ndarray) -> Tree:
-    """A stored tree, with its rows numbered by their positions in `ids`."""
-    low, high = positions(ids, edges["source"]), positions(ids, edges["target"])
-    spans = np.count_nonzero(edges["layer"] <= 1) + 1 == record.rows == len(ids)
-    if not spans or min(low.min(initial=0), high.min(initial=0)) < 0:
-        raise StorageError(f"Stored tree {record.tree_id} is damaged; run `check` with {option('repair', True)}.")
-    return Tree.from_rows(record.rows, low, high, edges["square"], edges["layer"], record.layers)
+    def members(self) -> Arrays:
+        tree, digests, cache, *_ = self.updatable.as_stored()
+        rows, offsets = len(self.ids), self.partner_offsets
+        return {
+            "row_id": self.ids,
+            "digest": gather(digests, tree.point),
+            "slot": gather(cache.slots, tree.point) if cache else np.zeros(rows, np.int32),
+            "partner_offset": np.zeros(rows, np.int64) if offsets is None else offsets,
+        }
 
 
 class TreePatch:
@@ -66,19 +99,13 @@ class TreePatch:
     def __init__(
         self, new: "UpdatableTree", ids: np.ndarray, base: StoredTree | None, partner: np.ndarray | None = None
     ) -> None:
-        tree, cache = new.tree, new.as_stored().cache
-        low, high, squares = tree.row_edges()
-        self.new, self.cache, self.base = new, cache, base if new.work != "built" else None
-        self.edges = {"source": ids.take(low), "target": ids.take(high), "layer": tree.row_layers(), "square": squares}
-        self.members = {
-            "row_id": ids,
-            "digest": new.digests.take(tree.point),
-            "slot": cache.slots.take(tree.point) if cache else np.zeros(len(ids), np.int32),
-            "partner_offset": np.zeros(len(ids), np.int64) if partner is None else ids[partner] - ids,
-        }
-        old = self.base
-        parts = [(old.edges, self.edges, "target"), (old.members, self.members, "row_id")] if old else []
-        self.differences = parallel(lambda part: _difference(*part), parts)
+        self.new, self.cache, self.base = new, new.as_stored().cache, base if new.work != "built" else None
+        self.stored = stored = StoredTree(None, ids, None if partner is None else ids[partner] - ids, [])
+        stored.updatable = new
+        self.differences = []
+        if old := self.base:
+            self.differences.append(_difference(old.edges(), stored.edges(), "target"))
+            self.differences.append(_difference(old.members(), stored.members(), "row_id"))
 
     def _neighbours(self, changed_only: bool) -> Arrays:
         if not (cache := self.cache):
@@ -109,12 +136,12 @@ class TreePatch:
         else:
             tree_id = session.insert(TreeRecord, **identity, **values)
         (record,) = session.find(TreeRecord, tree_id=tree_id)
-        changes = self.differences if is_patch else [({}, self.edges), ({}, self.members)]
-        for kind, (removed, added) in zip(schema.TREE_PARTS, [*changes, ({}, self._neighbours(appends))], strict=True):
+        whole: Iterator[tuple[Arrays, Arrays]] = (({}, part()) for part in (self.stored.edges, self.stored.members))
+        changes = itertools.chain(self.differences if is_patch else whole, [({}, self._neighbours(appends))])
+        for kind, (removed, added) in zip(schema.TREE_PARTS, changes, strict=True):
             trees.patch(session, kind, record, removed, added)
-        written = StoredTree(record, self.edges, self.members, {})
-        written.updatable = self.new
-        return written
+        self.stored.record = record
+        return self.stored
 
 
 def _difference(old: Arrays, new: Arrays, key: str) -> tuple[Arrays, Arrays]:

@@ -17,7 +17,7 @@ from crossedge.jobs.space_store import SpaceStore
 from crossedge.jobs.stored_tree import StoredTree, TreePatch, tree_over
 from crossedge.options import Record
 from crossedge.prepare import Column, PreparedData, RowReader, Space, take
-from crossedge.prepare.data import assemble, complete_features, could_be_distances
+from crossedge.prepare.data import MAX_BATCH, assemble, complete_features, could_be_distances
 from crossedge.prepare.plan import PREPARATION_VERSION
 from crossedge.prepare.space import is_close
 from crossedge.runtime import executor
@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 MAX_LAG = 0.02  # a stored scale is reused while no column's spread has changed by more than this fraction
 MIN_KNOWN = 0.7  # and while this fraction of the rows is in its tree; with fewer, the tree is rebuilt anyway
+MIN_LENDER = 100_000  # rows of a reference whose stored scale and tree serve a batch
 
 
 def state_of(selections: Sequence[Selection], names: Sequence[str], missing: str) -> str:
@@ -60,6 +61,7 @@ class TreeStore(TreeSource):
         self._recalled: Tree | None = None
         self._base: StoredTree | None = None
         self._new: UpdatableTree | None = None
+        self._lent: Space | None = None  # the space of a large reference, if the base is its tree
 
     def _identity(self, settings: str = "") -> Record:
         owners = {"dataset_id": self.job.dataset.dataset_id, "other_id": self.job.other_id}
@@ -88,11 +90,19 @@ class TreeStore(TreeSource):
     def read_base(self, session: Session) -> None:
         """Read the tree that the new one can start from: its own, the largest of a whole dataset, or the latest."""
         candidates = [self.record] if self.record else self.spaces.trees_with_same_points(session) if self.state else []
+        if self.state and not self.record and self._is_batch() and (lender := self.spaces.of_reference(session)):
+            self._lent, candidates = lender[0], [lender[1]]
         if record := max(candidates, key=lambda one: (0 if one.scope else one.rows, one.updated), default=None):
             held = self.job.store.last_trees.get(bool(record.scope))
             if not isinstance(held, StoredTree) or held.record != record:
                 held = self.job.store.last_trees[bool(record.scope)] = StoredTree.read(session, record)
             self._base = held
+
+    def _is_batch(self) -> bool:
+        """Whether a second table is small beside a first that is large, and the question can use their tree updated."""
+        job, sizes = self.job, [one.rows for one in self.job.datasets]
+        is_plain = self.plan.layers == 1 and self.scope == job.pair_scope() and not job.question.refit
+        return bool(job.other_id) and is_plain and sizes[0] > max(MIN_LENDER, sizes[1] / MAX_BATCH)
 
     def adjust(self, fresh: Space, columns: dict[str, Column]) -> Space:
         """The freshly fitted space, but with the stored scale if that is close and lets stored trees be updated."""
@@ -100,6 +110,12 @@ class TreeStore(TreeSource):
         if not self.plan.layers and not self.job.question.keeps_replicates:
             self.spaces.space_id = None
             return fresh
+        if self._lent:
+            lent = dataclasses.replace(fresh, fitted=self._lent.fitted)
+            if not lent.fitted or (is_close(lent, fresh, MAX_LAG) and self._can_be_updated(lent, columns)):
+                self.spaces.space_id = None
+                return lent
+            self._lent = self._base = None
         if (
             stored
             and stored.fitted != fresh.fitted
@@ -123,7 +139,8 @@ class TreeStore(TreeSource):
             return self.job.question.keeps_replicates
         step = slice(None, None, len(columns[next(iter(space.fitted))]) // 200 + 1)
         digests = np.unique(row_digests(space.coded({n: take(one, step) for n, one in columns.items()})))
-        return len(np.unique(match(self._base.updatable.digests, digests))) > MIN_KNOWN * len(digests)
+        found = match(self._base.updatable.digests, digests)
+        return len(np.unique(found[found >= 0])) > MIN_KNOWN * len(digests)
 
     def tree(self, data: PreparedData) -> Tree:
         if self._recalled:
@@ -136,7 +153,7 @@ class TreeStore(TreeSource):
         start, base = time.monotonic(), self._base.updatable if self._base else None
         self._new = new = update_or_build(data.coded, base, self.plan.layers)
         self.work = new.work
-        if not self._current():
+        if not self._current() and not self._lent:  # a batch's tree would be one more copy of its reference's
             patch = TreePatch(new, data.ids, self._base if self.record else None)
             self.job.unsaved.append(functools.partial(self._write, patch, self.state, "", None))
             if time.monotonic() - start > 5 * SAVE_SECONDS:  # save a slow build now, so a crash can't lose it

@@ -68,6 +68,7 @@ def _examine(store: Store, tree_id: int, names: list[str]) -> tuple[str | None, 
             return None, False
         stored = StoredTree.read(session, record := found[0])
         space = json.loads(session.find(SpaceRecord, space_id=record.space_id)[0].definition)
+    edges, digests = stored.parts[0], stored.parts[1]["digest"]
     try:
         tree = stored.updatable.tree
     except (CrossedgeError, IndexError, ValueError):
@@ -93,10 +94,10 @@ def _examine(store: Store, tree_id: int, names: list[str]) -> tuple[str | None, 
         data = prepare(rows, features)
     except InputError:  # its columns or its filter no longer apply
         return None, False
-    at = positions(stored.members["row_id"], data.ids)
-    if len(at) != record.rows or at.min() < 0 or (stored.members["digest"][at] != row_digests(data.coded)).any():
+    at = positions(stored.ids, data.ids)
+    if len(at) != record.rows or at.min() < 0 or (digests[at] != row_digests(data.coded)).any():
         return ("it is not the tree of its data", True) if state == record.state else (None, False)
-    ours, fresh = tree_over(record, stored.edges, data.ids), tree_of(data.coded, record.layers)
+    ours, fresh = tree_over(record, edges, data.ids), tree_of(data.coded, record.layers)
     return (None if np.array_equal(_canonical(ours), _canonical(fresh)) else "it is not the tree of its data"), True
 
 

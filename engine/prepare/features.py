@@ -168,6 +168,11 @@ class FeatureChooser:
         chosen = [name for name in candidates if name not in left_out]
         for name in chosen:
             require(name not in labels, f"Column {name!r} is the label, so it can't be a feature too; leave it out.")
+        if not chosen and (
+            own := {why: name for name, why in reversed(left_out.items()) if why.startswith("only in ")}
+        ):
+            examples = " and ".join(f"{name!r} is {why}" for why, name in sorted(own.items()))
+            require(len(own) < 2, f"The tables share no usable column: {examples}; give their columns the same names.")
         why = "".join(f", as {name!r} is left out ({reason})" for name, reason in list(left_out.items())[:1])
         require(chosen, f"No column is left to use{why}; name some with {option('features')}.")
         return chosen, left_out

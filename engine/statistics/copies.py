@@ -27,7 +27,7 @@ class Copies(NamedTuple):
 
 def near_copies(tree: Tree, columns: Sequence[np.ndarray], by_chance: float = 0.5) -> Copies | None:
     """The sets of near copies, with the exact ones, if chance explains at most that share of them."""
-    for heap in find_heaps(squares := np.sort(tree.squares)):
+    for heap in find_heaps(squares := tree.sorted_squares):
         if heap.by_chance <= by_chance and _is_closer_in_every_way(tree, columns, squares, heap.edges):
             sizes = np.bincount(sets := joined(tree, reach := float(squares[heap.edges - 1])))
             typical, several = np.median(sizes[sets][sizes[sets] > 1]), np.count_nonzero(sizes > 1)

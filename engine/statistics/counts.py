@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from crossedge.trees.tree import Tree
+from crossedge.trees.tree import Tree, gather
 
 
 def mixing(tree: Tree, labels: np.ndarray, classes: int) -> np.ndarray:
@@ -19,7 +19,7 @@ def mixing(tree: Tree, labels: np.ndarray, classes: int) -> np.ndarray:
     if tree.points == len(labels):
         label: np.ndarray = np.empty(len(labels), np.int16 if classes < 128 else np.int32)
         label[tree.point] = labels
-        pairs = label.take(tree.first) * classes + label.take(tree.second)
+        pairs = gather(label, tree.first) * classes + gather(label, tree.second)
         ordered = np.bincount(pairs, minlength=classes**2).reshape(classes, classes).astype(np.float64)
     else:
         if tree.points * classes < 10**7 and classes < 32:

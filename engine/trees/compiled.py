@@ -40,7 +40,9 @@ class _ForgivingCache(FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            compiled = super().load_overload(signature, context)
+            # The public method first imports all of Numba's compiler, which takes longer than a small tree. Kernels
+            # that were compiled without the runtime need none of it.
+            compiled = self._load_overload(signature, context)
         except Exception:  # unpickling a damaged file can fail in any way
             compiled = None
             with contextlib.suppress(OSError):

@@ -14,7 +14,7 @@ from crossedge.trees.limits import check_memory, check_time
 from crossedge.trees.points import Points, distinct
 from crossedge.trees.searching.neighbour_cache import NeighbourCache
 from crossedge.trees.searching.search import NONE
-from crossedge.trees.tree import Coded, Tree, Work
+from crossedge.trees.tree import Coded, Tree, Work, gather
 from crossedge.trees.updating.update import update
 
 MAX_CHANGE = 0.25  # an update pays while the points added and removed are at most this share of the earlier ones
@@ -54,11 +54,15 @@ def update_or_build(
     axes on which the earlier points are zero, since that changes no distance and no order among them.
     """
     points, point = distinct(coded := Coded.of(rows))
-    digests, keys = row_digests(coded.holding(points.data))[points.rows], coded.keys
+    by_row, keys = row_digests(coded.holding(points.data)), coded.keys
+    digests = gather(by_row, points.rows)
     if base:
         if base.cache and not np.array_equal(base.keys, keys):  # type: ignore[arg-type]
             base = base._replace(cache=base.cache._replace(index=None))  # that k-d tree has other axes
-        number = match(base.digests, digests)
+        rows_before = base.tree.first_rows
+        in_place = len(point) >= len(base.tree.point) and np.array_equal(gather(by_row, rows_before), base.digests)
+        number = gather(point, rows_before) if in_place else match(base.digests, digests)  # in place after an append
+        del by_row
         removed = np.count_nonzero(number == NONE)
         added = len(digests) - len(number) + removed
         earlier = Edges(base.tree.first, base.tree.second, base.tree.squares)

@@ -12,7 +12,7 @@ from crossedge.errors import InputError, require
 from crossedge.runtime import in_chunks
 from crossedge.trees.compiled import U, inlined, kernel
 from crossedge.trees.lanes import spread, where
-from crossedge.trees.tree import Coded
+from crossedge.trees.tree import Coded, gather
 
 LARGEST = 1e150  # squares of coordinates beyond this, or all below its inverse, leave float64's range
 
@@ -25,7 +25,7 @@ class Points(NamedTuple):
     penalties: np.ndarray  # a row for each category, which are the last axes: what it adds if SAME, and if DIFFERENT
 
     def subset(self, chosen: np.ndarray) -> "Points":
-        return self._replace(rows=self.rows.take(chosen))
+        return self._replace(rows=gather(self.rows, chosen))
 
     def holding(self, data: np.ndarray) -> "Points":
         """A point for each row of another matrix on the same axes."""

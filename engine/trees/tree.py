@@ -7,6 +7,9 @@ from typing import Literal
 
 import numpy as np
 
+from crossedge.runtime import in_chunks
+
+CHUNK = 2**17
 Work = Literal["reused", "updated", "built"]  # how a tree was got, from the least work to the most
 
 
@@ -65,14 +68,20 @@ class Tree:
     @cached_property
     def first_rows(self) -> np.ndarray:
         """The first row that holds each point."""
+        if self.points == len(self.point) and (self.point[1:] > self.point[:-1]).all():  # as when it was stored
+            return self.point
         first_row = np.empty(self.points, np.int32)
         first_row[self.point[::-1]] = np.arange(len(self.point) - 1, -1, -1, dtype=np.int32)
         return first_row
 
     @cached_property
+    def sorted_squares(self) -> np.ndarray:
+        return np.sort(self.squares)
+
+    @cached_property
     def total_length(self) -> float:
         """Summed in ascending order, so that the order of the edges changes no bit."""
-        return float(np.sqrt(np.sort(self.squares)).sum())
+        return float(np.sqrt(self.sorted_squares).sum())
 
     def layers(self, count: int) -> "Tree":
         """The first few layers."""
@@ -86,11 +95,10 @@ class Tree:
 
         A point stands at its first row. Edges of length 0 from there to its copies come before all the others.
         """
-        rows = np.arange(len(self.point), dtype=np.int32)
         first_row = self.first_rows
-        a, b, squares = first_row.take(self.first), first_row.take(self.second), self.squares
-        if self.points < len(rows):
-            first_rows = first_row.take(self.point)
+        a, b, squares = gather(first_row, self.first), gather(first_row, self.second), self.squares
+        if self.points < len(self.point):
+            rows, first_rows = np.arange(len(self.point), dtype=np.int32), first_row.take(self.point)
             copies = rows[first_rows != rows]
             a, b = np.concatenate([first_rows[copies], a]), np.concatenate([copies, b])
             squares = np.concatenate([np.zeros(len(copies)), squares])
@@ -120,9 +128,21 @@ class Tree:
         return cls(point, low, high, squares, tuple(sizes[1:].tolist()))
 
 
+def gather(values: np.ndarray, indexes: np.ndarray) -> np.ndarray:
+    """`values[indexes]` for valid indexes, on every thread and without a 64-bit copy of them."""
+    if len(indexes) <= CHUNK:
+        return values.take(indexes)
+    out = np.empty(len(indexes), values.dtype)
+    in_chunks(lambda a, b: values.take(indexes[a:b], out=out[a:b], mode="wrap"), len(out), CHUNK)
+    return out
+
+
 def positions(ids: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """Where each wanted id stands among distinct `ids`, or -1."""
     low, high = int(ids.min(initial=0)), int(ids.max(initial=0))
+    count_up = high - low + 1 == len(ids) > CHUNK and (ids[1:] > ids[:-1]).all()  # no row has ever left
+    if count_up and low <= wanted.min(initial=low) and wanted.max(initial=low) <= high:
+        return np.subtract(wanted, low, out=np.empty(wanted.shape, np.int32), casting="unsafe")
     if high - low < 16 * len(ids) + 2**20:  # ids are dense unless most rows are gone
         table = np.full(high - low + 3, -1, np.int32)
         table[ids - (low - 1)] = np.arange(len(ids), dtype=np.int32)

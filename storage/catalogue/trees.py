@@ -15,7 +15,9 @@ Arrays = dict[str, "np.ndarray"]
 def read(session: Session, kind: type, record: TreeRecord) -> Arrays:
     session.enable_threads(record.rows * len(kind.__annotations__))
     query = f"SELECT * EXCLUDE tree_id FROM {table_name(kind)} WHERE tree_id = {record.tree_id}"
-    found = session.run(query).to_arrow_table()
+    found = session.run(query).to_arrow_table(
+        max(record.rows * record.layers, record.neighbour_rows)
+    )  # one batch: no copy
     return {name: found[name].to_numpy() for name in found.column_names}
 
 

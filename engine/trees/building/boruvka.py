@@ -18,6 +18,7 @@ from crossedge.trees.compiled import U, inlined, kernel
 from crossedge.trees.lanes import WIDTH, bits, load, lowest_bit, pick
 from crossedge.trees.points import Points, squared_distance
 from crossedge.trees.searching.search import NONE, Eligibility, Neighbours
+from crossedge.trees.tree import gather
 
 BLOCK = 2**13  # places, whose first rounds fit the processor's cache
 SHARE = 2**14  # the fewest heads that are worth a second thread
@@ -40,7 +41,7 @@ class Edges(NamedTuple):
         return Edges(self.first[chosen], self.second[chosen], self.squares[chosen])
 
     def renumbered(self, number: np.ndarray) -> "Edges":
-        return Edges(number.take(self.first), number.take(self.second), self.squares)
+        return Edges(gather(number, self.first), gather(number, self.second), self.squares)
 
 
 class Round(NamedTuple):

@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from crossedge.runtime import parallel
 from crossedge.trees.building.boruvka import Edges, boruvka
 from crossedge.trees.building.choice import choose
 from crossedge.trees.building.lattice import short_edges
 from crossedge.trees.building.pieces import connect, pieces_of
 from crossedge.trees.building.prim import prim
-from crossedge.trees.compiled import kernel
+from crossedge.trees.compiled import U, kernel
 from crossedge.trees.points import Points, squared_distances
 from crossedge.trees.searching.neighbour_cache import MAX_UNSTORED_COLUMNS, NeighbourCache
 from crossedge.trees.searching.search import Eligibility, Neighbours
@@ -38,7 +39,7 @@ def build(
         rest = connect(search, pieces, Neighbours.none(np.full(count, lower_bound)))
         return [Edges.joined(steps, rest.renumbered(search.order))], None
     search = choose(points, algorithm)
-    lists = search.neighbours(search.width + 2 * min(layers - 1, 12))
+    lists = search.neighbours(search.width + min((3 * layers - 2) // 2, 24))
     kept = None
     if keep:
         own = np.arange(count, dtype=np.int32)
@@ -51,27 +52,44 @@ def build(
     allowed = Eligibility.others(count)
     forests = [boruvka(search.laid_out, search.order, lists, allowed, search.query)]
     while len(forests) < layers:
-        taken = Edges.joined(*forests)
-        allowed = allowed._replace(starts=np.zeros(count + 2, np.int64), barred=np.empty(2 * len(taken[0]), np.int32))
-        _bar(taken, len(forests[-1].first), lists, allowed)
+        allowed = _without(forests[-1], lists, allowed)
         forests.append(boruvka(search.laid_out, search.order, lists, allowed, search.query))
     return [forest.renumbered(search.order) for forest in forests], kept
 
 
+def _without(edges: Edges, lists: Neighbours, earlier: Eligibility) -> Eligibility:
+    """Bar a layer's edges as well as the earlier ones, and strike them from the lists."""
+    count = len(lists.places)
+    barred = np.empty(len(earlier.barred) + 2 * len(edges.first), np.int32)
+    allowed = earlier._replace(starts=np.zeros(count + 1, np.int64), barred=barred)
+    parallel(lambda task: task(), [lambda: _bar(edges, earlier, allowed), lambda: _strike(edges, lists.places)])
+    return allowed
+
+
 @kernel
-def _bar(edges: Edges, latest: int, lists: Neighbours, allowed: Eligibility) -> None:
-    """Index the edges taken so far by both ends, and strike the latest ones from the lists."""
-    starts, count = allowed.starts, len(edges.first)
-    for at in range(count):
-        starts[edges.first[at] + 2] += 1
-        starts[edges.second[at] + 2] += 1
-    for place in range(2, len(starts)):
-        starts[place] += starts[place - 1]
-    for at in range(count):
+def _bar(edges: Edges, earlier: Eligibility, allowed: Eligibility) -> None:
+    """A place's new partners follow its earlier ones. Its entry in `starts` counts them, and then points to them."""
+    starts, barred, end = allowed.starts, allowed.barred, 0
+    for at in range(len(edges.first)):
+        starts[U(edges.first[at] + 1)] += 1
+        starts[U(edges.second[at] + 1)] += 1
+    for place in range(len(starts) - 1):
+        if len(earlier.starts):
+            for at in range(U(earlier.starts[place]), U(earlier.starts[place + 1])):
+                barred[U(end)] = earlier.barred[at]
+                end += 1
+        starts[place + 1], end = end, end + starts[place + 1]
+    for at in range(len(edges.first)):
         for place, other in ((edges.first[at], edges.second[at]), (edges.second[at], edges.first[at])):
-            allowed.barred[starts[place + 1]] = other
-            starts[place + 1] += 1
-            if at >= count - latest:
-                for rank in range(lists.places.shape[1]):
-                    if lists.places[place, rank] == other:
-                        lists.places[place, rank] = place
+            barred[U(starts[U(place + 1)])] = other
+            starts[U(place + 1)] += 1
+
+
+@kernel
+def _strike(edges: Edges, places: np.ndarray) -> None:
+    for at in range(len(edges.first)):
+        for place, other in ((edges.first[at], edges.second[at]), (edges.second[at], edges.first[at])):
+            for rank in range(places.shape[1]):
+                if places[U(place), rank] == other:
+                    places[U(place), rank] = place
+                    break

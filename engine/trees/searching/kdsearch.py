@@ -17,6 +17,7 @@ from crossedge.trees.points import Points, penalty
 from crossedge.trees.searching import kdtree
 from crossedge.trees.searching.kdtree import AXIS, DEEPEST, RIGHT, START, STOP, KdTree, to_box, to_leaf
 from crossedge.trees.searching.search import NONE, Eligibility, Neighbours
+from crossedge.trees.tree import gather
 
 MIXED = -1  # the owner of a node whose points lie in several components
 EMPTY = np.iinfo(np.int64).max  # the tag of an unused entry, which loses every tie
@@ -30,7 +31,7 @@ class Index(NamedTuple):
     @classmethod
     def of(cls, laid_out: Points, places: np.ndarray) -> "Index":
         tree, order, _ = kdtree.build(laid_out.subset(places))
-        return cls(tree, places.astype(np.int32).take(order))
+        return cls(tree, gather(places.astype(np.int32), order))
 
 
 class Candidates(NamedTuple):

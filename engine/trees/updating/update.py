@@ -14,6 +14,7 @@ from crossedge.trees.searching.kdsearch import Index, KdSearch
 from crossedge.trees.searching.neighbour_cache import NeighbourCache
 from crossedge.trees.searching.neighbour_update import GONE, OLD, NeighbourUpdate
 from crossedge.trees.searching.search import NONE, Eligibility, Neighbours, UpdateSearch
+from crossedge.trees.tree import gather
 from crossedge.trees.updating.patched import PatchedSearch
 from crossedge.trees.updating.settled import settle
 
@@ -35,7 +36,7 @@ def update(
         search, moved, new = _without_cache(points, number)
     old, changed = search.order != NONE, np.zeros(len(search.order), np.bool_)
     old[new] = False
-    edges = Edges(moved.take(edges.first), moved.take(edges.second), edges.squares.copy())
+    edges = edges.renumbered(moved)._replace(squares=edges.squares.copy())
     lists = cache and cache.lists_among(old)
     if (moved == NONE).any():
         # An edge that survives is still the least across some cut, so it stays. New points are hidden from this search.
@@ -70,7 +71,7 @@ def _without_cache(points: Points, number: np.ndarray) -> tuple[UpdateSearch, np
     place, new = np.full(len(order) + 1, NONE, np.int32), np.ones(len(order) + 1, np.bool_)
     place[order] = np.arange(len(order), dtype=np.int32)
     new[number] = False
-    return _search(laid_out, order, algorithm, index), place.take(number), np.sort(place[:-1][new[:-1]])
+    return _search(laid_out, order, algorithm, index), gather(place, number), np.sort(place[:-1][new[:-1]])
 
 
 def _replaced(edges: Edges, positions: np.ndarray, others: Edges) -> Edges:
@@ -107,7 +108,7 @@ def _extend(
     shortest_new_edges = lists.lower_bounds.copy()
     np.minimum.at(shortest_new_edges, listed.first, listed.squares)
     pieces = settle(edges, shortest_new_edges, status != GONE)
-    unsettled = np.flatnonzero(pieces.take(edges.first) != pieces.take(edges.second))
+    unsettled = np.flatnonzero(gather(pieces, edges.first) != gather(pieces, edges.second))
     newcomers = functools.cache(lambda: search.among(status >= 0))
 
     def query(queries: np.ndarray, cutoffs: np.ndarray, width: int, allowed: Eligibility) -> Neighbours:
