@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 from oracle import KINDS, awkward, kruskal, pairs
 from scipy.sparse.csgraph import minimum_spanning_tree
-from scipy.spatial.distance import pdist, squareform
+from scipy.spatial.distance import cdist, pdist, squareform
 
 import crossedge
 from crossedge.analyses.rowtree import RowTree
@@ -19,6 +19,7 @@ from crossedge.trees.building.prim import prim
 from crossedge.trees.exact import tree_of, update_or_build
 from crossedge.trees.points import distinct
 from crossedge.trees.searching import products
+from crossedge.trees.searching.kdsearch import nearest_rows
 from crossedge.trees.searching.products import Bounds
 from crossedge.trees.tree import Coded, Tree, positions
 
@@ -203,6 +204,13 @@ def test_trees_of_many_blocks_equal_prims(kind, rng):
     points, point = distinct(awkward(kind, 36_000, 3, rng))
     expected = RowTree(Tree.of(point, [prim(points)])).edges
     assert np.array_equal(crossedge.emst(points.data, algorithm="kd", threads=3).edges, expected)
+
+
+@pytest.mark.parametrize("kind", ["normal", "grid", "repeats"])
+def test_nearest_rows_equal_brute_force(kind, rng):
+    rows = awkward(kind, 700, 8, rng)
+    expected = np.argsort(cdist(rows[500:], rows[:500], "sqeuclidean"), axis=1, kind="stable")[:, :25]
+    assert np.array_equal(nearest_rows(rows[:500], rows[500:], 25), expected)
 
 
 def test_sparse_ids_are_found():

@@ -62,8 +62,8 @@ class Question(Common, ABC, Generic[R]):
     def run(self, data: PreparedData, trees: TreeSource, checkpoints: Checkpoints) -> R:
         """Compute the result. Whether the trees and checkpoints are stored is not its concern."""
 
-    def ask(self, table: Table) -> R:
-        """Answer on a table in memory."""
+    def ask(self, table: Table, kept: dict[str, list[float]] | None = None) -> R:
+        """Answer on a table in memory. `kept` is as for `Checkpoints`."""
         require(not self.where, f"{option('where')} is SQL, for stored datasets; index the array or frame instead.")
         origin = Origin(functools.partial(table.read, [name for name, kind in table.kinds.items() if kind != "other"]))
         question = self
@@ -72,7 +72,7 @@ class Question(Common, ABC, Generic[R]):
             table, column = table.with_column(name, given.data if isinstance(given, Values) else given)
             question = replace(question, **{name: column})  # type: ignore[arg-type]
         with running(self.threads, self.scheduler, self.force), serial_blas:
-            rows, checkpoints = RowReader(table, question.plan(self.chooser(table))), Checkpoints()
+            rows, checkpoints = RowReader(table, question.plan(self.chooser(table))), Checkpoints(kept)
             result = question.run(prepare(rows, rows.features()), TreeSource(origin, checkpoints), checkpoints)
         return result.with_indexes(table.indexes())
 

@@ -119,7 +119,7 @@ class Comparison(Result):
 @dataclass(frozen=True, kw_only=True)
 class CompareQuestion(Question[Comparison]):
     result = Comparison
-    version = 3
+    version = 4
 
     by: str | None = declare(None, "The column of groups, or a SQL expression; not needed for two tables.", "COL")
     test: Test = declare("auto", "Many views at once, or one edge-count test; `original` is Friedman and Rafsky's.")
@@ -160,7 +160,9 @@ class CompareQuestion(Question[Comparison]):
             order = data.shuffled(groups.codes)
             size = size_of(first, data, groups.codes, units, order)
             fields |= find_difference(tree, data, groups.codes, units, order, self.permutations)._asdict()
-            fields |= {"divergence": size.estimate, "interval": size.interval}
+            # The interval doesn't rule out 0 where the test, which is exact, can't.
+            lowest = size.interval[0] if fields["pvalue"] <= 0.05 else 0.0
+            fields |= {"divergence": size.estimate, "interval": [lowest, size.interval[1]]}
         pairs = self._pairs(data, units, trees, checkpoints) if 2 < count <= MAX_PAIRED else []
         standouts = _standouts(tree, groups, units) if count > MAX_PAIRED else []
         if standouts and self.test == "auto" and units.are_rows:  # one small group apart adds few edges to the total

@@ -149,4 +149,5 @@ def report(
         return write_drift(lambda part: part.ask(pooling.one_or_two(X, other)), common, output)
     table, label = MemoryTable(X).labelled(y)
     question = BayesQuestion.of(common, label=label, target=target, loss=loss)
-    return write_report(lambda part: part.ask(table), "the table", question, output)
+    kept: dict[str, list[float]] = {}
+    return write_report(lambda part: part.ask(table, kept), "the table", question, output)

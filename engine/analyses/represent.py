@@ -105,7 +105,7 @@ class Representation(Result):
 @dataclass(frozen=True, kw_only=True)
 class RepresentQuestion(Question[Representation]):
     result = Representation
-    version = 3
+    version = 4
 
     label: str = label_option(REQUIRED, numbers_too=True)
     loss: LabelKind | None = label_kind_option()

@@ -46,7 +46,9 @@ def graph_between(
 
 
 class Checkpoints:
-    def __init__(self) -> None:
+    def __init__(self, kept: dict[str, list[float]] | None = None) -> None:
+        """Questions that are given the same `kept` share what `once` computes."""
+        self.kept = {} if kept is None else kept
         self.work: Work = "reused"
         self.computed = 0  # steps, apart from shared ones
 
@@ -63,7 +65,9 @@ class Checkpoints:
 
     def once(self, key: list[object], compute: Callable[[], list[float]]) -> list[float]:
         """Values that any analysis of the dataset may use."""
-        return compute()
+        if str(key) not in self.kept:
+            self.kept[str(key)] = compute()
+        return self.kept[str(key)]
 
 
 class TreeSource:

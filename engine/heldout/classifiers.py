@@ -5,13 +5,19 @@ from scipy.linalg import lapack
 from scipy.spatial import KDTree
 
 from crossedge.runtime import in_chunks
+from crossedge.trees.searching.kdsearch import nearest_rows
+
+FEW_COLUMNS = 6  # in which rows are often equal; SciPy's search is then the quicker, since it breaks no ties
 
 
 def nearest(train: np.ndarray, targets: np.ndarray, test: np.ndarray, counts: list[int]) -> list[np.ndarray]:
     """The mean targets of each test row's nearest training rows, for each number of them."""
-    ranks = np.arange(1, min(max(counts), len(train)) + 1)
-    found = KDTree(train).query(test, k=ranks, eps=0.5 if train.shape[1] > 3 else 0)[1]
-    return [np.sum([targets[one] for one in found.T[:k]], axis=0) / min(k, len(ranks)) for k in counts]
+    most = min(max(counts), len(train))
+    if train.shape[1] > FEW_COLUMNS:
+        found = nearest_rows(train, test, most)
+    else:
+        found = KDTree(train).query(test, k=np.arange(1, most + 1), eps=0.5 if train.shape[1] > 3 else 0)[1]
+    return [np.sum([targets[one] for one in found.T[:k]], axis=0) / min(k, most) for k in counts]
 
 
 def kernel_ridge(

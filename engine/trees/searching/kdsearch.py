@@ -13,7 +13,7 @@ import numpy as np
 from crossedge.runtime import in_chunks
 from crossedge.trees.compiled import U, inlined, kernel
 from crossedge.trees.lanes import WIDTH, aligned, bits, load, lowest_bit, pick, spread, store, where, words
-from crossedge.trees.points import Points, penalty
+from crossedge.trees.points import Points, penalty, read_only
 from crossedge.trees.searching import kdtree
 from crossedge.trees.searching.kdtree import AXIS, DEEPEST, RIGHT, START, STOP, KdTree, to_box, to_leaf
 from crossedge.trees.searching.search import NONE, Eligibility, Neighbours
@@ -107,6 +107,18 @@ class KdSearch:
         size = max(1, min(1024 if dimension < 5 else 32, 2**29 // len(tree.columns), len(queries) // 64 + fewest))
         self.leaves_scanned += sum(in_chunks(walk, len(queries), size * WIDTH, "Finding neighbours"))
         return found
+
+
+def nearest_rows(known: np.ndarray, asked: np.ndarray, count: int) -> np.ndarray:
+    """For each of the rows `asked`, its nearest `known` rows, nearest first. Of equally near ones, the earlier."""
+    every = np.arange(len(known) + len(asked), dtype=np.int32)
+    points = Points(read_only(np.ascontiguousarray(np.vstack([known, asked]), np.float64)), every, np.empty((0, 2)))
+    queries = Index.of(points, every[len(known) :]).places  # near ones together
+    search = KdSearch(points, every, Index.of(points, every[: len(known)]))
+    found = np.empty((len(asked), count), np.int32)
+    spots, allowed = every[: len(asked)], Eligibility.others(len(every))
+    found[queries - len(known)] = search.query(queries, np.empty(0), count, allowed, spots).places
+    return found
 
 
 @kernel
