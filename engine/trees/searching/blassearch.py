@@ -8,7 +8,7 @@ import numpy as np
 
 from crossedge.runtime import in_chunks, parallel, report, serial_blas
 from crossedge.trees.compiled import U, inlined, kernel
-from crossedge.trees.lanes import WIDTH, bits, least, load, lowest_bit, spread, summed
+from crossedge.trees.lanes import WIDTH, bit_count, bits, least, load, lowest_bit, spread, summed
 from crossedge.trees.points import Points, squared_distance, squared_distances
 from crossedge.trees.searching.neighbour_update import OLD, NeighbourUpdate, in_turns, insert, offer_pair
 from crossedge.trees.searching.products import FAR, Bounds, products, span_of
@@ -201,6 +201,12 @@ def _screen(
             near = tile.near[row, block]
             if top == left and block == row // BLOCK:
                 near &= -2 << row % BLOCK
+            if bit_count(near) > WIDTH:  # in a first tile, the limits fall from row to row
+                still = 0
+                for first in range(block * BLOCK, (block + 1) * BLOCK, WIDTH):
+                    bounds = load(tile.bounds, row * blocks * BLOCK + first)
+                    still |= bits((bounds < limits[top + row]) | (bounds < load(limits, left + first))) << first % BLOCK
+                near &= still
             while near:
                 column = block * BLOCK + lowest_bit(near)
                 near &= near - 1
