@@ -87,10 +87,10 @@ class TreeStore(TreeSource):
         self._recalled = tree_over(record, trees.read(session, EdgeRecord, record), data.ids)
         return data
 
-    def read_base(self, session: Session) -> None:
+    def read_base(self, session: Session, may_borrow: bool = True) -> None:
         """Read the tree that the new one can start from: its own, the largest of a whole dataset, or the latest."""
         candidates = [self.record] if self.record else self.spaces.trees_with_same_points(session) if self.state else []
-        if self.state and not self.record and self._is_batch() and (lender := self.spaces.of_reference(session)):
+        if may_borrow and not self.record and self._is_batch() and (lender := self.spaces.of_reference(session)):
             self._lent, candidates = lender[0], [lender[1]]
         if record := max(candidates, key=lambda one: (0 if one.scope else one.rows, one.updated), default=None):
             held = self.job.store.last_trees.get(bool(record.scope))
@@ -149,7 +149,7 @@ class TreeStore(TreeSource):
 
         if not self._base and self.plan.takes_batches and self.job.other_id and self.plan.spec.fits_scale:
             with self.job.read() as session:  # only now is it known whether the batch is in the reference's scale
-                self.read_base(session)
+                self.read_base(session, may_borrow=False)
         start, base = time.monotonic(), self._base.updatable if self._base else None
         self._new = new = update_or_build(data.coded, base, self.plan.layers)
         self.work = new.work
