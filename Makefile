@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN = $(abspath $(VENV))/bin
 INSTALL = $(BIN)/python -m pip install --quiet --no-compile

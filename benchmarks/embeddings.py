@@ -1,11 +1,13 @@
 """Wide data: the whole tree, beside FAISS's exact search for 8 neighbours."""
 
-import functools
+import os
 from pathlib import Path
 
+import common
 import numpy as np
-from common import header, kernels, main, row, timed
+from common import header, kernels, main, row
 from shapes import cloud
+from threadpoolctl import threadpool_info
 
 import crossedge
 
@@ -42,8 +44,12 @@ def against_faiss(points, queries=10_000):
     """FAISS's time is that of so many queries, scaled up, since each query scans all the points."""
     import faiss
 
-    ours, tree = timed(lambda: crossedge.emst(points))
-    theirs, (squares, _) = timed(functools.partial(faiss.knn, points[:queries], points, 9))
+    found = {}
+    ours, theirs = common.race(
+        lambda: found.update(tree=crossedge.emst(points)),
+        lambda: found.update(squares=faiss.knn(points[:queries], points, 9)[0]),
+    )
+    tree, squares = found["tree"], found["squares"]
     shortest = np.full(len(points), np.inf)
     np.minimum.at(shortest, tree.edges, tree.lengths[:, None])
     margin = 1e-4 * np.square(points[:queries]).sum(axis=1)
@@ -52,6 +58,8 @@ def against_faiss(points, queries=10_000):
 
 
 def race():
+    # FAISS brings an old OpenBLAS, which takes a processor that it doesn't know for one without vector instructions.
+    os.environ["OPENBLAS_CORETYPE"] = next(one["architecture"] for one in threadpool_info() if "architecture" in one)
     against_faiss(cloud("gaussian", 9000, 128).astype(np.float32))
     kernels()
     kinds = "gaussian", "heavy", "clusters"

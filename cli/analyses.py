@@ -27,7 +27,7 @@ DETAILS = option("--details", is_flag=True, help="Also print the statistics, the
 
 
 @contextlib.contextmanager
-def _tables(db: "Database", source: str, other: str | None) -> Iterator[tuple["Dataset", "Dataset | None"]]:
+def _tables(db: "Database", source: str, other: str | None) -> "Iterator[tuple[Dataset, Dataset | None]]":
     with contextlib.ExitStack() as stack:
         first = stack.enter_context(db.trying(source, beside=other))
         yield first, None if other is None else stack.enter_context(db.trying(other, beside=first.name))

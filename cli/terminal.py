@@ -84,7 +84,7 @@ class _Status(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
         self.due = time.monotonic() + 1
-        self.bar: tqdm[NoReturn] | None = None
+        self.bar: "tqdm[NoReturn] | None" = None
 
     def emit(self, record: logging.LogRecord) -> None:
         self.clear()

@@ -7,13 +7,10 @@ import uuid
 import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import CancelledError
-from typing import Any, TypeVar
+from typing import Any
 
 from crossedge.errors import CrossedgeError
 from crossedge.runtime import Load, cluster, forced, log, report, setting, using_threads
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 TIMEOUT = 10  # seconds to wait for the scheduler, and then for a first worker
 WORKER_TIMEOUT = 30  # seconds to wait for a restart once every worker has died
@@ -26,7 +23,9 @@ class Cluster:
         self.client = client
         self.workers = sum(client.nthreads().values())
 
-    def map(self, function: Callable[[Any], R], items: Sequence[T], stage: str = "", load: Load = None) -> list[R]:
+    def map[T, R](
+        self, function: Callable[[Any], R], items: Sequence[T], stage: str = "", load: Load = None
+    ) -> list[R]:
         """Dask reruns a lost worker's tasks. Loaded inputs bypass its graph, so if one is lost it is sent again.
 
         They go straight to a worker, and after any failure by way of the scheduler.
@@ -77,7 +76,7 @@ class _Watchdog:
         self.is_waiting = self._has_given_up = False
         self._done = threading.Event()
 
-    def __enter__(self) -> "_Watchdog":
+    def __enter__(self) -> _Watchdog:
         threading.Thread(target=self._watch, daemon=True).start()
         return self
 
@@ -104,7 +103,7 @@ class _Watchdog:
                     self.client.cancel(list(self.running))
 
 
-def _call(function: Callable[[Any], R], item: Any) -> R:
+def _call[R](function: Callable[[Any], R], item: Any) -> R:
     import cloudpickle
 
     with using_threads(1):  # a worker runs as many tasks as it has threads

@@ -3,15 +3,14 @@
 import dataclasses
 import math
 import numbers
-import types
 from collections.abc import Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, Protocol, Self, TypeAlias, TypedDict, Union, get_args, get_origin
+from typing import Any, ClassVar, Literal, Protocol, Self, TypedDict, Union, get_args, get_origin
 
 from crossedge.errors import find_name, option, require, require_whole
 
-Record: TypeAlias = dict[str, Any]  # plain values by name, as in JSON
-Names: TypeAlias = str | int | Sequence[str | int]  # columns: a list of names or globs, or one text with commas
+type Record = dict[str, Any]  # plain values by name, as in JSON
+Names = str | int | Sequence[str | int]  # columns: a list of names or globs, or one text with commas
 Scale = Literal["standard", "robust", "rank", "none"]
 Keep = Literal["keep", "drop"]
 Metric = Literal["euclidean", "cosine"]
@@ -38,7 +37,7 @@ class Values:
 
 def value_type(field: dataclasses.Field[object]) -> Any:
     """The first of the types that an option takes."""
-    return get_args(field.type)[0] if get_origin(field.type) in (Union, types.UnionType) else field.type
+    return get_args(field.type)[0] if get_origin(field.type) is Union else field.type
 
 
 def _validated(field: dataclasses.Field[object], value: Any) -> object:

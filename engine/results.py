@@ -83,7 +83,7 @@ class Result:
         return Records([{name: one for name, one in self.to_dict().items() if name not in self._tables()}]).to_pandas()
 
     def shown(self) -> Record:
-        """The fields that a notebook shows, and a terminal with `--details`."""
+        """The fields that a notebook shows, and a terminal when it is asked for details."""
         hidden = {"notes", "doubt", *(one.name for one in dataclasses.fields(self) if not one.repr)}
         return {name: value for name, value in self.to_dict().items() if name not in hidden}
 

@@ -10,19 +10,17 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 from crossedge.machine import cores
 
-T = TypeVar("T")
-R = TypeVar("R")
 Load = Callable[[Any], object] | None
 
 log = logging.getLogger("crossedge")
 
 #: Called with a stage's name and the share of it that is done. The CLI sets it on a terminal.
 progress: ContextVar[Callable[[str, float], None] | None] = ContextVar("progress", default=None)
-cluster: "ContextVar[Executor | None]" = ContextVar("cluster", default=None)
+cluster: ContextVar[Executor | None] = ContextVar("cluster", default=None)
 #: Whether a job may start although it is forecast to outrun the memory or take hours.
 forced: ContextVar[bool] = ContextVar("forced", default=False)
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
@@ -36,7 +34,7 @@ def thread_count() -> int:
 
 
 @contextlib.contextmanager
-def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+def setting[T](variable: ContextVar[T], value: T) -> Iterator[None]:
     """Give a context variable a value for the length of a block."""
     token = variable.set(value)
     try:
@@ -56,7 +54,7 @@ def report(stage: str, share: float) -> None:
         watcher(stage, share)
 
 
-def parallel(function: Callable[[T], R], items: Sequence[T], stage: str = "") -> list[R]:
+def parallel[T, R](function: Callable[[T], R], items: Sequence[T], stage: str = "") -> list[R]:
     """Map a function that releases the GIL over items, in order.
 
     The calling thread takes items too, so it sees Ctrl-C after one item at most, and a busy pool can't stall it.
@@ -93,7 +91,7 @@ def parallel(function: Callable[[T], R], items: Sequence[T], stage: str = "") ->
     return results
 
 
-def in_chunks(function: Callable[[int, int], R], count: int, size: int, stage: str = "") -> list[R]:
+def in_chunks[R](function: Callable[[int, int], R], count: int, size: int, stage: str = "") -> list[R]:
     """Call `function(start, stop)` on consecutive ranges that cover `count`, in parallel."""
     if count <= size:
         return [function(0, count)]
@@ -103,12 +101,12 @@ def in_chunks(function: Callable[[int, int], R], count: int, size: int, stage: s
     return parallel(lambda start: function(start, min(start + size, count)), range(0, count, size), stage)
 
 
-def in_background(function: Callable[[T], R], item: T) -> Future[R]:
+def in_background[T, R](function: Callable[[T], R], item: T) -> Future[R]:
     """Run a function on another thread, with this call's settings."""
     return _pool().submit(contextvars.copy_context().run, function, item)
 
 
-def read_ahead(items: Iterator[T]) -> Iterator[T]:
+def read_ahead[T](items: Iterator[T]) -> Iterator[T]:
     """Yield the items, none of which is None, while another thread makes the next one."""
     if thread_count() == 1:
         yield from items
@@ -181,7 +179,9 @@ class Executor(Protocol):
     @property
     def workers(self) -> int: ...
 
-    def map(self, function: Callable[[Any], R], items: Sequence[T], stage: str = "", load: Load = None) -> list[R]:
+    def map[T, R](
+        self, function: Callable[[Any], R], items: Sequence[T], stage: str = "", load: Load = None
+    ) -> list[R]:
         """`load` turns an item into the function's input, here and only when it is due, so that few exist at once."""
 
 
@@ -192,7 +192,9 @@ class Threads:
     def workers(self) -> int:
         return thread_count()
 
-    def map(self, function: Callable[[Any], R], items: Sequence[T], stage: str = "", load: Load = None) -> list[R]:
+    def map[T, R](
+        self, function: Callable[[Any], R], items: Sequence[T], stage: str = "", load: Load = None
+    ) -> list[R]:
         return parallel(lambda item: function(load(item) if load else item), items, stage)
 
 

@@ -46,7 +46,7 @@ class MinimumErrorRepresentation(ClassNamePrefixFeaturesOutMixin, TransformerMix
             )
         )
 
-    def fit(self, X: Data, y: Data, groups: Data | None = None) -> "MinimumErrorRepresentation":
+    def fit(self, X: Data, y: Data, groups: Data | None = None) -> MinimumErrorRepresentation:
         """Rows with one value of `groups` are held out together."""
         table, question = self._table(X, reset=True), RepresentQuestion.of(self.get_params(), label="y")
         check_classification_targets(given := column_or_1d(y, warn=True))

@@ -24,7 +24,7 @@ def columns_in(session: Session, text: str) -> set[str]:
     return {fold(node["column_names"][-1]) for node in guard.nodes(parsed) if node.get("type") == "COLUMN_REF"}
 
 
-def evaluate(text: str, table: "pa.Table") -> tuple["pa.ChunkedArray", set[str]]:
+def evaluate(text: str, table: "pa.Table") -> "tuple[pa.ChunkedArray, set[str]]":
     """An expression's values on a table in memory, and the columns that it reads. It has no access to files."""
     with duckdb.connect(config={"enable_external_access": False, "python_enable_replacements": False}) as connection:
         session = Session(connection)

@@ -4,13 +4,12 @@ There are no foreign keys and the primary keys are declared only here: in DuckDB
 """
 
 from datetime import datetime
-from typing import Annotated, NamedTuple, TypeVar
+from typing import Annotated, NamedTuple
 
 REVISION = "0005"  # the newest in `migrations/versions`
 VERSION_TABLE = "_ce_version"
 NEIGHBOURS = [f"n{rank}" for rank in range(8)]
 
-R = TypeVar("R", bound=NamedTuple)
 Key = Annotated[int, "primary key"]
 Big = Annotated[int, "64 bits"]
 Small = Annotated[int, "16 bits"]

@@ -4,13 +4,13 @@ import contextlib
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import duckdb
 
 from crossedge.runtime import thread_count
 from crossedge.storage.names import literal, quoted
-from crossedge.storage.schema import Key, R, table_name
+from crossedge.storage.schema import Key, table_name
 
 BULK = 2**19  # a statement that handles at least this many values runs on several threads
 
@@ -50,7 +50,7 @@ class Session:
     def value(self, statement: str) -> Any:
         return next(iter(self.row(statement)), None)
 
-    def find(self, kind: type[R], /, **equal: object) -> list[R]:
+    def find[R: NamedTuple](self, kind: type[R], /, **equal: object) -> list[R]:
         """The records with these values."""
         tests = "".join(f" AND {quoted(name)} IS NOT DISTINCT FROM {_written(value)}" for name, value in equal.items())
         query = f"SELECT {', '.join(map(quoted, kind._fields))} FROM {table_name(kind)} WHERE true{tests}"
@@ -62,7 +62,7 @@ class Session:
         statement = template(verb, kind, tuple(values), tuple(equal))
         return self.value(statement.format(*map(_written, [*values.values(), *equal.values()])))
 
-    def insert(self, kind: type[R], /, **values: object) -> int:
+    def insert(self, kind: type[NamedTuple], /, **values: object) -> int:
         """Add a record; if its table has a key, return the record's. The file has one writer, so max + 1 is free."""
         number, key = 0, kind._fields[0]
         if kind.__annotations__[key] is Key:
@@ -70,11 +70,11 @@ class Session:
         self._change("insert", kind, values, {})
         return number
 
-    def update(self, kind: type[R], chosen: int | Mapping[str, object], /, **values: object) -> None:
+    def update(self, kind: type[NamedTuple], chosen: int | Mapping[str, object], /, **values: object) -> None:
         """Change the record that has a key, or the records that have some values."""
         self._change("update", kind, values, {kind._fields[0]: chosen} if isinstance(chosen, int) else chosen)
 
-    def delete(self, kind: type[R], /, **equal: object) -> int:
+    def delete(self, kind: type[NamedTuple], /, **equal: object) -> int:
         return self._change("delete", kind, {}, equal)
 
     @contextlib.contextmanager

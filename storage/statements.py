@@ -20,7 +20,7 @@ _TYPES |= {str: sa.Text, float: sa.Double, bool: sa.Boolean, datetime: sa.DateTi
 @functools.cache
 def table(kind: type) -> sa.Table:
     types = {name: _TYPES.get(one) or _TYPES[get_args(one)[0]] for name, one in kind.__annotations__.items()}
-    return sa.Table(table_name(kind), sa.MetaData(), *map(sa.Column, types, types.values()))
+    return sa.Table(table_name(kind), sa.MetaData(), *map(sa.Column, types, types.values(), strict=True))
 
 
 @functools.cache

@@ -111,7 +111,7 @@ class Store:
             with self._upgraded(write)._session(write, files, light) as session:
                 yield session
 
-    def _upgraded(self, write: bool) -> "Store":
+    def _upgraded(self, write: bool) -> Store:
         """Migrate a file of an older format. One that can't be written is read through a private copy."""
         if write or self.is_writable():
             self._upgrade(self.path, False)

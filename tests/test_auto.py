@@ -154,7 +154,7 @@ def test_the_trees_fields_are_still_friedman_and_rafskys(wdbc):
 @pytest.mark.parametrize(("mean", "spread", "truth"), [(1.5 / 60**0.5, 1, 0.381), (0, np.exp(1.05 / 60**0.5), 0.372)])
 def test_the_interval_covers_in_many_columns(rng, mean, spread, truth):
     pairs = [(rng.normal(size=(1000, 60)), rng.normal(mean, spread, (1000, 60))) for _ in range(5)]
-    found = [crossedge.compare(*pair, permutations=19) for pair in pairs]
+    found = [crossedge.compare(*pair, permutations=99) for pair in pairs]
     assert sum(one.interval[0] <= truth <= one.interval[1] for one in found) >= 4
     assert all(np.ptp(one.interval) < 0.2 and one.tree_divergence < 0.25 for one in found)
 

@@ -30,7 +30,7 @@ def test_the_main_job(run):
 
 
 def test_a_stored_answer_loads_nothing_heavy(run, tmp_path):
-    words = ["compare", str(WDBC), "--by", "diagnosis"]
+    words = ["compare", str(WDBC), "--by", "diagnosis", "--details"]
     run(*words)
     code = (
         f"import sys; from crossedge.cli import crossedge; crossedge({words}, standalone_mode=False);"

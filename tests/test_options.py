@@ -5,6 +5,7 @@ import dataclasses
 import graphlib
 import inspect
 import re
+from importlib import import_module
 from pathlib import Path
 from typing import get_type_hints
 
@@ -61,6 +62,16 @@ def test_errors_name_options_as_the_caller_writes_them(db, run, options, in_pyth
         with pytest.raises(crossedge.InputError, match=re.escape(in_python)):
             ask(by="g", **options)
     assert on_the_command_line in run("compare", "d", "--by", "g", *flags.split(), fails=True)
+
+
+def test_every_annotation_can_be_read():
+    """`help`, `inspect` and cloudpickle evaluate them, and fail on a name that only the type checker imports."""
+    for name in sorted(grimp.build_graph("crossedge", cache_dir=None).modules):
+        if "migrations" not in name:
+            own = [one for one in vars(import_module(name)).values() if getattr(one, "__module__", None) == name]
+            members = [member for one in own if inspect.isclass(one) for member in vars(one).values()]
+            for one in filter(lambda one: inspect.isfunction(one) or inspect.isclass(one), own + members):
+                assert isinstance(inspect.get_annotations(one), dict)
 
 
 def test_no_message_of_the_library_spells_a_flag():

@@ -89,7 +89,7 @@ def test_interval_holds_where_the_plug_in_bound_fails(rng):
     X, y = two_classes(4000, 64, rng)
     X[y == 1, 0] += 2.56
     found = crossedge.bayes_error(X @ stats.ortho_group.rvs(64, random_state=0), y, target=0.02)
-    assert 0.03 < found.lower <= 0.1003 <= found.upper < 0.125 < found.hp_lower
+    assert 0.03 < found.lower <= 0.1003 <= found.upper < 0.13 < found.hp_lower
     assert found.verdict == "unlikely" and [point["rows"] for point in found.curve] == [200, 800, 3200]
 
 

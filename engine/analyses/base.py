@@ -6,7 +6,7 @@ import pkgutil
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from typing import Any, ClassVar, Literal
 
 from crossedge.analyses.rowtree import Origin
 from crossedge.analyses.sources import Checkpoints, TreeSource
@@ -17,16 +17,14 @@ from crossedge.prepare import FeatureChooser, Plan, PreparedData, RowReader, Tab
 from crossedge.results import Result
 from crossedge.runtime import serial_blas
 
-R = TypeVar("R", bound=Result, covariant=True)
-
 LabelKind = Literal["error", "squared"]
 
 MAX_LAYERS = 100
-_QUESTIONS: dict[str, type["Question[Result]"]] = {}
+_QUESTIONS: dict[str, type[Question[Result]]] = {}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Question(Common, ABC, Generic[R]):
+class Question[R: Result](Common, ABC):
     analysis: ClassVar[str]  # its module's name, which is also its command's
     result: ClassVar[type[Result]]
     counts_units = True

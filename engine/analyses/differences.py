@@ -47,7 +47,7 @@ def compared_columns(data: PreparedData) -> dict[str, Column]:
     }
 
 
-def margins_of(columns: dict[str, Column]) -> list["Margin"]:
+def margins_of(columns: dict[str, Column]) -> "list[Margin]":
     from crossedge.statistics.margins import Margin
 
     return [Margin(as_values(one), isinstance(one, Levels)) for one in columns.values()]
@@ -67,7 +67,7 @@ def find_difference(
     return Difference(found.pvalue, found.by_rank, count, found.found_by if found.pvalue <= 0.05 else None, records)
 
 
-def column_records(columns: dict[str, Column], changes: list["Change"], classes: int) -> list[Record]:
+def column_records(columns: dict[str, Column], changes: "list[Change]", classes: int) -> list[Record]:
     """Strongest first."""
     ranked = sorted(zip(columns, changes, strict=True), key=lambda pair: (pair[1].pvalue, -abs(pair[1].sign)))
     return [

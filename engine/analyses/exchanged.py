@@ -53,19 +53,19 @@ class Shuffled(NamedTuple):
     units: Units
     seed: int
 
-    def take(self, positions: np.ndarray) -> "Shuffled":
+    def take(self, positions: np.ndarray) -> Shuffled:
         margins = {name: one.take(positions) for name, one in self.margins.items()}
         return Shuffled(self.rows[positions], margins, self.units.take(positions), self.seed)
 
-    def first(self, limit: int) -> "Shuffled":
+    def first(self, limit: int) -> Shuffled:
         return self if len(self.rows) <= limit else self.take(np.arange(limit))
 
-    def complete(self, names: Sequence[str]) -> "Shuffled":
+    def complete(self, names: Sequence[str]) -> Shuffled:
         """The rows that have these columns' values."""
         gaps = np.any([one.gaps() for one in self.of(names)], axis=0)
         return self.take(np.flatnonzero(~gaps)) if gaps.any() else self
 
-    def as_rows(self, are_rows: bool) -> "Shuffled":
+    def as_rows(self, are_rows: bool) -> Shuffled:
         """A sequence has no memory that matters to some pairs of its columns."""
         return self._replace(units=Units(len(self.rows))) if are_rows else self
 

@@ -7,7 +7,7 @@ from typing import Unpack
 
 import numpy as np
 
-from crossedge.analyses.base import Question, R
+from crossedge.analyses.base import Question
 from crossedge.analyses.sources import Checkpoints, TreeSource, build_tree
 from crossedge.display import plots
 from crossedge.errors import listed, option, require
@@ -70,7 +70,7 @@ class Information(Result):
 
 
 @dataclass(frozen=True, kw_only=True)
-class InformationQuestion(Question[R]):
+class InformationQuestion[R: Result](Question[R]):
     """What the analyses of dependence share."""
 
     version = 3

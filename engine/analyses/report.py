@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Protocol, Unpack
 
-from crossedge.analyses.base import Question, R
+from crossedge.analyses.base import Question
 from crossedge.analyses.bayes import BayesQuestion, LossName
 from crossedge.analyses.changes import Changes, ChangesQuestion
 from crossedge.analyses.compare import CompareQuestion
@@ -30,10 +30,10 @@ DRAWN_COLUMNS, REGION_COLUMNS, MIN_REGION_ROWS = 12, 3, 20
 
 
 class Ask(Protocol):
-    def __call__(self, question: Question[R], /) -> R: ...
+    def __call__[R: Result](self, question: Question[R], /) -> R: ...
 
 
-def _picture(draw: Callable[["plots.Axes"], None]) -> str:
+def _picture(draw: "Callable[[plots.Axes], None]") -> str:
     plots.render(plots.figure(draw), stream := io.BytesIO())
     return "data:image/png;base64," + base64.b64encode(stream.getvalue()).decode()
 

@@ -23,7 +23,7 @@ STYLE: Any = {
 MAX_NAMES, MAX_BARS = 40, 20
 
 
-def figure(draw: Callable[["Axes"], None]) -> "Figure":
+def figure(draw: "Callable[[Axes], None]") -> "Figure":
     import matplotlib.figure
 
     with matplotlib.rc_context(STYLE):

@@ -32,7 +32,7 @@ class Evidence(NamedTuple):
         return [leader, self.flexibility, len(self.sizes), *self.sizes.tolist(), *self.scores.ravel().tolist()]
 
     @classmethod
-    def unpacked(cls, values: list[float], rows: int) -> "Evidence":
+    def unpacked(cls, values: list[float], rows: int) -> Evidence:
         sizes = np.array(values[3 : 3 + int(values[2])], np.int64)
         scores = np.array(values[3 + len(sizes) :]).reshape(len(sizes), rows, -1)
         return cls(scores, sizes, FAMILIES[int(values[0])].name, values[1])

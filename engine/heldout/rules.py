@@ -35,7 +35,7 @@ class LabelledRows(NamedTuple):
         """1 for a numeric target."""
         return self.targets.shape[1]
 
-    def take(self, rows: np.ndarray) -> "LabelledRows":
+    def take(self, rows: np.ndarray) -> LabelledRows:
         names = "scaled", "raw", "native", "labels", "targets", "positions"
         return self._replace(**{name: getattr(self, name)[rows] for name in names}, units=self.units.take(rows))
 

@@ -3,11 +3,11 @@
 import contextlib
 import json
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, Unpack
+from typing import Any, Literal, Unpack
 
 import numpy as np
 
-from crossedge.analyses.base import LabelKind, Question, R, find_question
+from crossedge.analyses.base import LabelKind, Question, find_question
 from crossedge.analyses.bayes import BayesError, BayesQuestion, LossName
 from crossedge.analyses.changes import Changes, ChangesQuestion
 from crossedge.analyses.compare import CompareQuestion, Comparison
@@ -29,6 +29,7 @@ from crossedge.jobs.stored_table import StoredTable
 from crossedge.options import Names, Record, RunOptions, StoredOptions
 from crossedge.prepare import Data, FeatureChooser, Levels
 from crossedge.prepare.counters import row_counters
+from crossedge.results import Result
 from crossedge.spelling import fold
 from crossedge.statistics.edgetests import Test
 from crossedge.storage.catalogue import appending, datasets, inputs, labelling, records
@@ -41,7 +42,7 @@ from crossedge.storage.schema import DatasetRecord, RepresentationRecord
 from crossedge.storage.session import Session
 from crossedge.storage.store import Store
 
-Source: TypeAlias = "Dataset | str | Path"  # a dataset, its name, or a file
+type Source = "Dataset | str | Path"  # a dataset, its name, or a file
 
 
 class Dataset:
@@ -156,7 +157,7 @@ class Dataset:
             done.append(record)
         return done
 
-    def ask(self, analysis: str, other: "Source | None" = None, whole: bool = False, **options: object) -> Any:
+    def ask(self, analysis: str, other: Source | None = None, whole: bool = False, **options: object) -> Any:
         """Run an analysis by its command's name. Without `whole`, a stored tree's edges are read only when used.
 
         >>> wdbc.ask("compare", by="diagnosis").groups
@@ -164,8 +165,8 @@ class Dataset:
         """
         return self._ask(find_question(analysis).of(options), other, whole, renames=True)
 
-    def _ask(
-        self, question: Question[R], other: "Source | None" = None, whole: bool = False, renames: bool = False
+    def _ask[R: Result](
+        self, question: Question[R], other: Source | None = None, whole: bool = False, renames: bool = False
     ) -> R:
         """A new representation replaces a stored one of the same name only if `renames` is true."""
         names = [self.name]
@@ -214,7 +215,7 @@ class Dataset:
 
     def compare(
         self,
-        other: "Source | None" = None,
+        other: Source | None = None,
         *,
         by: str | None = None,
         test: Test = CompareQuestion.test,
@@ -321,7 +322,7 @@ class Dataset:
         *,
         loss: LabelKind | None = None,
         family: Family = RepresentQuestion.family,
-        domain: "Source | None" = None,
+        domain: Source | None = None,
         dimension: int | None = None,
         max_dimension: int | None = None,
         penalty: float | None = None,
@@ -369,7 +370,7 @@ class Dataset:
         self,
         label: str | None = None,
         *,
-        other: "Source | None" = None,
+        other: Source | None = None,
         loss: LabelKind | None = None,
         top: int = SuspectsQuestion.top,
         k: int = SuspectsQuestion.k,
@@ -385,7 +386,7 @@ class Dataset:
 
     def duplicates(
         self,
-        other: "Source | None" = None,
+        other: Source | None = None,
         *,
         label: str | None = None,
         within: float | None = None,
@@ -404,7 +405,7 @@ class Dataset:
         label: str | None = None,
         output: str | Path = "report.html",
         *,
-        other: "Source | None" = None,
+        other: Source | None = None,
         target: float | None = None,
         loss: LossName | None = None,
         every: str | int | None = None,

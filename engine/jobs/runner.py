@@ -6,7 +6,7 @@ import json
 from collections.abc import Sequence
 from typing import cast
 
-from crossedge.analyses.base import Question, R
+from crossedge.analyses.base import Question
 from crossedge.analyses.rowtree import Origin, RowTree
 from crossedge.analyses.tree import SpanningTree
 from crossedge.distributed import running
@@ -24,7 +24,7 @@ from crossedge.storage.session import Session
 from crossedge.storage.store import Store
 
 
-def answer(store: Store, question: Question[R], names: Sequence[str], with_edges: bool = False) -> R:
+def answer[R: Result](store: Store, question: Question[R], names: Sequence[str], with_edges: bool = False) -> R:
     """Answer a question about one dataset or two. Without `with_edges`, a stored tree is read only if it is used."""
     with running(question.threads, question.scheduler, question.force):
         with selecting(store, names, question.where, question.labels()) as selections:

@@ -32,7 +32,7 @@ class RowEdges(NamedTuple):
     layers: np.ndarray
 
     @classmethod
-    def of(cls, record: TreeRecord, edges: Arrays, ids: np.ndarray) -> "RowEdges":
+    def of(cls, record: TreeRecord, edges: Arrays, ids: np.ndarray) -> RowEdges:
         low, high = positions(ids, edges["source"]), positions(ids, edges["target"])
         spans = np.count_nonzero(edges["layer"] <= 1) + 1 == record.rows == len(ids)
         if not spans or min(low.min(initial=0), high.min(initial=0)) < 0:
@@ -53,7 +53,7 @@ class StoredTree:
     parts: list[Arrays]  # as they were read; they are larger than the tree, and go once it has been made of them
 
     @classmethod
-    def read(cls, session: Session, record: TreeRecord) -> "StoredTree":
+    def read(cls, session: Session, record: TreeRecord) -> StoredTree:
         parts = [trees.read(session, kind, record) for kind in schema.TREE_PARTS]
         offsets = parts[1]["partner_offset"]
         return cls(record, parts[1]["row_id"].copy(), offsets.copy() if offsets.any() else None, parts)

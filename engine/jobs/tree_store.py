@@ -60,7 +60,7 @@ class TreeStore(TreeSource):
         self.record = next(iter(session.find(TreeRecord, **self._identity())), None) if self.state else None
         self._recalled: Tree | None = None
         self._base: StoredTree | None = None
-        self._new: UpdatableTree | None = None
+        self._new: "UpdatableTree | None" = None
         self._lent: Space | None = None  # the space of a large reference, if the base is its tree
 
     def _identity(self, settings: str = "") -> Record:

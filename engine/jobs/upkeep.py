@@ -71,7 +71,7 @@ def _examine(store: Store, tree_id: int, names: list[str]) -> tuple[str | None, 
     edges, digests = stored.parts[0], stored.parts[1]["digest"]
     try:
         tree = stored.updatable.tree
-    except (CrossedgeError, IndexError, ValueError):
+    except CrossedgeError, IndexError, ValueError:
         return "its edges don't match its rows", False
     first = tree.layers(1)
     ends = Edges(first.first, first.second, first.squares)

@@ -4,7 +4,7 @@ import re
 import zlib
 from collections.abc import Sequence
 from datetime import timedelta
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,10 +26,10 @@ class Levels(NamedTuple):
         return dict(zip(self.names, np.bincount(self.codes).tolist(), strict=True))
 
 
-Column: TypeAlias = np.ndarray | Levels
+type Column = np.ndarray | Levels
 
 
-def kind_of(column: "np.ndarray | Arrow") -> Kind:
+def kind_of(column: np.ndarray | Arrow) -> Kind:
     if isinstance(column, np.ndarray):
         return "number"
     from pyarrow import types
@@ -71,7 +71,7 @@ def as_days(column: Arrow) -> np.ndarray | None:
 
     try:
         column = column if pa.types.is_timestamp(column.type) else column.cast(pa.timestamp("us"))
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+    except pa.ArrowInvalid, pa.ArrowNotImplementedError:
         return None
     return (column.to_numpy().astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
 

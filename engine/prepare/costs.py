@@ -70,7 +70,7 @@ def _cost(value: Any) -> float:
     require(not is_ambiguous, f"The comma in the cost {value!r} may mark thousands or decimals; write it without.")
     try:
         cost = float(value.replace(",", ".") if isinstance(value, str) else value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         cost = math.nan
     require(math.isfinite(cost), f"The cost {value!r} is no plain number; {FORM}.")
     return cost

@@ -79,13 +79,13 @@ class PreparedData:
             return []
         return [f"{name!r} was taken as {target.width} classes. If it is a quantity, give {option('loss', 'squared')}."]
 
-    def take(self, rows: np.ndarray) -> "PreparedData":
+    def take(self, rows: np.ndarray) -> PreparedData:
         """Some of the rows, in the same space."""
         parts = "labels", "shown", "unit_columns", "columns"
         taken: Record = {part: {name: take(one, rows) for name, one in vars(self)[part].items()} for part in parts}
         return replace(self, ids=self.ids[rows], _classes={}, **taken)
 
-    def with_features(self, names: Sequence[str]) -> "PreparedData":
+    def with_features(self, names: Sequence[str]) -> PreparedData:
         """With some complete labels as the first features, in a space that is fitted anew."""
         columns = {
             name: self.labels[name] if name in self.plan.numeric else as_levels(self.labels[name]) for name in names

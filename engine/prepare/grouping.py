@@ -76,7 +76,7 @@ def _subjects(data: PreparedData, name: str, labels: np.ndarray | None) -> Units
     if unit.max() + 1 == len(unit):
         return Units(len(unit))
     doubt = f"Give {option('group', name)} if it names subjects, or {option('independent')} if it is only a category."
-    text = f"{counted(unit.max() + 1, 'group')} by {name!r}"
+    text = f"{counted(int(unit.max()) + 1, 'group')} by {name!r}"
     return Units(len(unit), unit, None, text, doubt if data.plan.is_unsure else None)
 
 

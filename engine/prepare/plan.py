@@ -38,7 +38,7 @@ class Plan:
     feature_groups: Sequence[list[str]]  # such as the x and y columns of `mi`; empty for most analyses
     named: Collection[str]  # the features that the user asked for, or that a representation needs
 
-    def without(self, name: str, reason: str) -> "Plan":
+    def without(self, name: str, reason: str) -> Plan:
         """With a feature left out, unless it was asked for or is the last."""
         features = [other for other in self.spec.features if other != name]
         if name in self.named or name not in self.spec.features or not features:

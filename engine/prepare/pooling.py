@@ -67,7 +67,7 @@ class PooledTable(Table):
         counts = [part.count_levels(own) for _, part, own in self._holders(name)]
         return max([one for one in counts if one.repeat()], key=lambda one: one.levels, default=max(counts))
 
-    def indexes(self) -> dict[str | None, "pd.Index"]:
+    def indexes(self) -> "dict[str | None, pd.Index]":
         return {
             side: one for side, part in zip(self.sides, self._tables, strict=True) for one in part.indexes().values()
         }

@@ -13,7 +13,7 @@ import itertools
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,8 +25,6 @@ from crossedge.representation import maps
 from crossedge.runtime import in_chunks, parallel
 from crossedge.trees.limits import check_memory
 from crossedge.trees.tree import Coded
-
-T = TypeVar("T")
 
 MAX_WIDTH = 100_000
 MAX_INDICATORS = 128  # a category with more levels gets this many axes, on which each level has random signs
@@ -94,7 +92,7 @@ class Space:
         matrix = self._matrix(axes, values if plain else [np.zeros_like(values[0]), *values])
         return Coded(matrix, len(categories), 2 * self._weight(axes) ** 2, np.array(keys, np.int64))
 
-    def spelled_as(self, names: Collection[str]) -> "Space":
+    def spelled_as(self, names: Collection[str]) -> Space:
         """The same space for a table that may spell the features in another letter case."""
         new = {name: find_name(name, names, "column") for name in self.features}
         changes: Record = {part: [new[name] for name in vars(self)[part]] for part in ("features", "holes", "hashed")}
@@ -102,7 +100,7 @@ class Space:
             changes[part] = {new[name]: value for name, value in vars(self)[part].items()}
         return dataclasses.replace(self, **changes)
 
-    def with_fills(self, columns: Mapping[str, Column], names: Collection[str]) -> "Space":
+    def with_fills(self, columns: Mapping[str, Column], names: Collection[str]) -> Space:
         """With a stand-in for the missing values of some features, where the scale gives none."""
         numeric = {name: one for name in names if self.scale == "none" and isinstance(one := columns[name], np.ndarray)}
         present = {name: one[~np.isnan(one)] for name, one in numeric.items()}

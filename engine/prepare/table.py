@@ -58,11 +58,11 @@ class Table(ABC):
         """A column of dates as days since 1970, if that can be had without reading each cell in Python."""
         return None
 
-    def indexes(self) -> dict[str | None, "pd.Index"]:
+    def indexes(self) -> "dict[str | None, pd.Index]":
         """The index of each pandas frame behind the table, by its side's name."""
         return {}
 
-    def with_column(self, name: str, values: Data) -> tuple["Table", str]:
+    def with_column(self, name: str, values: Data) -> tuple[Table, str]:
         """This table with a column that is given by name, as SQL or by value, and its name there."""
         raise NotImplementedError  # a stored table gets its columns from the database
 
@@ -70,11 +70,11 @@ class Table(ABC):
         """As `read`, but in parts that fit in memory, and in any order."""
         yield self.read(names)
 
-    def parts(self) -> Sequence["Table"]:
+    def parts(self) -> Sequence[Table]:
         """The one or two tables that these rows come from."""
         return [self]
 
-    def unfiltered(self) -> "Table":
+    def unfiltered(self) -> Table:
         return self
 
 
@@ -95,7 +95,7 @@ class MemoryTable(Table):
         self._origin, self._index = self, getattr(data, "index") if frames.is_pandas(data) else None  # noqa: B009
 
     def read(self, names: Sequence[str], among: np.ndarray | None = None, limit: int | None = None) -> Rows:
-        def column(values: "np.ndarray | Arrow") -> Column:
+        def column(values: np.ndarray | Arrow) -> Column:
             values = values[:limit] if among is None else values.take(ids)
             return values if isinstance(values, np.ndarray) else from_arrow(values)
 
@@ -123,7 +123,7 @@ class MemoryTable(Table):
         values = pa.array(values, from_pandas=True) if isinstance(values, np.ndarray) else values
         return pa.nulls(len(values), pa.string()) if values.null_count == len(values) else values.cast("large_string")
 
-    def indexes(self) -> dict[str | None, "pd.Index"]:
+    def indexes(self) -> "dict[str | None, pd.Index]":
         return {} if self._index is None else {None: self._index}
 
     def parts(self) -> Sequence[Table]:
@@ -137,7 +137,7 @@ class MemoryTable(Table):
         table._origin = table
         return table
 
-    def beside(self, other: "MemoryTable") -> tuple[Self, list[str]]:
+    def beside(self, other: MemoryTable) -> tuple[Self, list[str]]:
         """This table with another's columns added, and the names that they go by there."""
         require(self.rows == other.rows, f"The inputs have {self.rows} and {other.rows} rows; give the same rows.")
         names: list[str] = []
@@ -186,7 +186,7 @@ class MemoryTable(Table):
         table.default_exclusions |= {own: IN_LABEL for own in self.kinds if fold(own) in used}
         return table, name
 
-    def aligned(self, data: Data) -> "MemoryTable":
+    def aligned(self, data: Data) -> MemoryTable:
         """`data` as a second table. Frames' columns are matched by name; arrays and single columns by position."""
         other = MemoryTable(data)
         widths = len(self.kinds), len(other.kinds)

@@ -33,7 +33,7 @@ class Target(NamedTuple):
         """Whole numbers that tell apart any two rows whose targets differ."""
         return self.codes if self.values is None else self.values.astype(np.float32).view(np.int32)
 
-    def tamed(self) -> "Target":
+    def tamed(self) -> Target:
         """With any wild values drawn in, so that a few typing errors don't hide the rest."""
         if self.values is None:
             return self

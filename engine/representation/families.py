@@ -39,7 +39,7 @@ class Problem(NamedTuple):
     def targets(self) -> np.ndarray:
         return np.eye(self.classes)[self.labels] if self.values is None else self.values[:, None]
 
-    def take(self, rows: np.ndarray) -> "Problem":
+    def take(self, rows: np.ndarray) -> Problem:
         values = None if self.values is None else self.values[rows]
         return self._replace(
             matrix=self.matrix[rows], labels=self.labels[rows], units=self.units.take(rows), values=values
@@ -84,7 +84,7 @@ def columns(problem: Problem) -> list[Member]:
     path = subset.forward(matrix, labels, problem.limit or 15, rows, 48, shift, owners=problem.owners)
     fitted = [{"kind": "subset", "columns": chosen, "shift": shift(chosen)} for chosen, _ in path]
     information = [float(np.log(max(1 - rate, chance) / chance)) for _, rate in path]
-    return list(map(Member, range(1, len(path) + 1), information, fitted))
+    return list(map(Member, range(1, len(path) + 1), information, fitted, strict=True))
 
 
 def linear_columns(problem: Problem) -> list[Member]:

@@ -20,13 +20,13 @@ class Margin(NamedTuple):
     values: np.ndarray  # numbers with NaN for missing, or a category's codes with −1
     is_category: bool
 
-    def take(self, rows: np.ndarray | slice) -> "Margin":
+    def take(self, rows: np.ndarray | slice) -> Margin:
         return self._replace(values=self.values[rows])
 
     def gaps(self) -> np.ndarray:
         return self.values < 0 if self.is_category else np.isnan(self.values)
 
-    def ranked(self) -> "Margin":
+    def ranked(self) -> Margin:
         """With mid-ranks in place of numbers."""
         if self.is_category:
             return self
@@ -46,7 +46,7 @@ class Inflation(NamedTuple):
         own = {"nulls": self.nulls, "heap": self.heap, "levels": dict(self.levels).get(int(level))}
         return own.get(how) or self.values
 
-    def thinned(self, share: float) -> "Inflation":
+    def thinned(self, share: float) -> Inflation:
         levels = tuple((level, 1 + (own - 1) * share) for level, own in self.levels)
         return Inflation(1 + (self.values - 1) * share, 1 + (self.nulls - 1) * share, self.heap, levels)
 
@@ -119,7 +119,7 @@ def _present_totals(codes: np.ndarray, absent: int, null: Null) -> np.ndarray:
     totals, counts = null.level_totals(codes), np.bincount(codes)
     if len(counts) <= absent:
         return totals
-    return totals[:, :absent] + np.outer(totals[:, absent], counts[:absent] / max(1, counts[:absent].sum()))
+    return totals[:, :absent] + np.outer(totals[:, absent], counts[:absent] / max(1, int(counts[:absent].sum())))
 
 
 def _category_totals(codes: np.ndarray, null: Null) -> tuple[np.ndarray, np.ndarray]:

@@ -76,7 +76,7 @@ class Permutations(Null):
         heads = order[: units.take(order).count]  # a row of each unit
         sizes = np.bincount(labels[heads])
         kept = sizes.clip(max=max(MAX_SKEW * np.sort(sizes)[-2], MIN_ROWS))
-        size = int(np.clip(math.ceil(kept.sum() / CELLS), 1, max(1, sizes.min() // MIN_CELLS)))
+        size = max(1, min(math.ceil(kept.sum() / CELLS), int(sizes.min()) // MIN_CELLS))
         cells = (kept // size).clip(max=MAX_CELLS // len(sizes) if kept.sum() > MAX_CELLS * size else None)
         by_class = np.split(heads[np.argsort(labels[heads], kind="stable")], sizes.cumsum()[:-1])
         parts = [own[: size * number] for own, number in zip(by_class, cells, strict=True)]
@@ -214,7 +214,7 @@ def surprise(null: np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
         ordered[..., at, None] for at in (0, count // 2, -count // 20, -max(2, count // 200), -2)
     )
     slack = 1e-4 * (last - least) + 1e-5 * abs(middle)  # equal statistics differ in their rounding
-    below = np.array(list(map(np.searchsorted, np.atleast_2d(ordered), np.atleast_2d(values - slack))))
+    below = np.array(list(map(np.searchsorted, np.atleast_2d(ordered), np.atleast_2d(values - slack), strict=True)))
     by_rank = np.log(count / np.arange(count, -1, -1).clip(min=1))[below.reshape(values.shape)]
     if count < 100:
         return by_rank

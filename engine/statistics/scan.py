@@ -46,7 +46,7 @@ class Cut(NamedTuple):
     low: int  # the range that it may be in
     high: int
 
-    def moved(self, offset: int) -> "Cut":
+    def moved(self, offset: int) -> Cut:
         return Cut(*(one + offset for one in self))
 
 

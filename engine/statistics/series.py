@@ -74,7 +74,7 @@ class Series:
         """As two moments."""
         return replace(self, moments=np.array([0, position, len(self)]))
 
-    def only(self, columns: Sequence[int], position: int) -> "Series":
+    def only(self, columns: Sequence[int], position: int) -> Series:
         """Some columns, whose normal scores are then the coordinates. One that changes heap there is just its heap."""
         margins, inflations, sides = [], [], np.arange(len(self)) >= position
         for margin, own in ((self.margins[at], self.inflations()[at]) for at in columns):

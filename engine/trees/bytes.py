@@ -6,7 +6,7 @@ sums. Those wrap around, and come out right if the true sums fit, which `HALF_NO
 
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils, config
 from numba.core.codegen import get_host_cpu_features
@@ -71,11 +71,10 @@ def _call(builder: Any, name: str, element: Any, *operands: Any) -> Any:
 
 
 def _multiply_add(builder: Any, sums: Any, unsigned: Any, signed: Any) -> Any:
+    operands = _as(builder, _I8, unsigned), _as(builder, _I8, signed)
     if VNNI:
-        element = _I8 if binding.llvm_version_info[0] >= 22 else _I32  # how LLVM declares the bytes
-        operands = _as(builder, element, unsigned), _as(builder, element, signed)
         return _call(builder, "avx512.vpdpbusd.512", _I32, sums, *operands)
-    pairs = _call(builder, "avx2.pmadd.ub.sw", _I16, _as(builder, _I8, unsigned), _as(builder, _I8, signed))
+    pairs = _call(builder, "avx2.pmadd.ub.sw", _I16, *operands)
     return _as(builder, _I32, builder.add(_as(builder, _I16, sums), pairs))
 
 

@@ -32,7 +32,7 @@ class UpdatableTree(NamedTuple):
     work: Work = "reused"
     keys: np.ndarray | None = None  # of the axes and levels
 
-    def as_stored(self) -> "UpdatableTree":
+    def as_stored(self) -> UpdatableTree:
         """The same tree, without the cached data that is kept only in memory."""
         return self._replace(cache=self.cache._replace(index=None) if self.cache and self.cache.storable else None)
 

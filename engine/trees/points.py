@@ -24,10 +24,10 @@ class Points(NamedTuple):
     rows: np.ndarray  # for each point, the first row that holds it
     penalties: np.ndarray  # a row for each category, which are the last axes: what it adds if SAME, and if DIFFERENT
 
-    def subset(self, chosen: np.ndarray) -> "Points":
+    def subset(self, chosen: np.ndarray) -> Points:
         return self._replace(rows=gather(self.rows, chosen))
 
-    def holding(self, data: np.ndarray) -> "Points":
+    def holding(self, data: np.ndarray) -> Points:
         """A point for each row of another matrix on the same axes."""
         return Points(read_only(data), np.arange(len(data), dtype=np.int32), self.penalties)
 

@@ -23,13 +23,13 @@ class Coded:
     keys: np.ndarray | None = None  # identify each axis and, at the position of its code, each level
 
     @classmethod
-    def of(cls, rows: "Coded | np.ndarray") -> "Coded":
+    def of(cls, rows: Coded | np.ndarray) -> Coded:
         return rows if isinstance(rows, Coded) else cls(rows)
 
-    def __getitem__(self, rows: np.ndarray | slice) -> "Coded":
+    def __getitem__(self, rows: np.ndarray | slice) -> Coded:
         return self.holding(self.matrix[rows])
 
-    def holding(self, matrix: np.ndarray) -> "Coded":
+    def holding(self, matrix: np.ndarray) -> Coded:
         """Other rows on the same axes."""
         return replace(self, matrix=matrix)
 
@@ -48,7 +48,7 @@ class Tree:
     sizes: tuple[int, ...]  # the number of edges in each layer
 
     @classmethod
-    def of(cls, point: np.ndarray, layers: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> "Tree":
+    def of(cls, point: np.ndarray, layers: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> Tree:
         first, second, squares = layers[0] if len(layers) == 1 else map(np.concatenate, zip(*layers, strict=True))
         return cls(point, first, second, squares, tuple(len(layer[0]) for layer in layers))
 
@@ -83,7 +83,7 @@ class Tree:
         """Summed in ascending order, so that the order of the edges changes no bit."""
         return float(np.sqrt(self.sorted_squares).sum())
 
-    def layers(self, count: int) -> "Tree":
+    def layers(self, count: int) -> Tree:
         """The first few layers."""
         if count == len(self.sizes):
             return self
@@ -111,7 +111,7 @@ class Tree:
     @classmethod
     def from_rows(
         cls, rows: int, low: np.ndarray, high: np.ndarray, squares: np.ndarray, layer: np.ndarray, layers: int
-    ) -> "Tree":
+    ) -> Tree:
         """The inverse of `row_edges`, where layer 0 marks the edges to copies. Points are numbered in row order."""
         sizes = np.bincount(layer, minlength=layers + 1)
         point = np.arange(rows, dtype=np.int32)

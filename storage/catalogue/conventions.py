@@ -21,16 +21,16 @@ class Conventions:
     padded: dict[str, list[str] | None] = field(default_factory=dict)
 
     @classmethod
-    def from_json(cls, text: str | None) -> "Conventions":
+    def from_json(cls, text: str | None) -> Conventions:
         return cls(**json.loads(text or "{}"))
 
     def to_json(self) -> str:
         return json.dumps(vars(self))
 
-    def with_decimal(self, mark: str | None) -> "Conventions":
+    def with_decimal(self, mark: str | None) -> Conventions:
         return dataclasses.replace(self, decimal=self.decimal or mark)
 
-    def with_spellings(self, spellings: Spellings) -> "Conventions":
+    def with_spellings(self, spellings: Spellings) -> Conventions:
         padded = dict(self.padded)
         for name, cells in spellings.items():
             known = padded.get(name, [])
@@ -38,7 +38,7 @@ class Conventions:
             padded[name] = None if cells is None or known is None else sorted({*known, *zeros})
         return dataclasses.replace(self, padded=padded)
 
-    def followed_by(self, later: "Conventions") -> "Conventions":
+    def followed_by(self, later: Conventions) -> Conventions:
         names = self.hints | later.hints
         hints = {name: sorted({*self.hints.get(name, ()), *later.hints.get(name, ())}) for name in names}
         return Conventions(

@@ -67,7 +67,7 @@ class Selection:
             # DuckDB reserves a whole batch for each column at once, so a batch is no longer than it must be.
             return self.session.run(query).to_arrow_table(max(1, min(rows, 2**24 // (len(names) + 1))))
 
-    def batches(self, names: Sequence[str]) -> Iterator["pa.Table"]:
+    def batches(self, names: Sequence[str]) -> "Iterator[pa.Table]":
         """As `read`, but some rows at a time and in any order."""
         import pyarrow as pa
 

@@ -35,7 +35,7 @@ class Profile:
     units: set[str] = field(default_factory=set)  # of the numbers; "" if one has none
     spellings: set[str] | None = field(default_factory=set)  # of its fractions, while they could be labels
 
-    def add(self, other: "Profile") -> None:
+    def add(self, other: Profile) -> None:
         self.counts.update(other.counts)
         self.examples = other.examples | self.examples
         self.units |= other.units

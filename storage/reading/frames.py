@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence, Sized
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,9 +15,9 @@ from crossedge.storage.names import CATEGORIES, TIMES, check_width, column_names
 if TYPE_CHECKING:
     import pyarrow as pa
 
-Data: TypeAlias = ArrayLike | Mapping[str, ArrayLike]  # an array, a pandas, Polars or Arrow table, or a dict of columns
-Importable: TypeAlias = Data | str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
-Arrow: TypeAlias = "pa.Array | pa.ChunkedArray"
+type Data = ArrayLike | Mapping[str, ArrayLike]  # an array, a pandas, Polars or Arrow table, or a dict of columns
+type Importable = Data | str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+type Arrow = "pa.Array | pa.ChunkedArray"
 
 
 def is_pandas(data: object) -> bool:
@@ -94,7 +94,7 @@ def _column(values: Any) -> Arrow:
             column = pa.chunked_array(values)
         elif not isinstance(values, pa.Array):
             column = pa.array(list(values) if getattr(values, "ndim", 1) == 2 else values, from_pandas=True)
-    except (pa.ArrowException, OverflowError, TypeError):  # such as words among numbers; an analysis will name them
+    except pa.ArrowException, OverflowError, TypeError:  # such as words among numbers; an analysis will name them
         return _as_text(values)
     if isinstance(column.type, pa.FixedShapeTensorType):
         return column.cast(column.type.storage_type)

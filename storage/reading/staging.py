@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import pyarrow as pa
 
@@ -11,8 +10,6 @@ from crossedge.runtime import log, parallel, read_ahead
 from crossedge.storage.reading.cells import Cells, Profile
 from crossedge.storage.reading.column_types import Choice, Context, Plan, convert
 from crossedge.storage.reading.grid import Reader
-
-T = TypeVar("T")
 
 ROW_GROUP = 122_880  # DuckDB stores batches of exactly this length as they come, and any others a second time
 MAX_WAITING_CELLS = 2**25
@@ -48,7 +45,7 @@ def stage(readers: Sequence[Reader], context: Context, folder: Path) -> tuple[li
     return [pa.ipc.open_file(pa.memory_map(str(file.path))).read_all() for file in files], choice
 
 
-def _by_column(function: Callable[[str], T], names: list[str], rows: int) -> list[T]:
+def _by_column[T](function: Callable[[str], T], names: list[str], rows: int) -> list[T]:
     return parallel(function, names) if rows >= MIN_PARALLEL_ROWS else list(map(function, names))
 
 

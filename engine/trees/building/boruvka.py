@@ -30,17 +30,17 @@ class Edges(NamedTuple):
     squares: np.ndarray
 
     @classmethod
-    def blank(cls, count: int) -> "Edges":
+    def blank(cls, count: int) -> Edges:
         return cls(np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count))
 
     @classmethod
-    def joined(cls, *parts: "Edges") -> "Edges":
+    def joined(cls, *parts: Edges) -> Edges:
         return cls(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
 
-    def subset(self, chosen: np.ndarray | slice) -> "Edges":
+    def subset(self, chosen: np.ndarray | slice) -> Edges:
         return Edges(self.first[chosen], self.second[chosen], self.squares[chosen])
 
-    def renumbered(self, number: np.ndarray) -> "Edges":
+    def renumbered(self, number: np.ndarray) -> Edges:
         return Edges(gather(number, self.first), gather(number, self.second), self.squares)
 
 

@@ -42,7 +42,7 @@ def build_in_groups(points: Points, executor: Executor) -> Edges:
         intercepts = [x if slope == q else (y - slope * x) % q for slope in range(first, min(first + SLOPES, q + 1))]
         groups = [np.flatnonzero(line == at).astype(np.int32) for line in intercepts for at in range(q)]
         trees = executor.map(_tree_of, groups, "Building groups' trees", copied)
-        known = spanning(points, Edges.joined(known, *map(Edges.renumbered, trees, groups)))
+        known = spanning(points, Edges.joined(known, *map(Edges.renumbered, trees, groups, strict=True)))
     return known
 
 

@@ -62,7 +62,7 @@ class BlasSearch:
             latest = int(np.minimum(reach, between[latest], out=reach).argmin())
         return np.argsort(turn[np.concatenate(nearest)], kind="stable").astype(np.int32)
 
-    def among(self, wanted: np.ndarray) -> "BlasSearch":
+    def among(self, wanted: np.ndarray) -> BlasSearch:
         search, places = copy.copy(self), np.flatnonzero(wanted).astype(np.int32)
         search.exact = self.exact._replace(order=np.where(wanted, self.order, np.int32(NONE)))
         if 2 * len(places) < len(wanted):

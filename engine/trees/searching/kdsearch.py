@@ -29,7 +29,7 @@ class Index(NamedTuple):
     places: np.ndarray  # of the points in it
 
     @classmethod
-    def of(cls, laid_out: Points, places: np.ndarray) -> "Index":
+    def of(cls, laid_out: Points, places: np.ndarray) -> Index:
         tree, order, _ = kdtree.build(laid_out.subset(places))
         return cls(tree, gather(places.astype(np.int32), order))
 
@@ -72,7 +72,7 @@ class KdSearch:
         self.leaves_scanned = 0
 
     @classmethod
-    def of(cls, points: Points) -> "KdSearch":
+    def of(cls, points: Points) -> KdSearch:
         tree, order, laid_out = kdtree.build(points)
         return cls(laid_out, order, Index(tree, laid_out.rows))
 

@@ -27,7 +27,7 @@ class NeighbourCache(NamedTuple):
     @classmethod
     def from_log(
         cls, slots: np.ndarray, logged: np.ndarray, offsets: Sequence[np.ndarray], bounds: np.ndarray, algorithm: str
-    ) -> "NeighbourCache":
+    ) -> NeighbourCache:
         """From rows of a slot, its neighbours less itself and its lower bound. A slot's last row overrides the rest."""
         lists = Neighbours.blank(int(logged.max()) + 1, len(offsets))
         lists.lower_bounds[:] = np.nan
@@ -37,7 +37,7 @@ class NeighbourCache(NamedTuple):
             raise StorageError(f"A stored tree is damaged; run `check` with {option('repair', True)}.")
         return cls(slots, lists, algorithm)
 
-    def renumbered(self, number: np.ndarray, count: int) -> "NeighbourCache":
+    def renumbered(self, number: np.ndarray, count: int) -> NeighbourCache:
         """The cache for `count` points, given each earlier point's new number or NONE. New ones have the slot NONE."""
         slots = np.full(count + 1, NONE, np.int32)  # the spare one takes the points that are gone
         slots[number] = self.slots

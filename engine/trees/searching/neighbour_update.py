@@ -2,15 +2,13 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from crossedge.runtime import parallel, thread_count, using_threads
 from crossedge.trees.compiled import U, inlined
 from crossedge.trees.points import Points, squared_distance
-
-T = TypeVar("T")
 
 TURN = 64  # new points that are worth a thread of their own
 OLD, GONE = -1, -2
@@ -29,7 +27,7 @@ class NeighbourUpdate(NamedTuple):
     order: np.ndarray
 
 
-def in_turns(
+def in_turns[T](
     prepare: Callable[[np.ndarray, NeighbourUpdate], Callable[[T], None]],
     new_places: np.ndarray,
     batch_size: int,

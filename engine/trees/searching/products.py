@@ -48,7 +48,7 @@ class Bounds:
         self.rounded: Rounded | None = None
 
     @classmethod
-    def of(cls, points: Points) -> "Bounds":
+    def of(cls, points: Points) -> Bounds:
         count, numbers = len(points.rows), points.data.shape[1] - len(points.penalties)
         centre = np.median(points.data[points.rows[:: count // 64 + 1], :numbers], axis=0).astype(np.float64)
         extent = 2 * max(float(points.data.max()), -float(points.data.min()))
@@ -59,14 +59,14 @@ class Bounds:
         in_chunks(lambda a, b: _fill(points, centre, scale, indicators, shrink, vectors, a, b), count, 2048)
         return cls(vectors, scale**2)
 
-    def take(self, chosen: np.ndarray) -> "Bounds":
+    def take(self, chosen: np.ndarray) -> Bounds:
         return Bounds(self.vectors.take(chosen, axis=0), self.unit)
 
     def margins(self) -> np.ndarray:
         """About how far each point's bounds fall short."""
         return 2 * slack(self.vectors.shape[1] - 2) * self.vectors[:, -2]
 
-    def prepare(self, queries: int, others: "Bounds") -> None:
+    def prepare(self, queries: int, others: Bounds) -> None:
         """Before so many of these points are compared with the others, round both to bytes if that pays."""
         suits = has_bytes(self.vectors.shape[1] - 2)
         if suits and min(queries, len(others.vectors)) >= MIN_QUERIES and queries * len(others.vectors) >= MIN_PAIRS:
@@ -76,7 +76,7 @@ class Bounds:
     def tile(
         self,
         rows: np.ndarray | slice,
-        others: "Bounds",
+        others: Bounds,
         blocks: np.ndarray,
         row_limits: np.ndarray,
         column_limits: np.ndarray,

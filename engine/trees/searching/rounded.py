@@ -28,7 +28,7 @@ class Rounded(NamedTuple):
     vectors: np.ndarray  # the float32 points, as in `products`
 
     @classmethod
-    def of(cls, vectors: np.ndarray) -> "Rounded":
+    def of(cls, vectors: np.ndarray) -> Rounded:
         blocks, words = len(vectors) // BLOCK, -(-(vectors.shape[1] - 2) // 4)
         columns = aligned(len(vectors) * (words + -(-words // WORDS)), np.int32).reshape(blocks, -1, BLOCK)
         terms = aligned(4 * len(vectors), np.float32).reshape(blocks, 4, BLOCK)

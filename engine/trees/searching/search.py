@@ -22,15 +22,15 @@ class Neighbours(NamedTuple):
     lower_bounds: np.ndarray  # no eligible point outside the list has a smaller squared distance
 
     @classmethod
-    def blank(cls, queries: int, width: int) -> "Neighbours":
+    def blank(cls, queries: int, width: int) -> Neighbours:
         return cls(np.empty((queries, width), np.int32), np.empty(queries))
 
     @classmethod
-    def none(cls, lower_bounds: np.ndarray) -> "Neighbours":
+    def none(cls, lower_bounds: np.ndarray) -> Neighbours:
         """Lower bounds alone."""
         return cls(np.empty((0, 1), np.int32), lower_bounds)
 
-    def take_nearer(self, other: "Neighbours", queries: np.ndarray, order: np.ndarray) -> None:
+    def take_nearer(self, other: Neighbours, queries: np.ndarray, order: np.ndarray) -> None:
         """Merge lists of one entry, whose lower bounds are the distances of their points if they have any."""
         nearer, tied = other.lower_bounds < self.lower_bounds, np.flatnonzero(other.lower_bounds == self.lower_bounds)
         found = self.places[tied, 0], other.places[tied, 0]
@@ -49,7 +49,7 @@ class Eligibility(NamedTuple):
     lower_bounds: np.ndarray  # unless empty: a search may pass over a query whose lower bound is above its cutoff
 
     @classmethod
-    def others(cls, count: int) -> "Eligibility":
+    def others(cls, count: int) -> Eligibility:
         """Every point but the query itself is eligible."""
         return cls(np.arange(count, dtype=np.int32), np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0))
 
@@ -79,7 +79,7 @@ class BuildSearch(Search, Protocol):
 class UpdateSearch(Search, Protocol):
     """A search that can also add points to existing neighbour lists, as updating a tree requires."""
 
-    def among(self, wanted: np.ndarray) -> "UpdateSearch":
+    def among(self, wanted: np.ndarray) -> UpdateSearch:
         """A search for the same queries that finds only the places of a mask."""
 
     def add_new_points(self, update: NeighbourUpdate) -> None:

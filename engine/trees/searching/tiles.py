@@ -21,7 +21,7 @@ class Tile(NamedTuple):
     least: np.ndarray  # blocks of rows × blocks × WIDTH, whose minimum is a lower bound on all those pairs
 
     @classmethod
-    def blank(cls, rows: int, blocks: int) -> "Tile":
+    def blank(cls, rows: int, blocks: int) -> Tile:
         least = np.full((-(-rows // BLOCK), blocks, WIDTH), np.inf, np.float32)
         return cls(buffer("bounds", rows, blocks * BLOCK), np.empty((rows, blocks), np.int64), least)
 

@@ -25,7 +25,7 @@ class PatchedSearch:
             self.parts.append(KdSearch(laid_out, order, Index.of(laid_out, np.flatnonzero(wanted))))
         self.index = self.parts[0].index
 
-    def among(self, wanted: np.ndarray) -> "PatchedSearch":
+    def among(self, wanted: np.ndarray) -> PatchedSearch:
         return PatchedSearch(self.laid_out, self.order, self.index, wanted)
 
     def add_new_points(self, update: NeighbourUpdate) -> None:
