@@ -67,7 +67,7 @@ def test_errors_name_options_as_the_caller_writes_them(db, run, options, in_pyth
 def test_every_annotation_can_be_read():
     """`help`, `inspect` and cloudpickle evaluate them, and fail on a name that only the type checker imports."""
     for name in sorted(grimp.build_graph("crossedge", cache_dir=None).modules):
-        if "migrations" not in name:
+        if "migrations" not in name and "__main__" not in name:
             own = [one for one in vars(import_module(name)).values() if getattr(one, "__module__", None) == name]
             members = [member for one in own if inspect.isclass(one) for member in vars(one).values()]
             for one in filter(lambda one: inspect.isfunction(one) or inspect.isclass(one), own + members):

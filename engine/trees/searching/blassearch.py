@@ -70,6 +70,10 @@ class BlasSearch:
             search.candidates = self.bounds.take(search.places)
         return search
 
+    def _side(self) -> int:
+        """A tile of bytes writes few bounds, so it may be larger, which spreads the cost of a call over more pairs."""
+        return 2 * TILE if self.candidates.rounded and len(self.places) > 32 * TILE else TILE
+
     def _limits(self, squares: np.ndarray) -> np.ndarray:
         """Rounding a limit to float32 is monotone, so it can't fall below a bound that it was above."""
         return (squares * self.exact.unit).astype(np.float32)
@@ -103,9 +107,9 @@ class BlasSearch:
         limits[count:] = -np.inf
         blocks = -(-padded // self.block)
         gaps = np.full((blocks, blocks), np.inf, np.float32)
-        side = max(1, TILE // self.block) * self.block
-        tiles, every = -(-padded // side), np.arange(padded // BLOCK)
         bounds.prepare(count, bounds)
+        side = max(1, self._side() // self.block) * self.block
+        tiles, every = -(-padded // side), np.arange(padded // BLOCK)
 
         def tile(pair: tuple[int, int]) -> None:
             top, left = pair[0] * side, pair[1] * side
@@ -155,7 +159,7 @@ class BlasSearch:
             if self.gaps is not None:
                 wanted &= self.gaps[mine // self.block][:, spanned] <= values[:, :1] * self.exact.unit
             blocks = np.flatnonzero(wanted.any(axis=0))
-            step = TILE * TILE // BLOCK // max(len(mine), 16)
+            step = self._side() ** 2 // BLOCK // max(len(mine), 16)
             no_limits = np.full(step * BLOCK, -np.inf, np.float32)
             for at in range(0, len(blocks), step):
                 span = span_of(some := blocks[at : at + step])
