@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import duckdb
@@ -10,6 +11,7 @@ from hypothesis import HealthCheck, settings
 
 import crossedge
 from crossedge.cli import crossedge as cli
+from crossedge.storage.store import Store
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -24,9 +26,17 @@ def rng():
     return np.random.default_rng(7)
 
 
+@pytest.fixture(scope="session")
+def empty_database(tmp_path_factory):
+    """A copy of this spares a test the migrations, which take longer than most tests do."""
+    path = tmp_path_factory.mktemp("empty") / "test.duckdb"
+    Store(path)._create()
+    return path
+
+
 @pytest.fixture
-def db(tmp_path):
-    return crossedge.open(tmp_path / "test.duckdb")
+def db(tmp_path, empty_database):
+    return crossedge.open(shutil.copy(empty_database, tmp_path))
 
 
 @pytest.fixture

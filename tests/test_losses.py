@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from scipy.special import expit
+from scipy.special import expit, log_softmax
 
 from crossedge import InputError, bayes_error, report, represent, suspects
-from crossedge.heldout import boosting, evidence, linear
+from crossedge.heldout import boosting, evidence, linear, network
 from crossedge.heldout.curve import fit_curve
 from crossedge.heldout.losses import auc, upper_limit
 from crossedge.prepare.costs import cost_matrix, read_costs
@@ -180,3 +180,33 @@ def test_a_subset_has_the_weak_columns_and_no_near_copies(rng):
     bound = represent(X[:, :8], y, choose="bound")
     best = min(bound.curve, key=lambda one: one["bayes_error"] + one["estimation_error"])
     assert bound.dimension == best["dimension"] == 1
+
+
+@pytest.mark.parametrize("classes", [1, 3, 18])
+def test_the_networks_slopes_are_those_of_its_loss(rng, monkeypatch, classes):
+    """Beside finite differences of a plain float64 network, at the weights that training starts from."""
+    rows, seen = rng.normal(size=(50, 7)), []
+    targets = np.eye(classes)[rng.integers(classes, size=50)] if classes > 1 else rng.normal(size=(50, 1))
+    train = network._train
+
+    def watched(training, *others):
+        before = [layer.astype(float) for layer in training.weights.layers]
+        train(training, *others)
+        seen.append((before, [layer.copy() for layer in training.slopes.layers], training.batches[0]))
+
+    monkeypatch.setattr(network, "_train", watched)
+    network.network(rows, targets, rows[:1], 1, 0, 0)
+    layers, slopes, batch = seen[0]
+
+    def loss(layers):
+        values = rows[batch]
+        for layer in layers:
+            sums = values @ layer[:-1] + layer[-1]
+            values = sums * expit(sums)
+        scores, truth = sums[:, :classes], targets[batch]
+        return np.sum(-truth * log_softmax(scores, axis=1) if classes > 1 else (scores - truth) ** 2 / 2) / 50
+
+    for at, slope in enumerate(slopes):
+        nudge = 1e-6 * rng.normal(size=slope.shape)
+        moved = loss([layer + nudge if number == at else layer for number, layer in enumerate(layers)])
+        assert moved - loss(layers) == pytest.approx(np.sum(slope * nudge), rel=0.01)
