@@ -54,7 +54,7 @@ def network(
     train: np.ndarray, targets: np.ndarray, test: np.ndarray, steps: int, sparsity: float, seed: int
 ) -> list[np.ndarray]:
     """Two hidden layers of SiLUs, trained by Adam. The scores are those of a running mean of the weights."""
-    train, targets, test = (np.require(one, F, "CW") for one in (train, targets, test))
+    train, targets, test = (np.require(one, F, ["C", "W"]) for one in (train, targets, test))
     rng, classes, size = np.random.default_rng(seed), targets.shape[1], min(BATCH, len(train))
     hidden, padded = HIDDEN * (2 if classes > 8 and len(train) > 2000 else 1), -(-classes // WIDTH) * WIDTH
     shapes = [(train.shape[1] + 1, hidden), (hidden + 1, hidden), (hidden + 1, padded)]
@@ -127,7 +127,7 @@ def _product(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
 
 
 @inlined
-def _sigmoid(value: float) -> float:
+def _sigmoid(value: np.float32) -> np.float32:
     """Within 1e-4, by Lambert's continued fraction for tanh. Unlike `exp`, it is compiled to vector instructions."""
     x = min(max(F(0.5) * value, F(-4.97)), F(4.97))
     square = x * x
