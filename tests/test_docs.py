@@ -58,9 +58,12 @@ def test_the_other_examples_work():
 
 
 def words_and_numbers(sentence):
-    """P-values and divergences come from float32 products, whose last digit may depend on the processor."""
-    pattern = r"\b\d(?:\.\d+)?e-\d+|\b[01]\.\d{3}\b"
-    numbers = [math.log10(float(one)) / 100 if "e" in one else float(one) for one in re.findall(pattern, sentence)]
+    """P-values, divergences and errors come from float32 products, whose last digit may depend on the processor."""
+    pattern = r"\b\d(?:\.\d+)?e-\d+|\b[01]\.\d{3}\b|\b\d+\.\d%"
+    numbers = [
+        math.log10(float(one)) / 100 if "e" in one else float(one[:-1]) / 100 if "%" in one else float(one)
+        for one in re.findall(pattern, sentence)
+    ]
     return re.sub(pattern, "#", sentence), numbers
 
 

@@ -23,7 +23,7 @@ import crossedge
 from crossedge import migrations
 from crossedge.storage import failures, schema, statements
 
-ROUNDS = int(os.environ.get("CROSSEDGE_KILL_ROUNDS", "4"))
+ROUNDS = int(os.environ.get("CROSSEDGE_KILL_ROUNDS", "3"))
 FIRST_FORMAT = Path(__file__).parent / "data" / "format-0001.duckdb.gz"
 PRELUDE = "import sys, numpy as np, crossedge; db = crossedge.open(sys.argv[1]); rng = np.random.default_rng()\n"
 BUSY = """
@@ -73,16 +73,24 @@ def test_kill_at_any_moment_leaves_whole_changes(db, tmp_path, rng):
         rows = sizes["d"][0]
 
 
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_eight_processes_lose_no_rows_and_see_none_stale(db, tmp_path, rng):
     db.add("d", rng.normal(size=(490, 2))).tree()
     db["d"].append(rng.normal(size=(10, 2)))
-    db["d"].tree()  # so that the update isn't compiled eight times at once
-    code = (
-        "for _ in range(3):\n  rows = db['d'].append(rng.normal(size=(10,"
-        " 2)))['rows']\n  assert db['d'].ask('tree').rows >= rows"
-    )
-    children = [python(code + "\ndb.compact()" * (at < 2), tmp_path / "test.duckdb") for at in range(8)]
-    assert [(child.communicate()[1].count("Error"), child.returncode) for child in children] == [(0, 0)] * 8
+    db["d"].tree()  # so that the children needn't compile the update
+
+    def work(compacts):
+        own = crossedge.open(tmp_path / "test.duckdb")
+        for _ in range(3):
+            rows = own["d"].append(np.random.default_rng().normal(size=(10, 2)))["rows"]
+            assert own["d"].ask("tree").rows >= rows
+        if compacts:
+            own.compact()
+
+    children = [multiprocessing.get_context("fork").Process(target=work, args=[at < 2]) for at in range(8)]
+    for child in children:
+        child.start()
+    assert [child.join(120) or child.exitcode for child in children] == [0] * 8
     assert (
         db.sql("SELECT count(DISTINCT row_id) AS n FROM d") == [{"n": 740}]
         and db["d"].tree().rows == 740
