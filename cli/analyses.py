@@ -143,4 +143,4 @@ def report(db: "Database", source: str, other: str | None = None, **options: Any
     """Write one self-contained HTML page: on a label, on the drift between two tables, or on changes over time."""
     with _tables(db, source, other) as (first, second):
         found = first.report(other=second, **options)
-    return Output(found, f"Wrote {found['output']}.")
+    return Output(found, f"{found['summary']} Wrote {found['output']}.", shown={})

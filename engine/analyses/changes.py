@@ -50,9 +50,10 @@ class Changes(Result):
         order = f"order of {self.time!r}" if self.time else "the table's order"
         text = f"There is no evidence of a change{' in the columns used' if self.unused() else ''}, in {order}."
         if self.changes:
-            largest = sorted(range(self.count), key=lambda at: -self.changes[at]["divergence"])[:MAX_TOLD]
-            told = "; ".join(self._told(self.changes[at]) for at in sorted(largest))
-            verb, which = "is" if self.count == 1 else "are", ". The largest are" if self.count > MAX_TOLD else ":"
+            # Divergences would rank them badly: any two stretches of an hour or a day may have no overlap.
+            clearest = sorted(range(self.count), key=lambda at: self.changes[at]["pvalue"])[:MAX_TOLD]
+            told = "; ".join(self._told(self.changes[at]) for at in sorted(clearest))
+            verb, which = "is" if self.count == 1 else "are", ". The clearest are" if self.count > MAX_TOLD else ":"
             text = f"There {verb} {counted(self.count, 'change')} in {order}{which} {told}."
         if slow := [name for name, rows in self.memory.items() if rows > self.rows / FEW_STRETCHES]:
             verb = "wander or trend" if slow[1:] else "wanders or trends"
@@ -61,8 +62,8 @@ class Changes(Result):
 
     def _told(self, change: Record) -> str:
         where = f"in {change['how']}" if change["columns"] else "in no one column"
-        size = f"divergence {change['divergence']:.3f}, {pvalue_text(change['pvalue'])}"
-        return f"{self._when(change['time'])} ({size}), {where}"
+        size = f"{change['divergence']:.3f}" if change["divergence"] >= 0.01 else "below 0.01"  # where it is rough
+        return f"{self._when(change['time'])} (divergence {size}, {pvalue_text(change['pvalue'])}), {where}"
 
     def _of_periods(self) -> str:
         if not self.every or not (newest := self.newest()):
