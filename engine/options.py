@@ -120,7 +120,7 @@ class Common(Running):
     features: Names | None = declare(None, "Columns to use: names or globs.", "COLS", shown="all but ids and dates")
     exclude: Names | None = declare(None, "Columns to leave out.", "COLS")
     categories: Keep = declare("keep", "Whether text and boolean columns are among the default features.")
-    missing: Keep = declare("keep", "Whether rows with a missing feature are used.")
+    missing: Keep = declare("keep", "Whether rows with a missing feature are used; mi and copula drop them.")
     group: str | Values | None = declare(None, "Rows with one value here are one subject.", "COL", by_value=True)
     time: str | Values | None = declare(None, "The rows are a sequence in this column's order.", "COL", by_value=True)
     independent: bool = declare(False, "Take the rows as independent, and look for no copies, subjects or sequence.")

@@ -101,6 +101,13 @@ def test_subjects_that_come_and_go_are_no_change():
     assert changes(X, time=times, group=subject).count == 0
 
 
+def test_a_name_for_each_run_of_rows_is_no_change():
+    frame = pd.DataFrame(normal(360, 3)).add_prefix("x")
+    found = changes(frame.assign(patient=[f"P{at // 6}" for at in range(360)]))
+    assert (found.points, found.left_out) == (changes(frame).points, {"patient": "moves with the time"})
+    assert 180 in changes(frame.assign(version=np.repeat(["old", "new"], 180))).points
+
+
 def test_parts_of_the_date_are_left_out_and_rows_without_one_are_counted():
     frame = orders().assign(month=lambda one: one.day.dt.month, serial=np.arange(1800) // 20 * 1.5)
     frame.loc[:6, "day"] = pd.NaT

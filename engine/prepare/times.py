@@ -65,7 +65,11 @@ def clocks(columns: Mapping[str, Column], times: np.ndarray | None, kind: TimeKi
                 phases = ticks % length
                 if len(np.unique(own + 1j * phases)) == len(np.unique(phases)) < len(some) / 3:
                     return True
-        if not is_named and (isinstance(column, Levels) or (np.any(coarse < 0) and np.any(coarse > 0))):
+        if not is_named and isinstance(column, Levels):  # a counter in text: many levels, of which none comes back
+            turns = np.diff(values[order]) != 0
+            is_possible = MANY_VALUES < turns.sum() < len(column.names) and not turns[~moves_on].any()
+            return bool(is_possible and turns.sum() == len(np.unique(values[order])) - 1)
+        if not is_named and np.any(coarse < 0) and np.any(coarse > 0):
             return False
         steps = np.diff(values[order].astype(np.float64))
         rises, falls = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
