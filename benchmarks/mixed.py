@@ -68,7 +68,7 @@ def splits():
     for name, frame, _ in tables():
         question, table, rng = CompareQuestion(independent=True), MemoryTable(frame), np.random.default_rng(0)
         rows = RowReader(table, make_plan(question.chooser(table), question))
-        tree, rates = tree_of(prepare(rows, rows.features()).points), []
+        tree, rates = tree_of(prepare(rows, rows.features()).coded), []
         for share in 2, 10:
             draws = [(rng.permutation(len(frame)) % share == 0).astype(np.int8) for _ in range(SPLITS)]
             pvalues = [edge_test(tree, labels, permutations=None, seed=at).pvalue for at, labels in enumerate(draws)]
