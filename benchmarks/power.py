@@ -208,7 +208,7 @@ def divergence(runs=100):
             ratios = np.sum(stats.norm.logpdf(X, mean, spread) - stats.norm.logpdf(X), axis=1)
             truth = 1 - np.mean(2 / (1 + np.exp(-ratios)))
             pairs = ((normal(rng, columns, 1000), mean + spread * normal(rng, columns, 1000)) for _ in range(runs))
-            found = [crossedge.compare(a, b, permutations=19) for a, b in pairs]
+            found = [crossedge.compare(a, b, permutations=99) for a, b in pairs]
             estimate, tree, low, high = np.array(
                 [(one.divergence, one.tree_divergence, *one.interval) for one in found]
             ).T
